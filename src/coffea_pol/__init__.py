@@ -1,0 +1,17 @@
+"""ZZ polarisation weights (`coffea_pol.zz`) and tt̄ pairing scores (`coffea_pol.ttbar`)."""
+
+import os
+import sys
+import warnings
+
+__version__ = "0.1.0"
+
+# onnxruntime reads this once, when first imported. It is set here because any process that
+# uses the package, a remote worker included, runs this file first.
+if "onnxruntime" in sys.modules and os.environ.get("ORT_DISABLE_TELEMETRY") != "1":
+    warnings.warn(
+        "onnxruntime was imported before coffea_pol, so its telemetry may be on. "
+        "Import coffea_pol first, or set ORT_DISABLE_TELEMETRY=1.",
+        stacklevel=2,
+    )
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,0 +1,1 @@
+"""What every analysis shares. Imports nothing else from the package."""

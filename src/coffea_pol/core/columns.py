@@ -1,0 +1,63 @@
+"""A set of per-event output columns, and the status that says which values are good."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import awkward as ak
+import numpy as np
+
+from coffea_pol.core.kinematics import Array
+
+
+class Status(enum.IntEnum):
+    """Why an event has no values. Friend files store these numbers, so they never change."""
+
+    OK = 0
+    NO_CANDIDATE = 1
+    OUT_OF_RANGE = 2
+    BAD_INPUT = 3
+    BELOW_THRESHOLD = 4
+    MASKED = 5
+
+
+@dataclass
+class Columns:
+    """`values` has one entry for each event with status 0; `always` has one for every event."""
+
+    status: Array
+    values: dict[str, Array]
+    always: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def good(self) -> Array:
+        return self.status == Status.OK.value
+
+    def to_awkward(self) -> ak.Array:
+        """Records with None in place of the values that an event lacks."""
+        good = self.good
+        index = ak.index.Index64(np.where(good, np.cumsum(good) - 1, -1))
+        optional = {
+            name: ak.contents.IndexedOptionArray(index, ak.contents.NumpyArray(values))
+            for name, values in self.values.items()
+        }
+        return ak.zip({**optional, "status": self.status, **self.always}, depth_limit=1)
+
+    def filled(self) -> Iterator[tuple[str, Array]]:
+        """Plain columns: a missing number is 0, a missing integer the largest of its type."""
+        rows = np.flatnonzero(self.good)
+        for name, values in self.values.items():
+            fill = np.iinfo(values.dtype).max if values.dtype.kind == "i" else 0
+            column = np.full(len(self.status), fill, values.dtype)
+            column[rows] = values
+            yield name, column
+        yield "status", self.status
+        yield from self.always.items()
+
+
+def statuses(count: int, *causes: tuple[Array, Status]) -> Array:
+    """Each event's first cause that holds, else OK."""
+    status = np.zeros(count, np.int8)
+    for holds, cause in reversed(causes):
+        status[holds] = cause.value
+    return status

@@ -1,0 +1,83 @@
+"""Reading and checking settings, and the settings that every analysis has."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from coffea_pol.core.errors import ConfigError
+
+Level = Literal["reco", "gen", "lhe"]
+DEFAULT_SQRT_S = 13000.0
+# Wide enough for any hadron collider, narrow enough to catch TeV or MeV.
+SqrtS = Annotated[float, pydantic.Field(ge=200, le=200_000)]
+NotNegative = Annotated[float, pydantic.Field(ge=0)]
+Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+
+
+class Config(pydantic.BaseModel):
+    """Immutable, and refuses keys that it does not know."""
+
+    model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in known:
+                near = difflib.get_close_matches(str(key), known, n=1)
+                hint = f"did you mean {near[0]!r}?" if near else f"known: {', '.join(known)}"
+                raise ValueError(f"unknown key {key!r} ({hint})")
+        return values
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], origin: object = "settings") -> Self:
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            problems = "; ".join(
+                ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+                for problem in error.errors()
+            )
+            raise ConfigError(f"{origin}: {problems.replace('Value error, ', '')}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}: not a TOML file ({error})") from None
+
+
+class Requirement(Config):
+    """An object passes if min ≤ field ≤ max. An optional one lapses where the field is absent."""
+
+    min: float = -math.inf
+    max: float = math.inf
+    optional: bool = False
+
+
+Identification = dict[str, Requirement]
+
+
+class Settings(Config):
+    """What every analysis can be told. `docs/configuration.md` describes each key."""
+
+    model: Text = "default"
+    level: Level | None = None
+    sqrt_s: SqrtS | None = None
+    column_map: Text | None = None
+    electron_collection: str = "Electron"
+    muon_collection: str = "Muon"
+    electron_id: Identification = pydantic.Field(default_factory=dict)
+    muon_id: Identification = pydantic.Field(default_factory=dict)
+    dressing_cone: NotNegative = 0.1
+    mask_branches: tuple[str, ...] = ()
+    weight_branches: tuple[str, ...] = ()

@@ -1,0 +1,104 @@
+"""Loading and running ONNX models. The only module that imports onnxruntime."""
+
+import functools
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from coffea_pol.core.errors import ModelError
+from coffea_pol.core.kinematics import Array
+from coffea_pol.inference.card import Card, read_card
+
+# Every call has this many rows. The layers then stay in the processor's cache, and an event's
+# result does not depend, even in its last bit, on how the events were chunked.
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an analysis offers to its models and needs from them."""
+
+    name: str
+    frame: str
+    features: Collection[str]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    """Holds the file's bytes, so that it can travel to a worker that cannot see the file."""
+
+    card: Card
+    sha256: str
+    content: bytes = field(repr=False)
+
+    def covers(self, features: Mapping[str, Array]) -> Array:
+        """Which events have finite inputs and lie in the card's range."""
+        inside = [np.isfinite(features[name]) for name in self.card.inputs]
+        for name, (low, high) in self.card.valid_range.items():
+            inside += [features[name] >= low, features[name] <= high]
+        return functools.reduce(np.logical_and, inside)
+
+    def __call__(self, features: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
+        """The outputs for the events where `chosen` is true."""
+        rows = np.flatnonzero(chosen)
+        padded = -(-len(rows) // _BLOCK) * _BLOCK
+        inputs = np.empty((len(self.card.inputs), padded), np.float32)
+        for column, name in zip(inputs, self.card.inputs, strict=True):
+            column[: len(rows)] = features[name][rows]
+        inputs[:, len(rows) :] = inputs[:, :1]
+        session = _session(self.content)
+        input_name = session.get_inputs()[0].name
+        outputs = np.empty((len(self.card.outputs), padded), np.float32)
+        for start in range(0, padded, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            feed = {input_name: np.ascontiguousarray(inputs[:, block].T)}
+            outputs[:, block] = session.run(None, feed)[0].T
+        return dict(zip(self.card.outputs, outputs[:, : len(rows)], strict=True))
+
+
+@functools.lru_cache(maxsize=16)
+def _session(content: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def _read(name: str, task: Task) -> bytes:
+    folder = resources.files(f"coffea_pol.{task.name}") / "models"
+    shipped = {file.name.removesuffix(".onnx"): file for file in folder.iterdir()}
+    try:
+        return shipped.get(name, Path(name)).read_bytes()
+    except OSError as error:
+        raise ModelError(
+            f"{name}: not a shipped {task.name} model ({', '.join(sorted(shipped))}), "
+            f"and not a readable file ({error.strerror})"
+        ) from None
+
+
+def load_model(name: str | Path, task: Task) -> Model:
+    """A shipped model by its name, or any model by its path, checked against the task."""
+    content = _read(str(name), task)
+    try:
+        session = _session(content)
+    except Exception as error:  # onnxruntime's errors have no narrower common base
+        raise ModelError(f"{name}: not an ONNX model that can be run ({error})") from None
+    card = read_card(session.get_modelmeta().custom_metadata_map, str(name))
+    if card.task != task.name:
+        raise ModelError(f"{name}: this is a {card.task} model, and a {task.name} model is needed")
+    if card.frame != task.frame:
+        raise ModelError(f"{name}: made for the frame {card.frame!r}, not {task.frame!r}")
+    if unknown := sorted({*card.inputs, *card.valid_range} - set(task.features)):
+        raise ModelError(f"{name}: needs features that {task.name} lacks: {', '.join(unknown)}")
+    if card.outputs != task.outputs:
+        raise ModelError(f"{name}: gives {list(card.outputs)}, not {list(task.outputs)}")
+    widths = [port.shape[1:] for port in session.get_inputs() + session.get_outputs()]
+    if widths != [[len(card.inputs)], [len(card.outputs)]]:
+        raise ModelError(f"{name}: its graph does not have the inputs and outputs on its card")
+    return Model(card, hashlib.sha256(content).hexdigest(), content)

@@ -1,0 +1,34 @@
+"""Electroweak inputs (Eqs. 19 and 20 of the ZZ paper), and the polarisation states."""
+
+import math
+
+M_Z = 91.1535
+WIDTH_Z = 2.4943
+M_W = 80.3499
+G_FERMI = 1.16638e-5
+ALPHA_S = 0.118
+
+THRESHOLD = 2 * M_Z
+# Outside it a lepton pair is not a resonant Z, and has no polarisation.
+PAIR_MASS_WINDOW = (60.0, 120.0)
+# In GeV. A smaller four-lepton pT counts as no recoil.
+MIN_RECOIL = 0.01
+
+STATES = ("LL", "LT", "TL", "TT")
+CHANNELS = ("2e2mu", "4e", "4mu")
+
+
+def _couplings(isospin: float, charge: float) -> tuple[float, float]:
+    """Of the Z to a left- and a right-handed fermion, in the G_μ scheme."""
+    strength = math.sqrt(4 * math.sqrt(2) * G_FERMI) * M_Z
+    sin2_weak = 1 - (M_W / M_Z) ** 2
+    return strength * (isospin - charge * sin2_weak), -strength * charge * sin2_weak
+
+
+LEPTON_LEFT, LEPTON_RIGHT = _couplings(-1 / 2, -1)
+LEPTON_ASYMMETRY = (LEPTON_LEFT**2 - LEPTON_RIGHT**2) / (LEPTON_LEFT**2 + LEPTON_RIGHT**2)
+
+# Fourth powers, since both bosons attach to one quark line. In the order d, u, s, c, b.
+_DOWN, _UP = _couplings(-1 / 2, -1 / 3), _couplings(1 / 2, 2 / 3)
+QUARK_LEFT = tuple(left**4 for left, _ in (_DOWN, _UP, _DOWN, _UP, _DOWN))
+QUARK_RIGHT = tuple(right**4 for _, right in (_DOWN, _UP, _DOWN, _UP, _DOWN))

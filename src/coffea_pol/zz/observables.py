@@ -1,0 +1,152 @@
+"""Named features of four leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `docs/zz.md` defines the angles."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.kinematics import Array, Vector, add, as_vector, dot, kernel, mass_of, pt_of
+from coffea_pol.zz.constants import THRESHOLD
+
+FRAME = "four-lepton rest frame, Collins-Soper axes"
+LEPTONS = ("l1plus", "l1minus", "l2plus", "l2minus")
+COMPONENTS = ("px", "py", "pz", "E")
+
+# Boson 1 against the Collins–Soper axes, and each ℓ⁺ as a unit vector in its boson's frame.
+PRODUCTION_ANGLES = ("cos_theta", "sin_theta", "cos_phi", "sin_phi")
+DECAY_1 = ("decay_x_1", "decay_y_1", "cos_theta_star_1")
+DECAY_2 = ("decay_x_2", "decay_y_2", "cos_theta_star_2")
+_COMPILED = ("m_z1", "m_z2", "m4l", "pt4l", "y4l", *PRODUCTION_ANGLES, *DECAY_1, *DECAY_2)
+
+FEATURE_SETS = {
+    "eq23": tuple(f"{component}_{lepton}" for lepton in LEPTONS for component in COMPONENTS),
+    "eq24": (
+        *(f"{quantity}_z{boson}" for boson in "12" for quantity in ("m", "pt", "y", "phi")),
+        *(f"{angle}_star_{boson}" for boson in "12" for angle in ("cos_theta", "phi")),
+    ),
+    "eq27": ("pt_z1", "y_z1", "pt_z2", "y_z2", "cos_theta_star_1", "cos_theta_star_2"),
+}
+
+
+@kernel
+def _in_frame(p: Vector, axes: tuple[Vector, Vector, Vector, Vector]) -> Vector:
+    return -dot(p, axes[0]), -dot(p, axes[1]), -dot(p, axes[2]), dot(p, axes[3])
+
+
+@kernel
+def _collins_soper_axes(total: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """Reached by a boost along the beam to zero rapidity, then across it. x is along the pT."""
+    mass, pt = mass_of(total), pt_of(total)
+    mt = math.sqrt(mass * mass + pt * pt)
+    cos, sin = (total[0] / pt, total[1] / pt) if pt > 0 else (1.0, 0.0)
+    across, along = mt / mass, pt / (mass * mt)
+    return (
+        (across * cos, across * sin, along * total[2], along * total[3]),
+        (-sin, cos, 0.0, 0.0),
+        (0.0, 0.0, total[3] / mt, total[2] / mt),
+        kin.scale(total, 1 / mass),
+    )
+
+
+@kernel
+def _decay_direction(
+    lepton: Vector, angles: Vector, momentum: float, mass: float
+) -> tuple[float, float, float]:
+    """In the boson's rest frame, on the axes θ̂, φ̂ and r̂ of the boson's direction."""
+    cos_theta, sin_theta, cos_phi, sin_phi = angles
+    outward = lepton[0] * cos_phi + lepton[1] * sin_phi
+    x = outward * cos_theta - lepton[2] * sin_theta
+    y = lepton[1] * cos_phi - lepton[0] * sin_phi
+    along = outward * sin_theta + lepton[2] * cos_theta
+    z = (math.sqrt(mass * mass + momentum * momentum) * along - momentum * lepton[3]) / mass
+    norm = 1 / math.sqrt(x * x + y * y + z * z)
+    return x * norm, y * norm, z * norm
+
+
+@kernel
+def _rest_frame_features(leptons: Array) -> Array:
+    out = np.empty((len(_COMPILED), len(leptons)))
+    for i in range(len(leptons)):
+        plus_1, plus_2 = as_vector(leptons[i, 0]), as_vector(leptons[i, 2])
+        z1, z2 = add(plus_1, as_vector(leptons[i, 1])), add(plus_2, as_vector(leptons[i, 3]))
+        total = add(z1, z2)
+        axes = _collins_soper_axes(total)
+        boson = _in_frame(z1, axes)
+        across = pt_of(boson)
+        momentum = math.sqrt(across * across + boson[2] * boson[2])
+        cos, sin = (boson[2] / momentum, across / momentum) if momentum > 0 else (1.0, 0.0)
+        cos_phi, sin_phi = (boson[0] / across, boson[1] / across) if across > 0 else (1.0, 0.0)
+        mass_1, mass_2 = mass_of(z1), mass_of(z2)
+        angles_1, angles_2 = (cos, sin, cos_phi, sin_phi), (-cos, sin, -cos_phi, -sin_phi)
+        rapidity = 0.5 * math.log((total[3] + total[2]) / (total[3] - total[2]))
+        row = (
+            (mass_1, mass_2, mass_of(total), pt_of(total), rapidity)
+            + angles_1
+            + _decay_direction(_in_frame(plus_1, axes), angles_1, momentum, mass_1)
+            + _decay_direction(_in_frame(plus_2, axes), angles_2, momentum, mass_2)
+        )
+        for column in range(len(row)):
+            out[column, i] = row[column]
+    return out
+
+
+def largest_momentum_fraction(mass: Array, pt: Array, rapidity: Array, sqrt_s: Array) -> Array:
+    """The least that max(x₁, x₂) can be, with one parton taking the recoil. 1 is the limit."""
+    mt2, growth = mass**2 + pt**2, np.exp(rapidity)
+    cosh, sinh = (growth + 1 / growth) / 2, (growth - 1 / growth) / 2
+    return (np.sqrt(mt2) * cosh + np.sqrt(mt2 * sinh**2 + pt**2)) / sqrt_s
+
+
+def _opening_azimuth(a: Array, b: Array) -> Array:
+    cross, inner = a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0], a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1]
+    return np.degrees(np.arctan2(np.abs(cross), inner))
+
+
+def _derived_features() -> dict[str, Callable[["Features"], Array]]:
+    def of_boson(quantity: Callable[[Array], Array], plus: int) -> Callable[["Features"], Array]:
+        return lambda f: quantity(f.leptons[:, plus] + f.leptons[:, plus + 1])
+
+    def component(lepton: int, axis: int) -> Callable[["Features"], Array]:
+        return lambda f: f.leptons[:, lepton, axis]
+
+    quantities = {"pt": kin.transverse_momenta, "y": kin.rapidities, "phi": kin.azimuths}
+    return {
+        **{name: component(*divmod(i, 4)) for i, name in enumerate(FEATURE_SETS["eq23"])},
+        **{f"{name}_z1": of_boson(quantity, 0) for name, quantity in quantities.items()},
+        **{f"{name}_z2": of_boson(quantity, 2) for name, quantity in quantities.items()},
+        "phi_star_1": lambda f: np.arctan2(f["decay_y_1"], f["decay_x_1"]),
+        "phi_star_2": lambda f: np.arctan2(f["decay_y_2"], f["decay_x_2"]),
+        "pt_l1plus": lambda f: kin.transverse_momenta(f.leptons[:, 0]),
+        "y_l1plus": lambda f: kin.rapidities(f.leptons[:, 0]),
+        "dphi_pair_1": lambda f: _opening_azimuth(f.leptons[:, 0], f.leptons[:, 1]),
+        "m4l_on_shell": lambda f: np.maximum(f["m4l"], THRESHOLD),
+        "x_max": lambda f: largest_momentum_fraction(
+            f["m4l_on_shell"], f["pt4l"], f["y4l"], f["sqrt_s"]
+        ),
+    }
+
+
+_DERIVED = _derived_features()
+FEATURE_NAMES = (*_COMPILED, "sqrt_s", *_DERIVED)
+
+
+class Features(Mapping[str, Array]):
+    """Every feature of an (events, 4, 4) array of leptons; the rarer ones are made on demand."""
+
+    def __init__(self, leptons: Array, sqrt_s: Array | float) -> None:
+        self.leptons = leptons
+        self._known = dict(zip(_COMPILED, _rest_frame_features(leptons), strict=True))
+        self._known["sqrt_s"] = np.broadcast_to(np.asarray(sqrt_s, float), len(leptons))
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._known:
+            with np.errstate(all="ignore"):
+                self._known[name] = _DERIVED[name](self)
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(FEATURE_NAMES)
+
+    def __len__(self) -> int:
+        return len(FEATURE_NAMES)
