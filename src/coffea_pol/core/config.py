@@ -81,3 +81,7 @@ class Settings(Config):
     dressing_cone: NotNegative = 0.1
     mask_branches: tuple[str, ...] = ()
     weight_branches: tuple[str, ...] = ()
+
+    def collections(self) -> tuple[str, ...]:
+        """The NanoAOD collections into which the output's indices point."""
+        return self.electron_collection, self.muon_collection

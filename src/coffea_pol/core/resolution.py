@@ -17,7 +17,10 @@ def relative_resolution(energy: Array, pdg_id: Array) -> Array:
     spectrometer = np.sqrt((0.12 / energy) ** 2 + 0.03278**2 + (0.00014 * energy) ** 2)
     return np.select(
         [np.abs(pdg_id) == 11, np.abs(pdg_id) == 13],
-        [_calorimeter(energy, 0.3, 0.1, 0.01), inner * spectrometer / np.hypot(inner, spectrometer)],
+        [
+            _calorimeter(energy, 0.3, 0.1, 0.01),
+            inner * spectrometer / np.hypot(inner, spectrometer),
+        ],
         _calorimeter(energy, 5.3, 0.74, 0.05),
     )
 

@@ -37,6 +37,9 @@ class Model:
     sha256: str
     content: bytes = field(repr=False)
 
+    def provenance(self) -> dict[str, str]:
+        return {"name": self.card.name, "sha256": self.sha256}
+
     def covers(self, features: Mapping[str, Array]) -> Array:
         """Which events have finite inputs and lie in the card's range."""
         inside = [np.isfinite(features[name]) for name in self.card.inputs]

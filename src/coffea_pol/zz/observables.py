@@ -81,7 +81,7 @@ def _rest_frame_features(leptons: Array) -> Array:
         angles_1, angles_2 = (cos, sin, cos_phi, sin_phi), (-cos, sin, -cos_phi, -sin_phi)
         rapidity = 0.5 * math.log((total[3] + total[2]) / (total[3] - total[2]))
         row = (
-            (mass_1, mass_2, mass_of(total), pt_of(total), rapidity)
+            (mass_1, mass_2, mass_of(total), pt_of(total), rapidity)  # noqa: RUF005 (numba)
             + angles_1
             + _decay_direction(_in_frame(plus_1, axes), angles_1, momentum, mass_1)
             + _decay_direction(_in_frame(plus_2, axes), angles_2, momentum, mass_2)

@@ -69,7 +69,9 @@ class Amplitudes:
                 np.array([features[name][batch] for name in names])
                 for names in (PRODUCTION, DECAY_1, DECAY_2)
             )
-            ratios[:, start : start + _BATCH] = decayed(*self.production(points.T), decay_1, decay_2)
+            ratios[:, start : start + _BATCH] = decayed(
+                *self.production(points.T), decay_1, decay_2
+            )
         return dict(zip(STATES, ratios, strict=True))
 
 

@@ -193,7 +193,9 @@ def _add_recoil(
         for start, end, gluon, (left, right), colour in channels:
             amplitudes.real(start, end, z1, z2, _gluon(gluon), scratch)
             for state in range(2):
-                _accumulate(density, scratch[state], weight * colour * left, weight * colour * right)
+                _accumulate(
+                    density, scratch[state], weight * colour * left, weight * colour * right
+                )
 
 
 @kernel

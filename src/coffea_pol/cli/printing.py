@@ -1,0 +1,31 @@
+"""What the commands print when they finish. Users' text is never read as markup."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from coffea_pol.plotting.report import RESULT_TITLES, with_error
+from coffea_pol.running.results import REPORT
+
+
+def print_run(summary: Mapping[str, Any], output: Path) -> None:
+    print(f"Selected {summary['events_selected']:,} of {summary['events_read']:,} events.")
+    for name, rows in summary["results"].items():
+        print(RESULT_TITLES.get(name, name))
+        for row, result in rows.items():
+            print(f"  {row.replace('_', ' '):<16}{with_error(result)}")
+    for note in summary["notes"]:
+        print(note)
+    print(f"Report: {output / REPORT}")
+
+
+def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: Path) -> None:
+    ours = summaries["zz"]["results"]["cross_sections_fb"]
+    print("\nZZ → e⁺e⁻μ⁺μ⁻ at 13 TeV: fiducial cross sections at leading order [fb]")
+    print(f"  {'state':<8}{'coffea-pol':<22}paper")
+    for state, published in paper.items():
+        print(f"  {state:<8}{with_error(ours[state]):<22}{with_error(published)}")
+    purity = summaries["ttbar"]["results"]["purity"]["all_selected"]
+    print(f"\nDilepton tt̄: pairing purity {with_error(purity)} at full efficiency\n")
+    for name in summaries:
+        print(f"Report: {output / name / REPORT}")

@@ -1,0 +1,112 @@
+"""What an analysis must provide, and `attach` for any of them."""
+
+import abc
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import awkward as ak
+
+from coffea_pol.core.columns import Columns
+from coffea_pol.core.config import Settings
+from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.core.histograms import Binning
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.lazy import on_partitions
+from coffea_pol.core.sums import Normalisation, Sums
+
+# The user's own electrons, muons, jets, met, mask or weights.
+Objects = Mapping[str, ak.Array]
+# Processors add this field to the file's collections, so that a hook may filter or sort them.
+SOURCE_INDEX = "source_index"
+
+
+class Chunk(Protocol):
+    """What the core needs to know of the events, whatever their format."""
+
+    level: str
+
+    @property
+    def simulated(self) -> bool: ...
+    @property
+    def generator_weights(self) -> Array: ...
+    @property
+    def weights(self) -> Array: ...
+    @property
+    def sqrt_s(self) -> Array: ...
+    def identity(self) -> dict[str, Array]: ...
+    def branches_used(self) -> tuple[frozenset[str], frozenset[str]]: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One chunk's results.
+
+    `observable` and `categories` cover the selected events only. A category is a factor on the
+    event weight. `notes` tell the user what was not made, and why.
+    """
+
+    chunk: Chunk
+    cutflow: Cutflow
+    columns: dict[str, Columns]
+    observable: Callable[[str], Array]
+    categories: dict[str, Array]
+    notes: tuple[str, ...] = ()
+
+
+class Analysis(abc.ABC):
+    """Holds its settings and model, and must be picklable."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    object_names: ClassVar[tuple[str, ...]]
+    binnings: ClassVar[Mapping[str, Binning]]
+    # The categories that add up to the whole sample, as the report draws them.
+    parts: ClassVar[tuple[str, ...]]
+
+    settings: Settings
+
+    @abc.abstractmethod
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        """Check the settings and load the model, before any event is read."""
+
+    @abc.abstractmethod
+    def evaluate(self, events: ak.Array, objects: Objects) -> Evaluation:
+        """Which branches this reads must not depend on their values."""
+
+    @abc.abstractmethod
+    def results(
+        self, sums: Mapping[str, Sums], normalisation: Normalisation | None
+    ) -> dict[str, dict[str, Any]]:
+        """Tables of values with errors, from the sums of each category."""
+
+    @abc.abstractmethod
+    def provenance(self) -> dict[str, Any]:
+        """Whatever decides the results besides the settings: the model, a column map."""
+
+    def attach(self, events: Any, objects: Mapping[str, Any]) -> Any:
+        def columns_of(chunk: ak.Array, given: Objects) -> ak.Array:
+            sets = self.evaluate(chunk, given).columns
+            return ak.zip({name: s.to_awkward() for name, s in sets.items()}, depth_limit=1)
+
+        columns = with_objects(columns_of, events, objects)
+        for name in columns.fields:
+            events = ak.with_field(events, columns[name], name)
+        return events
+
+
+def with_objects(
+    function: Callable[[ak.Array, Objects], ak.Array], events: Any, objects: Mapping[str, Any]
+) -> Any:
+    """Call it on any kind of array, with those of the objects that were given."""
+    names = [name for name, value in objects.items() if value is not None]
+    return on_partitions(
+        lambda chunk, *given: function(chunk, dict(zip(names, given, strict=True))),
+        events,
+        *(objects[name] for name in names),
+    )
+
+
+def metadata_of(events: ak.Array) -> Mapping[str, Any]:
+    """What coffea knows of the file and its dataset."""
+    return events.layout.purelist_parameter("metadata") or {}

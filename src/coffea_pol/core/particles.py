@@ -1,0 +1,86 @@
+"""Jagged collections as flat buffers, which is how compiled selections see them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from coffea_pol.core.kinematics import Array, from_pt_eta_phi, kernel, store
+
+ELECTRON, MUON, TAU = 11, 13, 15
+
+
+class Particles(NamedTuple):
+    """Event i owns rows offsets[i]:offsets[i + 1]. Unusable rows are ignored."""
+
+    offsets: Array
+    pt: Array
+    eta: Array
+    phi: Array
+    mass: Array
+    pdg_id: Array
+    index_in_input: Array
+    usable: Array
+
+    def where(self, keep: Array) -> "Particles":
+        return self._replace(usable=self.usable & keep)
+
+
+# The columns of `Accepted.rows`. The first four are px, py, pz, E.
+PT, ETA, PHI, PDG_ID, INDEX = range(4, 9)
+
+
+class Accepted(NamedTuple):
+    """Particles inside an acceptance, and the events that had one with unusable values."""
+
+    offsets: Array
+    rows: Array
+    bad: Array
+
+
+@kernel
+def _accept(collections: tuple[Particles, ...], limits: Array) -> Accepted:
+    events = len(collections[0].offsets) - 1
+    bad, offsets = np.zeros(events, np.bool_), np.zeros(events + 1, np.int64)
+    inside = []
+    for which, p in enumerate(collections):
+        passes = np.zeros(len(p.pt), np.bool_)
+        for event in range(events):
+            for i in range(p.offsets[event], p.offsets[event + 1]):
+                if not p.usable[i]:
+                    continue
+                if p.pt[i] < 0 or not math.isfinite(p.pt[i] + p.eta[i] + p.phi[i] + p.mass[i]):
+                    bad[event] = True
+                elif p.pt[i] > limits[which, 0] and abs(p.eta[i]) < limits[which, 1]:
+                    passes[i] = True
+                    offsets[event + 1] += 1
+        inside.append(passes)
+    for event in range(events):
+        offsets[event + 1] += offsets[event]
+    rows, free = np.empty((offsets[-1], INDEX + 1)), offsets.copy()
+    for which, p in enumerate(collections):
+        passes = inside[which]
+        for event in range(events):
+            for i in range(p.offsets[event], p.offsets[event + 1]):
+                if passes[i]:
+                    row = rows[free[event]]
+                    store(row, from_pt_eta_phi(p.pt[i], p.eta[i], p.phi[i], p.mass[i]))
+                    row[PT], row[ETA], row[PHI] = p.pt[i], p.eta[i], p.phi[i]
+                    row[PDG_ID], row[INDEX] = p.pdg_id[i], p.index_in_input[i]
+                    free[event] += 1
+    return Accepted(offsets, rows, bad)
+
+
+def accept(collections: Sequence[Particles], limits: Sequence[tuple[float, float]]) -> Accepted:
+    """Merge collections, keeping the particles above a pT and below an |η|, given for each."""
+    return _accept(tuple(collections), np.array(limits, float))
+
+
+@kernel
+def local_indices(offsets: Array) -> Array:
+    index = np.empty(offsets[-1], np.int32)
+    for event in range(len(offsets) - 1):
+        for i in range(offsets[event], offsets[event + 1]):
+            index[i] = i - offsets[event]
+    return index

@@ -1,0 +1,264 @@
+"""A jagged collection's fields as flat arrays, from branches or from the user's own array."""
+
+import abc
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import awkward as ak
+import numpy as np
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.analysis import SOURCE_INDEX
+from coffea_pol.core.config import Identification
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.particles import Particles, local_indices
+from coffea_pol.inputs.branches import Branches, concrete, numbers
+
+_IN_GEV = ("pt", "px", "py", "pz", "mass", "energy")
+# vector's and coffea's other names for the same coordinates.
+_SYNONYMS = {
+    "pt": ("rho",),
+    "px": ("x",),
+    "py": ("y",),
+    "pz": ("z",),
+    "mass": ("tau", "M", "m"),
+    "energy": ("t", "E", "e"),
+}
+
+
+class Collection(abc.ABC):
+    """Fields have NanoAOD's names. Momenta may be (pt, eta, phi) or (px, py, pz)."""
+
+    @abc.abstractmethod
+    def __contains__(self, field: str) -> bool: ...
+
+    @abc.abstractmethod
+    def jagged(self, field: str) -> ak.Array: ...
+
+    @abc.abstractmethod
+    def missing(self, field: str, advice: str = "") -> InputError: ...
+
+    @abc.abstractmethod
+    def describe(self, field: str) -> str: ...
+
+    def _lists(self, field: str) -> ak.Array:
+        if field not in self:
+            raise self.missing(field)
+        lists = self.jagged(field)
+        if lists.ndim != 2:
+            raise InputError(f"{self.describe(field)} must hold one list for each event")
+        return lists
+
+    @functools.cached_property
+    def _cartesian(self) -> bool:
+        return "px" in self and not ("pt" in self and "eta" in self)
+
+    @functools.cached_property
+    def offsets(self) -> Array:
+        counts = ak.fill_none(ak.num(self._lists("px" if self._cartesian else "pt")), 0)
+        return np.concatenate([[0], np.cumsum(ak.to_numpy(counts))])
+
+    def __getitem__(self, field: str) -> Array:
+        values = numbers(ak.flatten(self._lists(field)), self.describe(field))
+        if len(values) != self.offsets[-1]:
+            raise InputError(f"{self.describe(field)} has another length than the momenta")
+        return values
+
+    def get(self, field: str) -> Array | None:
+        return self[field] if field in self else None  # noqa: SIM401 (this is `get`)
+
+    def deferred(self, field: str) -> Callable[[], Array] | None:
+        """Reads the field only if called; None if there is no such field."""
+        return functools.partial(self.__getitem__, field) if field in self else None
+
+    def _floats(self, *fields: str) -> list[Array]:
+        return [self[field].astype(float) for field in fields]
+
+    def _mass(self, pt: Array, eta: Array) -> Array:
+        if "mass" in self or "energy" not in self:
+            return self["mass"].astype(float)
+        (energy,) = self._floats("energy")
+        # Rounding makes E² − p² negative for many leptons.
+        return np.sqrt(np.maximum(energy**2 - (pt * np.cosh(eta)) ** 2, 0))
+
+    def momenta(self) -> Array:
+        """(rows, 4)."""
+        with np.errstate(all="ignore"):
+            if self._cartesian:
+                momentum = np.stack(self._floats("px", "py", "pz"), axis=-1)
+            else:
+                pt, eta, phi = self._floats("pt", "eta", "phi")
+                momentum = np.stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)], -1)
+            if "energy" in self and "mass" not in self:
+                return np.column_stack([momentum, *self._floats("energy")])
+            return kin.on_shell(momentum, *self._floats("mass"))
+
+    def present(self) -> Array:
+        return np.ones(self.offsets[-1], bool)
+
+    def particles(self, pdg_id: Array | int) -> Particles:
+        with np.errstate(all="ignore"):
+            if self._cartesian:
+                p = np.stack(self._floats("px", "py", "pz"), axis=-1)
+                pt, eta, phi = kin.transverse_momenta(p), kin.pseudorapidities(p), kin.azimuths(p)
+            else:
+                pt, eta, phi = self._floats("pt", "eta", "phi")
+            mass = self._mass(pt, eta)
+        codes = np.broadcast_to(pdg_id, len(pt))
+        if codes.dtype.kind == "f":
+            pt[np.isnan(codes)] = np.nan  # no charge or flavour: the event is bad input
+            codes = np.nan_to_num(codes)
+        index = (
+            np.nan_to_num(self[SOURCE_INDEX]).astype(np.int32)
+            if SOURCE_INDEX in self
+            else local_indices(self.offsets)
+        )
+        return Particles(
+            self.offsets, pt, eta, phi, mass, codes.astype(np.int32), index, self.present()
+        )
+
+    def charges(self) -> Array:
+        """Of leptons."""
+        if "charge" in self or "pdgId" not in self:
+            return np.sign(self["charge"].astype(np.float32))
+        codes = self["pdgId"]
+        if codes.dtype.kind == "u":
+            raise self.missing("charge", "Its particle codes have no sign.")
+        return -np.sign(codes.astype(np.float32))
+
+    def leptons(self, flavour: Array | int) -> Particles:
+        charges = self.charges()
+        return self.particles(np.where(charges == 0, np.nan, -charges * flavour))
+
+    def passing(self, identification: Identification, setting: str) -> Array:
+        passes = np.ones(self.offsets[-1], bool)
+        for field, requirement in identification.items():
+            if field in self:
+                values = self[field]
+                passes &= (values >= requirement.min) & (values <= requirement.max)
+            elif not requirement.optional:
+                raise self.missing(field, f"The setting {setting} asks for it.")
+        return passes
+
+
+class PrefixedCollection(Collection):
+    """NanoAOD's `Electron_pt`, `Electron_eta` and so on."""
+
+    def __init__(self, branches: Branches, prefix: str) -> None:
+        self._branches, self._prefix = branches, prefix
+
+    def __contains__(self, field: str) -> bool:
+        return field != SOURCE_INDEX and f"{self._prefix}_{field}" in self._branches
+
+    def jagged(self, field: str) -> ak.Array:
+        return self._branches[f"{self._prefix}_{field}"]
+
+    def missing(self, field: str, advice: str = "") -> InputError:
+        return self._branches.missing(f"{self._prefix}_{field}", advice)
+
+    def describe(self, field: str) -> str:
+        return f"{self._branches.origin}: {self._prefix}_{field}"
+
+
+class MappedCollection(Collection):
+    """Columns named by a column map: jagged ones, or one column for each slot."""
+
+    def __init__(
+        self, branches: Branches, columns: Mapping[str, str], slots: Sequence[str], gev: float
+    ) -> None:
+        self._branches, self._columns, self._slots, self._gev = branches, columns, slots, gev
+
+    def __contains__(self, field: str) -> bool:
+        return field in self._columns or (field == "mass" and "energy" not in self._columns)
+
+    def jagged(self, field: str) -> ak.Array:
+        if field not in self._columns:
+            return ak.zeros_like(self.jagged("px" if self._cartesian else "pt"))
+        column = self._columns[field]
+        if not self._slots:
+            return self._branches[column]
+        names = [column.replace("{}", slot) for slot in self._slots]
+        return ak.from_numpy(np.column_stack([self._branches.per_event(name) for name in names]))
+
+    def __getitem__(self, field: str) -> Array:
+        values = super().__getitem__(field)
+        return values.astype(float) * self._gev if field in _IN_GEV else values
+
+    def missing(self, field: str, advice: str = "") -> InputError:
+        return InputError(f"{self._branches.origin}: the column map has no {field}. {advice}")
+
+    def describe(self, field: str) -> str:
+        return f"{self._branches.origin}: {self._columns.get(field, field)}"
+
+
+class UserCollection(Collection):
+    """An awkward array of records. An entry that is None is no object."""
+
+    def __init__(self, array: ak.Array, name: str) -> None:
+        self._array, self._name = array, name
+
+    def _spelling(self, field: str) -> str | None:
+        names = (field, *_SYNONYMS.get(field, ()))
+        return next((name for name in names if name in self._array.fields), None)
+
+    def __contains__(self, field: str) -> bool:
+        return self._spelling(field) is not None
+
+    def jagged(self, field: str) -> ak.Array:
+        return concrete(self._array[self._spelling(field)])
+
+    def missing(self, field: str, advice: str = "") -> InputError:
+        fields = ", ".join(self._array.fields) or "none"
+        return InputError(
+            f"{self._name}: no field {field} (its fields: {fields}). {advice}".strip()
+        )
+
+    def describe(self, field: str) -> str:
+        return f"{self._name}.{field}"
+
+    def present(self) -> Array:
+        return ~ak.to_numpy(ak.flatten(concrete(ak.is_none(self._array, axis=1))))
+
+    def groups(self, size: int) -> tuple[Array, Array]:
+        """Momenta (events, size, 4), NaN where absent, and which events have all `size` objects."""
+        counts = np.diff(self.offsets)
+        given = ~ak.to_numpy(concrete(ak.is_none(self._array)))
+        if (wrong := np.flatnonzero(given & (counts != size))).size:
+            raise InputError(
+                f"{self._name}: each event needs {size}, but event {wrong[0]} has "
+                f"{counts[wrong[0]]}. Mask such events to None."
+            )
+        momenta = np.full((len(given), size, 4), np.nan)
+        momenta[given] = self.momenta().reshape(-1, size, 4)
+        given[given] = self.present().reshape(-1, size).all(axis=1)
+        return momenta, given
+
+    def check_charges(self, expected: Sequence[int]) -> None:
+        """Leptons that carry charges must come in this order."""
+        if "charge" in self or "pdgId" in self:
+            charges = self.charges().reshape(-1, len(expected))
+            if (wrong := charges[(charges * expected < 0).any(axis=1)]).size:
+                raise InputError(
+                    f"{self._name}: the charges must be in the order {list(expected)}, "
+                    f"but an event has {wrong[0].tolist()}"
+                )
+
+
+def transverse_vector(array: ak.Array, name: str) -> Array:
+    """(events, 2): px and py of one record for each event, such as MET."""
+    if array.ndim != 1:
+        raise InputError(f"{name} must hold one vector for each event")
+    fields = UserCollection(array, name)
+    polar = "px" not in fields
+    wanted = ("pt", "phi") if polar else ("px", "py")
+    for field in wanted:
+        if field not in fields:
+            raise fields.missing(field)
+    first, second = (numbers(fields.jagged(field), fields.describe(field)) for field in wanted)
+    return from_polar(first, second) if polar else np.column_stack([first, second]).astype(float)
+
+
+def from_polar(pt: Array, phi: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return pt[:, None] * np.column_stack([np.cos(phi, dtype=float), np.sin(phi, dtype=float)])

@@ -1,0 +1,200 @@
+"""What an analysis can ask of a chunk of events, whatever its format."""
+
+import abc
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import awkward as ak
+import numpy as np
+
+from coffea_pol.core.analysis import Objects
+from coffea_pol.core.columns import Status
+from coffea_pol.core.config import DEFAULT_SQRT_S, Config, Identification, Level, Settings
+from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.particles import ELECTRON, MUON, Particles
+from coffea_pol.inputs.branches import Branches, concrete, numbers
+from coffea_pol.inputs.collection import Collection, UserCollection, transverse_vector
+from coffea_pol.inputs.record import BOTTOM, Record
+
+
+class BTag(Config):
+    """A jet is tagged if this field is above the threshold. The two only make sense together."""
+
+    name: str
+    threshold: float
+
+
+class JetSettings(Settings):
+    """For analyses with jets and MET. `btag` False takes every jet as tagged."""
+
+    jet_collection: str = "Jet"
+    jet_id: Identification = {}  # noqa: RUF012 (pydantic copies defaults)
+    btag: BTag | Literal[False] | None = None
+    met_collection: str | None = None
+
+    def collections(self) -> tuple[str, ...]:
+        return *super().collections(), self.jet_collection
+
+
+class Source(abc.ABC):
+    """Gives the user's own objects where there are any, and otherwise the file's, at `level`."""
+
+    default_btag: BTag | None = None
+
+    def __init__(
+        self, branches: Branches, metadata: Mapping[str, Any], settings: Settings, objects: Objects
+    ) -> None:
+        self.branches, self.metadata, self.settings = branches, metadata, settings
+        self.origin, self.count = branches.origin, branches.count
+        self.level: str = settings.level or self._own_level()
+        self._objects = {name: ak.Array(value) for name, value in objects.items()}
+        for name, array in self._objects.items():
+            if ak.backend(array) != "typetracer" and len(array) != self.count:
+                raise InputError(
+                    f"{self.origin}: {name} has {len(array)} entries for {self.count} events. "
+                    "Keep every event, and reject events with `mask`."
+                )
+        self._cache: dict[tuple[Any, ...], Any] = {}
+
+    @abc.abstractmethod
+    def _own_level(self) -> Level: ...
+
+    @abc.abstractmethod
+    def _own_weights(self) -> Array | None:
+        """None for collision data."""
+
+    @abc.abstractmethod
+    def _own_sqrt_s(self) -> Array | float | None: ...
+
+    @abc.abstractmethod
+    def _own_leptons(self, flavour: int, with_tau_decays: bool) -> Particles: ...
+
+    @abc.abstractmethod
+    def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]: ...
+
+    @abc.abstractmethod
+    def _own_met(self, settings: JetSettings) -> Array: ...
+
+    @abc.abstractmethod
+    def _read_record(self, level: str) -> Record: ...
+
+    @abc.abstractmethod
+    def has_record(self, level: str) -> bool: ...
+
+    @abc.abstractmethod
+    def identity(self) -> dict[str, Array]:
+        """run, luminosityBlock and event, where the input has them."""
+
+    @property
+    def process(self) -> str | None:
+        return self.metadata.get("process")
+
+    def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        key = (function.__name__, *arguments)
+        if key not in self._cache:
+            self._cache[key] = function(*arguments)
+        return self._cache[key]
+
+    def record(self, level: str) -> Record:
+        return self._once(self._read_record, level)
+
+    def has_ancestry(self, level: str) -> bool:
+        return self.has_record(level) and self.record(level).mothers is not None
+
+    def _dressed(self, level: str, with_tau_decays: bool) -> Particles:
+        cone = self.settings.dressing_cone
+        return self.record(level).leptons(cone, with_tau_decays=with_tau_decays)
+
+    def generator_leptons(self, level: str, flavour: int, with_tau_decays: bool) -> Particles:
+        leptons = self._once(self._dressed, level, with_tau_decays)
+        return leptons.where(np.abs(leptons.pdg_id) == flavour)
+
+    def leptons(self, *, with_tau_decays: bool = False) -> list[Particles]:
+        """Electrons, then muons. `with_tau_decays` matters at generator level only."""
+        return [
+            UserCollection(self._objects[name], name).leptons(flavour)
+            if name in self._objects
+            else self._own_leptons(flavour, with_tau_decays)
+            for name, flavour in (("electrons", ELECTRON), ("muons", MUON))
+        ]
+
+    def jets(self, settings: JetSettings) -> Particles:
+        """Tagged jets have the PDG code of a b quark, and the others 0."""
+        if "jets" in self._objects:
+            collection = UserCollection(self._objects["jets"], "jets")
+            jets, tagged = collection.particles(0), self._tagged(collection, settings)
+        else:
+            jets, tagged = self._own_jets(settings)
+        return jets._replace(pdg_id=np.where(tagged, BOTTOM, 0).astype(np.int32))
+
+    def _tagged(self, jets: Collection, settings: JetSettings) -> Array:
+        if settings.btag is False:
+            return np.ones(jets.offsets[-1], bool)
+        btag = settings.btag or self.default_btag
+        advice = "Set btag to a name and a threshold, or to false if every jet counts as tagged."
+        if btag is None:
+            raise InputError(f"{self.origin}: no b tagger is known. {advice}")
+        if btag.name not in jets:
+            present = [name for name in self.branches.names() if name.startswith("Jet_btag")]
+            listing = f" The file's taggers: {', '.join(present)}." if present else ""
+            raise jets.missing(btag.name, advice + listing)
+        return jets[btag.name] > btag.threshold
+
+    def met(self, settings: JetSettings) -> Array:
+        """(events, 2): px and py."""
+        if "met" in self._objects:
+            return transverse_vector(self._objects["met"], "met")
+        return self._own_met(settings)
+
+    @functools.cached_property
+    def _file_weights(self) -> Array | None:
+        return self._own_weights()
+
+    @property
+    def simulated(self) -> bool:
+        return self._file_weights is not None
+
+    @functools.cached_property
+    def generator_weights(self) -> Array:
+        weights = self._file_weights
+        return np.ones(self.count) if weights is None else weights.astype(float)
+
+    def _factors(self, name: str, branch_names: tuple[str, ...]) -> list[Array]:
+        factors = [self.branches.per_event(branch) for branch in branch_names]
+        if name in self._objects:
+            factors.append(numbers(concrete(self._objects[name]), name))
+        return factors
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        """The generator's weight times the user's."""
+        factors = self._factors("weights", self.settings.weight_branches)
+        with np.errstate(invalid="ignore"):
+            return functools.reduce(np.multiply, factors, self.generator_weights)
+
+    @functools.cached_property
+    def sqrt_s(self) -> Array:
+        value = self.settings.sqrt_s
+        if value is None and "sqrt_s" in self.metadata:
+            stated = {"sqrt_s": self.metadata["sqrt_s"]}
+            value = Settings.parse(stated, f"{self.origin}: dataset metadata").sqrt_s
+        found = self._own_sqrt_s() if value is None else value
+        return np.broadcast_to(DEFAULT_SQRT_S if found is None else found, self.count).astype(float)
+
+    def start_cutflow(self, bad: Array) -> Cutflow:
+        """The two cuts that open every selection. `bad` marks events with unusable objects."""
+        masks = [factor > 0 for factor in self._factors("mask", self.settings.mask_branches)]
+        cutflow = Cutflow(self.count)
+        everything = np.ones(self.count, bool)
+        cutflow.require(
+            "event mask", functools.reduce(np.logical_and, masks, everything), Status.MASKED
+        )
+        cutflow.require("finite input", ~bad & np.isfinite(self.weights), Status.BAD_INPUT)
+        return cutflow
+
+    def branches_used(self) -> tuple[frozenset[str], frozenset[str]]:
+        """Those that were read, and those whose presence mattered."""
+        return frozenset(self.branches.read), frozenset(self.branches.read | self.branches.found)

@@ -1,0 +1,92 @@
+"""The antisymmetric pairing network, and its training on parton-level events."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.kinematics import Array
+from coffea_pol.inference.card import Card
+from coffea_pol.learning.recipes import Network, TTbarRecipe
+from coffea_pol.learning.trainer import Perceptron, fit
+from coffea_pol.ttbar.candidates import smear_candidates
+from coffea_pol.ttbar.observables import FRAME, INPUTS, PAIRING_FEATURES, describe_pairings
+from coffea_pol.ttbar.parton_table import candidates_of, read_parton_table
+from coffea_pol.ttbar.scores import TASK, performance
+
+VALID_RANGE = {
+    "min_pt_lepton": (10.0, 7000.0),
+    "min_pt_jet": (1.0, 7000.0),
+    "max_abs_eta": (0.0, 3.0),
+}
+
+
+class PairingNetwork(nn.Module):
+    """One perceptron scores each pairing, and the logit is the difference: P(a) + P(b) = 1."""
+
+    def __init__(self, shape: Network) -> None:
+        super().__init__()
+        self.perceptron = Perceptron(len(PAIRING_FEATURES), shape, 1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        a, b = inputs.T.split(len(PAIRING_FEATURES))
+        return (self.perceptron(a) - self.perceptron(b)).T
+
+
+def _with_recoil(momenta: Array, median: float, rng: np.random.Generator) -> Array:
+    """Give each event a transverse momentum, as radiation would, keeping its rapidity."""
+    count, total = len(momenta), momenta.sum(axis=1)
+    mass, rapidity = kin.masses(total), kin.rapidities(total)
+    kick = rng.lognormal(np.log(median), 1.2, count).clip(max=20 * median)
+    direction = kin.directions(np.zeros(count), rng.uniform(-np.pi, np.pi, count))
+    across = kin.on_shell(kick[:, None] * direction, mass)
+    for frame in (kin.along_beam(mass, -rapidity), across, kin.along_beam(mass, rapidity)):
+        momenta = kin.boost(momenta, frame[:, None])
+    return momenta
+
+
+def train(recipe: TTbarRecipe, data: Path) -> tuple[nn.Module, Card]:
+    all_momenta, lepton_ids = read_parton_table(data)
+    rng = np.random.default_rng(recipe.seed)
+    order = rng.permutation(len(lepton_ids))
+    held = max(int(len(order) * recipe.training.validation_share), 1)
+
+    def observed(rows: Array) -> list[Tensor]:
+        """Detector effects are drawn anew at each call. Pairing `a` is the true one."""
+        momenta = all_momenta[rows]
+        disturbed = rng.random(len(rows)) < recipe.recoil_share
+        momenta[disturbed] = _with_recoil(momenta[disturbed], recipe.recoil, rng)
+        seen = candidates_of(momenta)
+        if recipe.smear:
+            seen = smear_candidates(seen, lepton_ids[rows], int(rng.integers(2**32)))
+        resolution = disturbed * rng.uniform(*recipe.met_resolution, len(rows))
+        noise = rng.normal(size=(len(rows), 2)) * resolution[:, None]
+        return [torch.from_numpy(describe_pairings(seen.jets, seen.leptons, seen.met + noise))]
+
+    # The network is antisymmetric, so it cannot learn that the true pairing always comes first.
+    network = PairingNetwork(recipe.network)
+    validation = observed(order[:held])
+    network.perceptron.standardise(observed(order[held:])[0].view(-1, len(PAIRING_FEATURES)).T)
+    fit(
+        network.perceptron,
+        lambda features: nn.functional.softplus(-network(features)).mean(),
+        lambda _: observed(order[held:]),
+        validation,
+        recipe.training,
+    )
+    with torch.no_grad():
+        figures = performance(network(*validation).sigmoid()[:, 0].numpy())
+    return network, Card(
+        task=TASK.name,
+        name=recipe.name,
+        inputs=INPUTS,
+        outputs=TASK.outputs,
+        frame=FRAME,
+        valid_range=VALID_RANGE,
+        recipe=recipe.model_dump(mode="json"),
+        seed=recipe.seed,
+        data=f"{len(order) - held} events of {data.name}; {held} more for validation",
+        accuracy={f"validation_{name}": value for name, value in figures.items()},
+    )

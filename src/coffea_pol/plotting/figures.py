@@ -1,0 +1,35 @@
+"""Figures of a run's histograms."""
+
+import io
+from collections.abc import Sequence
+
+import hist
+import matplotlib.style
+import mplhep
+from matplotlib.figure import Figure
+
+_STYLE = {"font.size": 10, "xtick.direction": "in", "ytick.direction": "in", "svg.hashsalt": "0"}
+
+
+def distribution_svg(histogram: hist.Hist, parts: Sequence[str]) -> bytes:
+    """The whole sample with its errors, and those of `parts` that the histogram has."""
+    with matplotlib.style.context(["petroff10", _STYLE]):
+        figure = Figure(figsize=(5.2, 3.7))
+        axes = figure.add_axes((0.16, 0.14, 0.8, 0.8))
+        whole = histogram["all", :]
+        errors = whole.variances() ** 0.5
+        points = {"histtype": "errorbar", "color": "black", "markersize": 5, "elinewidth": 0.8}
+        mplhep.histplot(whole, yerr=errors, ax=axes, label="all", flow="none", **points)
+        drawn = [name for name in parts if name in histogram.axes["category"]]
+        for name in drawn:
+            mplhep.histplot(histogram[name, :], yerr=False, ax=axes, label=name, flow="none")
+        edges = whole.axes[0].edges
+        axes.set(xlabel=whole.axes[0].label, ylabel="Weighted events", xlim=(edges[0], edges[-1]))
+        low, high = min(histogram.values().min(), 0), max((whole.values() + errors).max(), 0)
+        # Headroom for the legend.
+        axes.set_ylim(1.2 * low, (1.35 if drawn else 1.1) * high or 1)
+        if drawn:
+            axes.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()

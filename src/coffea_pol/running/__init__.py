@@ -1,0 +1,1 @@
+"""Running an analysis over files, and storing what it gives."""

@@ -1,0 +1,79 @@
+"""NanoAOD's collections for simulated events: a generator record, and a simple detector's view.
+
+Arguments have the shape (events, particles), and (events, particles, 4) for momenta.
+"""
+
+import awkward as ak
+import numpy as np
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.core.resolution import smeared
+from coffea_pol.running import trees
+
+# isPrompt, isHardProcess, fromHardProcess, isFirstCopy and isLastCopy.
+_STATUS_FLAGS = 1 << 0 | 1 << 7 | 1 << 8 | 1 << 12 | 1 << 13
+_PYTHIA_STATUS = {-1: 21, 1: 1, 2: 22}
+
+
+def generator_records(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> trees.Batch:
+    """GenPart and LHEPart, which are the same particles since nothing radiates."""
+    events, size = pdg_id.shape
+    counts, flat, codes = np.full(events, size), momenta.reshape(-1, 4), pdg_id.ravel()
+    mass = kin.masses(flat)
+    shared = {"pdgId": codes.astype(np.int32), "mass": np.where(mass < 0.01, 0, mass)}
+    mothers, lhe_status = (np.tile(v, events).astype(np.int16) for v in (mother, status))
+    gen = trees.collection(
+        counts,
+        flat,
+        np.float32,
+        status=np.tile([_PYTHIA_STATUS[s] for s in status], events).astype(np.int32),
+        statusFlags=np.full(len(flat), _STATUS_FLAGS, np.uint16),
+        genPartIdxMother=mothers,
+        **shared,
+    )
+    lhe = trees.lhe_particles(
+        counts, flat, np.float32, status=lhe_status, firstMotherIdx=mothers, **shared
+    )
+    return {"GenPart": gen, "LHEPart": lhe}
+
+
+def by_falling_pt(
+    momenta: Array, keep: Array, mass: float, **fields: Array | np.generic
+) -> ak.Array:
+    order = np.argsort(-kin.transverse_momenta(momenta), axis=1)
+    keep = np.take_along_axis(keep, order, axis=1)
+    rows = np.nonzero(keep)[0], order[keep]
+    columns = {name: np.broadcast_to(v, keep.shape)[rows] for name, v in fields.items()}
+    columns["mass"] = np.full(len(rows[0]), mass)
+    return trees.collection(keep.sum(axis=1), momenta[rows], np.float32, **columns)
+
+
+def inside(momenta: Array, pt_min: float, eta_max: float) -> Array:
+    pt, eta = kin.transverse_momenta(momenta), kin.pseudorapidities(momenta)
+    return (pt > pt_min) & (np.abs(eta) < eta_max)
+
+
+def measured(momenta: Array, pdg_id: Array, rng: np.random.Generator) -> Array:
+    return smeared(momenta, pdg_id, rng.normal(size=pdg_id.shape))
+
+
+def lepton_collections(seen: Array, pdg_id: Array) -> trees.Batch:
+    """Electron and Muon. Every lepton in the detector's acceptance is found and identified."""
+    shared = {"pdgId": pdg_id.astype(np.int32), "charge": -np.sign(pdg_id).astype(np.int32)}
+    electrons = (np.abs(pdg_id) == ELECTRON) & inside(seen, 5, 2.5)
+    muons = (np.abs(pdg_id) == MUON) & inside(seen, 3, 2.7)
+    muon_id = dict.fromkeys(("looseId", "mediumId", "tightId"), np.True_)
+    isolated = np.float32(0)
+    return {
+        "Electron": by_falling_pt(
+            seen, electrons, 0.0, cutBased=np.uint8(4), pfRelIso03_all=isolated, **shared
+        ),
+        "Muon": by_falling_pt(seen, muons, 0.0, pfRelIso04_all=isolated, **muon_id, **shared),
+    }
+
+
+def missing_momentum(name: str, vector: Array) -> trees.Batch:
+    pt, phi = kin.transverse_momenta(vector), kin.azimuths(vector)
+    return {f"{name}_pt": pt.astype(np.float32), f"{name}_phi": phi.astype(np.float32)}

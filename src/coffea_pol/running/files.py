@@ -1,0 +1,146 @@
+"""Input files: what kind each is, and a form of it that coffea's `Runner` can read in chunks."""
+
+import contextlib
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import uproot
+
+from coffea_pol.core.errors import CoffeaPolError, InputError
+from coffea_pol.inputs.column_map import ColumnMap, built_in_maps, recognise
+from coffea_pol.inputs.lhe import GZIP_MAGIC, LHEFile
+from coffea_pol.inputs.nanoaod import LHE_ONLY_BRANCH
+from coffea_pol.running import trees
+
+_TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+_HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """`readable` is `path` itself, or its conversion if it is LHE or CSV."""
+
+    path: Path
+    readable: Path
+    format: Literal["root", "parquet"]
+    tree: str
+    entries: int
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """uproot and Arrow raise errors of many types on a damaged file, most without its name."""
+    try:
+        yield
+    except CoffeaPolError:
+        raise
+    except Exception as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: BaseException) -> InputError:
+    return InputError(
+        f"{path}: cannot be read; is it damaged or cut short? ({type(error).__name__}: {error})"
+    )
+
+
+def check_paths(paths: Sequence[Path]) -> None:
+    if not paths:
+        raise InputError("no input files were given")
+    seen: dict[Path, Path] = {}
+    for path in paths:
+        if not path.is_file():
+            cause = "is a folder; name the files in it" if path.is_dir() else "no such file"
+            raise InputError(f"{path}: {cause}")
+        if path.resolve() in seen:
+            raise InputError(f"{path}: is listed twice, so its events would count twice")
+        seen[path.resolve()] = path
+
+
+def _kind(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if head.startswith(GZIP_MAGIC):
+        with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as unpacked:
+            head = unpacked.read(_HEAD_BYTES)
+    elif head.startswith(b"root\0"):
+        return "root"
+    elif head.startswith(b"PAR1"):
+        return "parquet"
+    if b"<LesHouchesEvents" in head:
+        return "lhe"
+    if head and path.suffix.lower() in (".csv", ".tsv"):
+        return "csv"
+    cause = "is not a ROOT, Parquet, LHE or CSV file" if head else "is empty (0 bytes)"
+    raise InputError(f"{path}: {cause}")
+
+
+def _convert_lhe(path: Path, target: Path) -> None:
+    lhe = LHEFile(path)
+    batches = (
+        {
+            "genWeight": batch.weights,
+            "LHEPart": trees.lhe_particles(batch.counts, batch.momenta, np.float64, **batch.fields),
+        }
+        for batch in lhe.batches()
+    )
+    # Generators that do not know the cross section write −1 or 0.
+    cross_section = (lhe.cross_section, lhe.cross_section_error) if lhe.cross_section > 0 else None
+    trees.write_nanoaod(target, batches, lhe.sqrt_s, cross_section, [LHE_ONLY_BRANCH])
+
+
+def _convert_csv(path: Path, target: Path, layout: ColumnMap | None) -> None:
+    from coffea_pol.inputs.csv_table import read_csv
+
+    columns, problems = read_csv(path)
+    layout = layout or recognise(lambda name: name in columns or name in problems)
+    if layout is None:
+        raise InputError(
+            f"{path}: its columns ({', '.join([*columns, *problems][:8])}…) are not a layout "
+            "that is recognised. Describe them with --column-map."
+        )
+    for name in layout.column_names():
+        if name in problems:
+            raise InputError(f"{path}: {problems[name]}")
+    if not columns:
+        raise InputError(f"{path}: has no column of numbers")
+    with trees.create(target) as file:
+        trees.write_tree(file, "Events", [columns])
+
+
+def _find_tree(file: uproot.ReadOnlyDirectory, path: Path, wanted: str | None) -> str:
+    present = [k for k, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
+    usual = ["Events", *(layout.tree for layout in built_in_maps() if layout.tree)]
+    for name in [wanted] if wanted else usual:
+        if name in present:
+            return name
+    if not wanted and len(present) == 1:
+        return present[0]
+    listing = f"It has {', '.join(present)}; choose with --tree." if present else "It has none."
+    raise InputError(f"{path}: no tree {wanted or 'Events'}. {listing}")
+
+
+def open_input(
+    path: Path, converted: Path, tree: str | None, layout: ColumnMap | None
+) -> InputFile:
+    """LHE and CSV have no entry ranges, so they are converted once, to the file `converted`."""
+    with reading(path):
+        kind, readable = _kind(path), path.resolve()
+        if kind == "parquet":
+            import pyarrow.parquet as pq
+
+            return InputFile(path, readable, "parquet", "Events", pq.read_metadata(path).num_rows)
+        if kind == "lhe":
+            _convert_lhe(path, converted)
+        elif kind == "csv":
+            _convert_csv(path, converted, layout)
+        if kind != "root":
+            readable, tree, layout = converted, "Events", None
+        with uproot.open({readable: None}) as file:
+            name = _find_tree(file, path, tree or (layout.tree if layout else None))
+            return InputFile(path, readable, "root", name, int(file[name].num_entries))

@@ -1,0 +1,42 @@
+"""Two jets, two leptons and MET for each event, and the paper's smearing of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.resolution import smeared
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """`jets` and `leptons` (ℓ⁺, then ℓ⁻) are (events, 2, 4); `met` is (events, 2): px, py."""
+
+    jets: Array
+    leptons: Array
+    met: Array
+
+
+def _mix(bits: Array) -> Array:
+    """The finaliser of SplitMix64."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _normal_from(p: Array, seed: int) -> Array:
+    """One number for each particle, from its own momentum, so chunking and order cannot matter."""
+    from scipy.special import ndtri
+
+    bits = _mix(np.full(p.shape[:-1], seed + 1, np.uint64))
+    for axis in range(3):
+        bits = _mix(bits + p[..., axis].astype(np.float32).view(np.uint32))
+    return ndtri(((bits >> np.uint64(12)) + 0.5) / 2**52)
+
+
+def smear_candidates(candidates: Candidates, lepton_ids: Array, seed: int) -> Candidates:
+    """MET takes up the change. With no recoil it is then minus the smeared visible pT."""
+    jets = smeared(candidates.jets, np.array(5), _normal_from(candidates.jets, seed))
+    leptons = smeared(candidates.leptons, lepton_ids, _normal_from(candidates.leptons, seed))
+    gained = (jets - candidates.jets + leptons - candidates.leptons).sum(axis=1)[:, :2]
+    return Candidates(jets, leptons, candidates.met - gained)

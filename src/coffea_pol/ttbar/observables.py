@@ -1,0 +1,129 @@
+"""Named features of both pairings. Pairing `a` puts the first jet with ℓ⁺; `b` puts it with ℓ⁻.
+
+Side 1 holds the lepton with the larger pT, so no feature knows the charges. None changes under
+a rotation about the beam or a reflection. A jet's mass is replaced by that of the b quark.
+"""
+
+import math
+
+import numpy as np
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, mass_of, pt_of
+from coffea_pol.ttbar.candidates import Candidates
+from coffea_pol.ttbar.constants import M_BOTTOM
+from coffea_pol.ttbar.mass_shell import neutrino_ellipse, scan
+
+FRAME = "laboratory"
+_SIDE = (
+    "log_pt_jet",
+    "log_pt_lepton",
+    "eta_jet",
+    "eta_lepton",
+    "m_bl",
+    "log_m_bl",
+    "delta_r_bl",
+    "cos_dphi_bl",
+    "log_pt_bl",
+    "cos_dphi_jet_met",
+    "cos_dphi_lepton_met",
+    "m_bl_crossed",
+    "log_rho_min",
+    "log_rho_max",
+    "solutions",
+    "log_solution_weight",
+    "log_m_tt_solved",
+    "log_miss",
+    "log_m_tt_closest",
+)
+_SHARED = ("log_met", "log_m_ll", "log_m_bb", "log_m_visible", "cos_dphi_sides", "log_recoil")
+PAIRING_FEATURES = (*(f"{name}_{side}" for side in "12" for name in _SIDE), *_SHARED)
+INPUTS = tuple(f"{pairing}_{name}" for pairing in "ab" for name in PAIRING_FEATURES)
+_EXTREMES = ("min_pt_lepton", "min_pt_jet", "max_abs_eta")
+FEATURE_NAMES = (*INPUTS, *_EXTREMES)
+_WIDTH, _SIDE_WIDTH = len(PAIRING_FEATURES), len(_SIDE)
+
+
+@kernel
+def _with_mass(row: Array, mass: float) -> Vector:
+    return row[0], row[1], row[2], math.sqrt(row[0] ** 2 + row[1] ** 2 + row[2] ** 2 + mass**2)
+
+
+@kernel
+def _cos_azimuth(a: Vector, b: Vector) -> float:
+    return min(max((a[0] * b[0] + a[1] * b[1]) / (pt_of(a) * pt_of(b) + 1e-9), -1.0), 1.0)
+
+
+@kernel
+def _log_mass(p: Vector) -> float:
+    return 0.5 * math.log(max(dot(p, p), 0.0) + 25)
+
+
+@kernel
+def _describe_pairing(
+    jets: tuple[Vector, Vector], leptons: tuple[Vector, Vector], met: Vector, out: Array
+) -> None:
+    sides = add(jets[0], leptons[0]), add(jets[1], leptons[1])
+    visible = add(sides[0], sides[1])
+    forward = math.copysign(1.0, leptons[0][2] + leptons[1][2] + (jets[0][2] + jets[1][2]))
+    ellipses = neutrino_ellipse(jets[0], leptons[0]), neutrino_ellipse(jets[1], leptons[1])
+    for side in range(2):
+        jet, lepton = jets[side], leptons[side]
+        eta_jet, eta_lepton = math.asinh(jet[2] / pt_of(jet)), math.asinh(lepton[2] / pt_of(lepton))
+        cos_opening = _cos_azimuth(jet, lepton)
+        values = (  # noqa: RUF005 (numba joins tuples only with +)
+            math.log(pt_of(jet)),
+            math.log(pt_of(lepton)),
+            forward * eta_jet,
+            forward * eta_lepton,
+            min(mass_of(sides[side]), 220.0),
+            _log_mass(sides[side]),
+            math.sqrt((eta_jet - eta_lepton) ** 2 + math.acos(cos_opening) ** 2),
+            cos_opening,
+            math.log(pt_of(sides[side]) + 10),
+            _cos_azimuth(jet, met),
+            _cos_azimuth(lepton, met),
+            min(mass_of(add(jet, leptons[1 - side])), 220.0),
+        ) + scan(ellipses[side], ellipses[1 - side], visible, met[0], met[1])
+        for column in range(_SIDE_WIDTH):
+            out[side * _SIDE_WIDTH + column] = values[column]
+    shared = (
+        math.log(pt_of(met) + 10),
+        _log_mass(add(leptons[0], leptons[1])),
+        _log_mass(add(jets[0], jets[1])),
+        _log_mass(visible),
+        _cos_azimuth(sides[0], sides[1]),
+        math.log(pt_of(add(visible, met)) + 10),
+    )
+    for column in range(len(shared)):
+        out[2 * _SIDE_WIDTH + column] = shared[column]
+
+
+@kernel
+def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
+    """(events, INPUTS)."""
+    out = np.empty((len(jets), 2 * _WIDTH), np.float32)
+    for i in range(len(jets)):
+        both = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
+        pair = _with_mass(leptons[i, 0], 0.0), _with_mass(leptons[i, 1], 0.0)
+        lead = 0 if pt_of(pair[0]) >= pt_of(pair[1]) else 1
+        for pairing in range(2):
+            _describe_pairing(
+                (both[lead ^ pairing], both[1 - (lead ^ pairing)]),
+                (pair[lead], pair[1 - lead]),
+                (met[i, 0], met[i, 1], 0.0, 0.0),
+                out[i, pairing * _WIDTH : (pairing + 1) * _WIDTH],
+            )
+    return out
+
+
+def features_of(candidates: Candidates) -> dict[str, Array]:
+    jets, leptons = candidates.jets, candidates.leptons
+    with np.errstate(all="ignore"):
+        extremes = (
+            kin.transverse_momenta(leptons).min(axis=1),
+            kin.transverse_momenta(jets).min(axis=1),
+            np.abs(kin.pseudorapidities(np.concatenate([jets, leptons], axis=1))).max(axis=1),
+        )
+    described = describe_pairings(jets, leptons, candidates.met).T
+    return dict(zip(FEATURE_NAMES, (*described, *extremes), strict=True))

@@ -1,0 +1,77 @@
+"""The true jet of each lepton, from the generator's mother links."""
+
+import numpy as np
+
+from coffea_pol.core.kinematics import Array, delta_r2, kernel
+from coffea_pol.core.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
+from coffea_pol.inputs.record import BOTTOM, TOP, W_BOSON
+from coffea_pol.ttbar.selection import Chosen
+
+_LEPTON_CONE = 0.2
+
+
+@kernel
+def _parent_top(p: Particles, mothers: Array, first: int, last: int, row: int) -> int:
+    """The top that gave this lepton through nothing but its own copies, a τ and a W; or −1."""
+    lepton = p.pdg_id[row]
+    charge = -np.sign(lepton)
+    for _ in range(last - first):  # bounded, since a damaged record may hold a loop
+        if not 0 <= mothers[row] < last - first:
+            break
+        row = first + mothers[row]
+        code = p.pdg_id[row]
+        if code == charge * TOP:
+            return row
+        if code != lepton and code != -charge * TAU and code != charge * W_BOSON:
+            break
+    return -1
+
+
+@kernel
+def _last_bottom(p: Particles, mothers: Array, first: int, last: int, top: int) -> int:
+    """The last copy of the top's b quark; or −1. Of several daughters the hardest is the copy."""
+    code, row = np.sign(p.pdg_id[top]) * BOTTOM, top
+    for _ in range(last - first):
+        daughter = -1
+        for i in range(first, last):
+            descends = p.pdg_id[i] == code and mothers[i] == row - first
+            if descends and (daughter < 0 or p.pt[i] > p.pt[daughter]):
+                daughter = i
+        if daughter < 0:
+            break
+        row = daughter
+    return -1 if row == top else row
+
+
+@kernel
+def true_jets(
+    p: Particles, mothers: Array, leptons: Accepted, jets: Accepted, chosen: Chosen, cone: float
+) -> Array:
+    """(events, 2): the accepted jet that belongs with ℓ⁺ and with ℓ⁻, or −1.
+
+    The lepton must match one from a top, and that top's b quark exactly one clean jet in the cone.
+    """
+    found = np.full(chosen.leptons.shape, -1)
+    for event in range(len(found)):
+        if chosen.leptons[event, 0] < 0:
+            continue
+        first, last = p.offsets[event], p.offsets[event + 1]
+        for side in range(2):
+            lepton, top = leptons.rows[chosen.leptons[event, side]], -1
+            for i in range(first, last):
+                if top >= 0 or p.pdg_id[i] != lepton[PDG_ID]:
+                    continue
+                if delta_r2(p.eta[i], p.phi[i], lepton[ETA], lepton[PHI]) < _LEPTON_CONE**2:
+                    top = _parent_top(p, mothers, first, last, i)
+            quark = _last_bottom(p, mothers, first, last, top) if top >= 0 else -1
+            if quark < 0:
+                continue
+            matches = 0
+            for i in range(jets.offsets[event], jets.offsets[event + 1]):
+                distance2 = delta_r2(
+                    p.eta[quark], p.phi[quark], jets.rows[i, ETA], jets.rows[i, PHI]
+                )
+                if chosen.clean[i] and distance2 < cone**2:
+                    matches += 1
+                    found[event, side] = i if matches == 1 else -1
+    return found

@@ -1,0 +1,142 @@
+"""`coffea-pol simulate`: our own leading-order events, as NanoAOD-like files."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pydantic
+from rich.console import Console
+from rich.progress import track
+
+from coffea_pol.core import kinematics as kin
+from coffea_pol.core.config import DEFAULT_SQRT_S, Config
+from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.inputs.nanoaod import QQZZ_BRANCH
+from coffea_pol.running import detector, trees
+from coffea_pol.running.staging import new_file
+from coffea_pol.ttbar import generator as ttbar_generator
+from coffea_pol.ttbar.constants import M_BOTTOM
+from coffea_pol.zz import generator as zz_generator
+from coffea_pol.zz.constants import STATES
+
+_BASKET = 100_000
+# The flavours of both pairs, and the rate against 2e2μ. Identical leptons do not interfere here.
+_ZZ_CHANNELS = {
+    "2e2mu": ((ELECTRON, MUON), 1.0),
+    "4e": ((ELECTRON, ELECTRON), 0.5),
+    "4mu": ((MUON, MUON), 0.5),
+}
+_TAG_EFFICIENCY = 0.8
+_MET_RESOLUTION = 15.0
+
+
+class _Sample(Config):
+    events: pydantic.PositiveInt
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**32 - 1)]
+    sqrt_s: Annotated[float, pydantic.Field(ge=1000, le=100_000)]
+    channel: Literal["2e2mu", "4e", "4mu", "all"] = "all"
+
+    def batches(self, make: Callable[[int], trees.Batch]) -> Iterator[trees.Batch]:
+        """The seed is the luminosity block, so that files with other seeds share no event."""
+        starts = range(0, self.events, _BASKET)
+        for start in track(starts, "Simulating", console=Console(stderr=True)):
+            count = min(_BASKET, self.events - start)
+            yield {
+                "run": np.ones(count, np.uint32),
+                "luminosityBlock": np.full(count, self.seed + 1, np.uint32),
+                "event": np.arange(start + 1, start + count + 1, dtype=np.uint64),
+                **make(count),
+            }
+
+
+def simulate_zz(
+    output: str | Path,
+    events: int = 100_000,
+    *,
+    seed: int = 0,
+    sqrt_s: float = DEFAULT_SQRT_S,
+    channel: str = "2e2mu",
+    overwrite: bool = False,
+) -> dict[str, float]:
+    """Write q q̄ → ZZ → 4ℓ events, and return their cross section in fb, with its error."""
+    sample = _Sample.parse({"events": events, "seed": seed, "sqrt_s": sqrt_s, "channel": channel})
+    chosen = [value for name, value in _ZZ_CHANNELS.items() if channel in (name, "all")]
+    flavours, rates = (np.array(column) for column in zip(*chosen, strict=True))
+    with new_file(Path(output), overwrite=overwrite) as temporary:
+        rng = np.random.default_rng(seed)
+        generator = zz_generator.Generator(sqrt_s, rng)
+        value = generator.cross_section * rates.sum()
+        error = generator.cross_section_error * rates.sum()
+
+        def batch(count: int) -> trees.Batch:
+            pairs = rng.choice(flavours, count, p=rates / rates.sum())
+            return _zz_branches(generator.generate(count), pairs, value, rng)
+
+        trees.write_nanoaod(temporary, sample.batches(batch), sqrt_s, (value, error), [QQZZ_BRANCH])
+    return {"value": 1e3 * value, "error": 1e3 * error}
+
+
+def _zz_branches(
+    events: zz_generator.Events, pairs: np.ndarray, cross_section: float, rng: np.random.Generator
+) -> trees.Batch:
+    leptons, codes = events.leptons, np.repeat(pairs, 2, axis=1) * [-1, 1, -1, 1]
+    bosons = leptons[:, 0::2] + leptons[:, 1::2]
+    total, beams = bosons.sum(axis=1), np.array([[0, 0, 1, 1], [0, 0, -1, 1]])
+    partons = 0.5 * (total @ beams.T)[..., None] * beams
+    pdg_id = np.column_stack([events.parton, -events.parton, np.full_like(pairs, 23), codes])
+    ratios = zip(STATES, events.born_ratios.astype(np.float32), strict=True)
+    return {
+        "genWeight": (cross_section * events.weight).astype(np.float32),
+        **{f"BornPol_{state}": ratio for state, ratio in ratios},
+        **detector.lepton_collections(detector.measured(leptons, codes, rng), codes),
+        **detector.generator_records(
+            np.concatenate([partons, bosons, leptons], axis=1),
+            pdg_id,
+            status=np.array([-1, -1, 2, 2, 1, 1, 1, 1]),
+            mother=np.array([-1, -1, 0, 0, 2, 2, 3, 3]),
+        ),
+    }
+
+
+def simulate_ttbar(
+    output: str | Path, events: int, *, seed: int = 0, overwrite: bool = False
+) -> None:
+    """Write the demo's dilepton tt̄ events: unit weights, no radiation, no mistagged jets."""
+    sample = _Sample.parse({"events": events, "seed": seed, "sqrt_s": DEFAULT_SQRT_S})
+    with new_file(Path(output), overwrite=overwrite) as temporary:
+        rng = np.random.default_rng(seed)
+        batches = sample.batches(
+            lambda count: _ttbar_branches(ttbar_generator.generate(count, sample.sqrt_s, rng), rng)
+        )
+        trees.write_nanoaod(temporary, batches, sample.sqrt_s, None)
+
+
+def _ttbar_branches(momenta: np.ndarray, rng: np.random.Generator) -> trees.Batch:
+    count = len(momenta)
+    plus, minus = rng.choice([ELECTRON, MUON], (2, count))
+    codes = (6, 5, 24, -plus, plus + 1, -6, -5, -24, minus, -minus - 1)
+    pdg_id = np.column_stack(np.broadcast_arrays(*codes))
+    quarks, leptons, neutrinos = [1, 6], [3, 8], [4, 9]
+    jets, pair = (detector.measured(momenta[:, i], pdg_id[:, i], rng) for i in (quarks, leptons))
+    met = -(jets + pair).sum(axis=1)[:, :2] + rng.normal(0, _MET_RESOLUTION, (count, 2))
+    tags = (rng.random((count, 2)) < _TAG_EFFICIENCY).astype(np.float32)
+    true_jets = momenta[:, quarks]
+    return {
+        "genWeight": np.ones(count, np.float32),
+        **detector.lepton_collections(pair, pdg_id[:, leptons]),
+        "Jet": detector.by_falling_pt(
+            jets, detector.inside(jets, 15, 4.7), M_BOTTOM, btagDeepFlavB=tags
+        ),
+        "GenJet": detector.by_falling_pt(
+            true_jets, kin.transverse_momenta(true_jets) > 10, M_BOTTOM, hadronFlavour=np.uint8(5)
+        ),
+        **detector.missing_momentum("MET", met),
+        **detector.missing_momentum("GenMET", momenta[:, neutrinos].sum(axis=1)),
+        **detector.generator_records(
+            momenta,
+            pdg_id,
+            status=np.array([2, 1, 2, 1, 1] * 2),
+            mother=np.array([-1, 0, 0, 2, 2, -1, 5, 5, 7, 7]),
+        ),
+    }
