@@ -49,7 +49,7 @@ def session():
 def as_vectors(particles, keep):
     """Cartesian, in float64, so that sums of them need no further trigonometry."""
     fields = {name: particles[name] for name in ("pt", "eta", "phi", "mass", "pdgId")}
-    kept = ak.zip({**fields, "index": ak.local_index(particles)})[keep]
+    kept = ak.zip({**fields, "index": ak.local_index(particles.pt)})[keep]
     pt, eta, phi, mass = (ak.values_astype(kept[f], float) for f in ("pt", "eta", "phi", "mass"))
     p = vector.zip({"pt": pt, "eta": eta, "phi": phi, "mass": mass})
     return ak.zip(

@@ -29,7 +29,9 @@ for chunk in uproot.open(sys.argv[1])["Events"].iterate(sys.argv[2:], step_size=
 
 
 def branches_read(sample):
-    factory = NanoEventsFactory.from_root({str(sample): "Events"}, schemaclass=BaseSchema, entry_stop=1)
+    factory = NanoEventsFactory.from_root(
+        {str(sample): "Events"}, schemaclass=BaseSchema, entry_stop=1
+    )
     chunk = zz.Processor().evaluate(factory.events()).chunk
     chunk.identity()
     return sorted(chunk.branches_used()[0])

@@ -54,9 +54,13 @@ class Collection(abc.ABC):
     def _cartesian(self) -> bool:
         return "px" in self and not ("pt" in self and "eta" in self)
 
+    @property
+    def _anchor(self) -> ak.Array:
+        return self._lists("px" if self._cartesian else "pt")
+
     @functools.cached_property
     def offsets(self) -> Array:
-        counts = ak.fill_none(ak.num(self._lists("px" if self._cartesian else "pt")), 0)
+        counts = ak.fill_none(ak.num(self._anchor), 0)
         return np.concatenate([[0], np.cumsum(ak.to_numpy(counts))])
 
     def __getitem__(self, field: str) -> Array:
@@ -174,7 +178,7 @@ class MappedCollection(Collection):
 
     def jagged(self, field: str) -> ak.Array:
         if field not in self._columns:
-            return ak.zeros_like(self.jagged("px" if self._cartesian else "pt"))
+            return ak.zeros_like(self._anchor)
         column = self._columns[field]
         if not self._slots:
             return self._branches[column]
@@ -218,12 +222,14 @@ class UserCollection(Collection):
         return f"{self._name}.{field}"
 
     def present(self) -> Array:
-        return ~ak.to_numpy(ak.flatten(concrete(ak.is_none(self._array, axis=1))))
+        fields = ("px", "py") if self._cartesian else ("pt", "phi")
+        first, second = (ak.to_numpy(ak.is_none(ak.flatten(self._lists(f)))) for f in fields)
+        return ~(first & second)
 
     def groups(self, size: int) -> tuple[Array, Array]:
         """Momenta (events, size, 4), NaN where absent, and which events have all `size` objects."""
         counts = np.diff(self.offsets)
-        given = ~ak.to_numpy(concrete(ak.is_none(self._array)))
+        given = ~ak.to_numpy(ak.is_none(self._anchor))
         if (wrong := np.flatnonzero(given & (counts != size))).size:
             raise InputError(
                 f"{self._name}: each event needs {size}, but event {wrong[0]} has "
@@ -250,7 +256,7 @@ def transverse_vector(array: ak.Array, name: str) -> Array:
     if array.ndim != 1:
         raise InputError(f"{name} must hold one vector for each event")
     fields = UserCollection(array, name)
-    polar = "px" not in fields
+    polar = "px" not in fields or ("pt" in fields and "phi" in fields)
     wanted = ("pt", "phi") if polar else ("px", "py")
     for field in wanted:
         if field not in fields:

@@ -3,6 +3,7 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -27,7 +28,8 @@ def read_csv(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{path}: the column {twice[0]} appears twice")
     # Spreadsheets leave rows of empty cells behind.
-    frame = table.rename_columns(names).to_pandas().dropna(how="all")
+    filled = np.any([column.is_valid() for column in table.columns], axis=0)
+    frame = table.rename_columns(names).filter(pa.array(filled, pa.bool_())).to_pandas()
     columns, problems = {}, {}
     for name in filter(None, names):
         values = pd.to_numeric(frame[name], errors="coerce")

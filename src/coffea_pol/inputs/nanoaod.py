@@ -63,9 +63,7 @@ class NanoAOD(Source):
         particles = table.particles(table["pdgId"])
         if level == "lhe":
             return hard_process_record(
-                particles,
-                table.get("status"),
-                table.deferred("firstMotherIdx")
+                particles, table.get("status"), table.deferred("firstMotherIdx")
             )
         final, flags = table["status"] == 1, table["statusFlags"]
         return Record(

@@ -100,7 +100,7 @@ class Table(Source):
         return hard_process_record(
             table.particles(table["pdgId"]).where(passes),
             table.get("status"),
-            table.deferred("mother")
+            table.deferred("mother"),
         )
 
     def has_ancestry(self, level: str) -> bool:

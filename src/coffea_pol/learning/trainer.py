@@ -40,6 +40,12 @@ class Perceptron(nn.Module):
         return values
 
 
+def make_repeatable(seed: int) -> None:
+    """These networks are too small to gain from threads, and one thread repeats from a seed."""
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+
+
 def fit(
     network: Perceptron,
     loss: Callable[..., Tensor],

@@ -74,15 +74,26 @@ class SpinDensityNetwork(nn.Module):
         # 1 − β cos(angle) of each boson to each beam: the t- and u-channel propagators.
         alignments = torch.cat([along - toward, along + toward])
         propagators = 1 - beta * torch.cat([alignments, -alignments])
-        # Squared transverse masses of the bosons in the laboratory.
+        # Transverse momenta of the bosons in the laboratory.
         lab_x = 0.5 * (pt + torch.cat([beta, -beta]) * mt * sin * cos_phi)
         lab_y = 0.5 * beta * m4l * sin * sin_phi
-        transverse = 1 + (_square(lab_x) + _square(lab_y)) / M_Z**2
+        lab_pt2 = (_square(lab_x) + _square(lab_y)) / M_Z**2
+        transverse = 1 + lab_pt2
+        # The forward peak has structure down to pT = M_Z² / m4l.
+        forward = lab_pt2 + _square(M_Z / m4l)
         # The least m²/M_Z² of each boson with the recoiling parton: small when they can align.
         collinear = (1 + 2 * pt / M_Z * (transverse.sqrt() + lab_x / M_Z)).clamp(min=1)
         x_1 = mt * rapidity.exp() / sqrt_s
         logarithms = torch.cat(
-            [inverse_gamma, propagators.clamp(min=1e-5), transverse, collinear, x_1, 1 + pt / 20]
+            [
+                inverse_gamma,
+                propagators.clamp(min=1e-5),
+                transverse,
+                forward,
+                collinear,
+                x_1,
+                1 + pt / 20,
+            ]
         ).log()
         # The small-recoil limit is approached as 1 / ln(m/pT).
         slow = (pt > 0) / (2 + m4l / pt.clamp(min=MIN_RECOIL)).log()

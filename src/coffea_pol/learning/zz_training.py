@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import track
 from torch import Tensor
 
-from coffea_pol.core.kinematics import Array, isotropic
+from coffea_pol.core.kinematics import Array, directions, isotropic
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.recipes import ZZRecipe
 from coffea_pol.learning.trainer import fit
@@ -14,14 +14,14 @@ from coffea_pol.learning.zz_network import INPUTS, SpinDensityNetwork, fold
 from coffea_pol.zz.constants import MIN_RECOIL, PAIR_MASS_WINDOW, STATES, THRESHOLD
 from coffea_pol.zz.observables import FRAME, largest_momentum_fraction
 from coffea_pol.zz.ratios import Amplitudes, decayed
-from coffea_pol.zz.spin_density import BLOCKS, decay_terms
+from coffea_pol.zz.spin_density import BLOCKS, decay_terms, squared_amplitudes
 
 VALID_RANGE = {
     "sqrt_s": (7000.0, 14000.0),
     "m_z1": PAIR_MASS_WINDOW,
     "m_z2": PAIR_MASS_WINDOW,
     "m4l_on_shell": (THRESHOLD, 4800.0),
-    "x_max": (0.0, 0.9),
+    "x_max": (0.0, 0.99),
 }
 _BATCH = 20_000
 
@@ -54,10 +54,16 @@ def sample_points(count: int, rng: np.random.Generator) -> Array:
     reach = np.log(sqrt_s / np.hypot(m4l, pt))
     rapidity = reach * mixture((0.6, rng.normal(0, 0.35, trials)), (0.4, rng.random(trials)))
     forward = np.tanh(rng.random(trials) * (2 + 2 * np.log(m4l / THRESHOLD)))
-    cos, phi = mixture((0.65, rng.random(trials)), (0.35, forward)), rng.uniform(0, np.pi, trials)
-    angles = cos, np.sqrt(1 - cos**2), np.cos(phi), np.sin(phi)
-    points = np.column_stack([m4l, pt, rapidity, sqrt_s, *angles])
-    allowed = largest_momentum_fraction(m4l, pt, rapidity, sqrt_s) < VALID_RANGE["x_max"][1] + 0.02
+    cos = mixture((0.6, rng.random(trials)), (0.4, forward))
+    x, y, z = directions(cos, rng.uniform(-np.pi, np.pi, trials)).T
+    # The forward peak lies along a beam, which recoil tilts away from the z axis.
+    tilt = np.arctan(pt / m4l) * rng.choice([-1, 1], trials)
+    x, z = x * np.cos(tilt) + z * np.sin(tilt), z * np.cos(tilt) - x * np.sin(tilt)
+    sin = np.hypot(x, y)
+    points = np.column_stack([m4l, pt, rapidity, sqrt_s, z, sin, x / sin, y / sin])
+    # Beyond x = 0.7 the PDFs are mostly noise, and nearly no events are left: thin the points.
+    x_max = largest_momentum_fraction(m4l, pt, rapidity, sqrt_s)
+    allowed = (x_max < 0.995) & ((x_max < 0.7) | (rng.random(trials) < 0.4))
     return fold(torch.from_numpy(points[allowed][:count].T))[0].numpy().T
 
 
@@ -99,7 +105,7 @@ class _Loss:
         errors = (raw * (self.network.members.T @ scales) - truth) * weight
         squared = errors.square().sum(0) + (fitted_factors - log_factors.T).square().sum(0)
         # Quadratic for the errors of a good fit, linear for the few hard points.
-        return (squared + 1e-3).sqrt().mean() - 1e-3**0.5
+        return (squared + 3e-3).sqrt().mean() - 3e-3**0.5
 
 
 def _accuracy(
@@ -112,7 +118,9 @@ def _accuracy(
     exact = decayed(*labels, decays[0].T, decays[1].T)
     with torch.no_grad():
         fitted = network(torch.tensor(np.hstack([points, *decays])).float()).numpy().T
-    errors = np.sqrt(np.mean((fitted - exact) ** 2, axis=1))
+    # Events decay as the unpolarised amplitude says. Where it vanishes the ratios are unbounded.
+    _, density = squared_amplitudes(labels[0], decays[0].T, decays[1].T)
+    errors = np.sqrt(np.average((fitted - exact) ** 2, axis=1, weights=density))
     return {f"validation_rms_{s}": float(e) for s, e in zip(STATES, errors, strict=True)}
 
 

@@ -27,6 +27,6 @@ def executor(name: ExecutorName, workers: int | None) -> Iterator[IterativeExecu
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster) as client,
     ):
         yield DaskExecutor(client=client, retries=0)

@@ -3,11 +3,11 @@
 import contextlib
 import gzip
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+import awkward as ak
 import numpy as np
 import uproot
 
@@ -23,13 +23,13 @@ _HEAD_BYTES = 4096
 
 @dataclass(frozen=True)
 class InputFile:
-    """`readable` is `path` itself, or its conversion if it is LHE or CSV."""
+    """`readable` is `path` itself, or its conversion if it is not a ROOT file."""
 
     path: Path
     readable: Path
-    format: Literal["root", "parquet"]
     tree: str
     entries: int
+    is_ttree: bool
 
 
 @contextlib.contextmanager
@@ -94,7 +94,7 @@ def _convert_lhe(path: Path, target: Path) -> None:
     trees.write_nanoaod(target, batches, lhe.sqrt_s, cross_section, [LHE_ONLY_BRANCH])
 
 
-def _convert_csv(path: Path, target: Path, layout: ColumnMap | None) -> None:
+def _csv_columns(path: Path, layout: ColumnMap | None) -> trees.Batch:
     from coffea_pol.inputs.csv_table import read_csv
 
     columns, problems = read_csv(path)
@@ -109,8 +109,12 @@ def _convert_csv(path: Path, target: Path, layout: ColumnMap | None) -> None:
             raise InputError(f"{path}: {problems[name]}")
     if not columns:
         raise InputError(f"{path}: has no column of numbers")
+    return columns
+
+
+def _write_events(target: Path, batches: Iterable[trees.Batch]) -> None:
     with trees.create(target) as file:
-        trees.write_tree(file, "Events", [columns])
+        trees.write_tree(file, "Events", batches)
 
 
 def _find_tree(file: uproot.ReadOnlyDirectory, path: Path, wanted: str | None) -> str:
@@ -126,21 +130,26 @@ def _find_tree(file: uproot.ReadOnlyDirectory, path: Path, wanted: str | None) -
 
 
 def open_input(
-    path: Path, converted: Path, tree: str | None, layout: ColumnMap | None
+    path: Path,
+    converted: Path,
+    tree: str | None,
+    layout: ColumnMap | None,
+    choose_columns: Callable[[ak.Array], Collection[str] | None],
 ) -> InputFile:
-    """LHE and CSV have no entry ranges, so they are converted once, to the file `converted`."""
+    """Any file but a ROOT file is first converted to one, named `converted`."""
     with reading(path):
         kind, readable = _kind(path), path.resolve()
-        if kind == "parquet":
-            import pyarrow.parquet as pq
-
-            return InputFile(path, readable, "parquet", "Events", pq.read_metadata(path).num_rows)
         if kind == "lhe":
             _convert_lhe(path, converted)
         elif kind == "csv":
-            _convert_csv(path, converted, layout)
+            _write_events(converted, [_csv_columns(path, layout)])
+        elif kind == "parquet":
+            from coffea_pol.inputs.parquet import parquet_batches
+
+            _write_events(converted, parquet_batches(path, choose_columns))
         if kind != "root":
-            readable, tree, layout = converted, "Events", None
+            readable, tree = converted, "Events"
         with uproot.open({readable: None}) as file:
             name = _find_tree(file, path, tree or (layout.tree if layout else None))
-            return InputFile(path, readable, "root", name, int(file[name].num_entries))
+            is_ttree = isinstance(file[name], uproot.TTree)
+            return InputFile(path, readable, name, int(file[name].num_entries), is_ttree)

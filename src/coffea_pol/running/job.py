@@ -54,6 +54,15 @@ class _ChunkTask:
         return self.processor.totals(evaluation)
 
 
+def needed_columns(processor: AnalysisProcessor, events: ak.Array) -> frozenset[str] | None:
+    """None, for all, if there is a hook: nobody knows what it reads."""
+    if processor.hook:
+        return None
+    chunk = processor.evaluate(events).chunk
+    chunk.identity()
+    return chunk.branches_used()[1]
+
+
 class Job:
     """Tries every file on its first event, so that a missing branch is reported at once."""
 
@@ -97,16 +106,14 @@ class Job:
             for number, trial in enumerate(self._trials)
         ]
         outputs = []
-        for format, schema in dict.fromkeys((t.file.format, t.schema) for t in self._trials):
-            group = [(t.file.format, t.schema) == (format, schema) for t in self._trials]
-            options = {}
-            if format == "root" and not self._processor.hook:
-                needed = frozenset().union(*(t.needed for t in self._trials))
-                options["iteritems_options"] = {"filter_name": needed.__contains__}
-            chunks = list(itertools.chain(*itertools.compress(items, group)))
-            runner = Runner(executor, schema=schema, format=format)
+        needed = frozenset().union(*(trial.needed for trial in self._trials))
+        options = {} if self._processor.hook else {"filter_name": needed.__contains__}
+        for schema in dict.fromkeys(trial.schema for trial in self._trials):
+            group = itertools.compress(items, (trial.schema is schema for trial in self._trials))
+            chunks, task = list(itertools.chain(*group)), _ChunkTask(self._processor)
+            runner = Runner(executor, schema=schema)
             try:
-                outputs.append(runner.run(chunks, _ChunkTask(self._processor), **options)["out"])
+                outputs.append(runner.run(chunks, task, iteritems_options=options)["out"])
             except Exception as error:
                 self._explain(error)
                 raise
@@ -130,7 +137,7 @@ class Job:
                 entrystop=min(start + chunk_size, file.entries),
                 fileuuid=b"",
                 usermeta={ORIGINAL_FILENAME: str(file.path), _PART: f"{prefix}-{start}"},
-                preload=trial.read if file.format == "root" else None,
+                preload=trial.read if file.is_ttree else None,
             )
 
     def _explain(self, error: BaseException) -> None:
@@ -156,6 +163,4 @@ def _first_event(file: InputFile, schema: type[BaseSchema]) -> ak.Array:
         "entry_stop": min(file.entries, 1),
         "metadata": {"dataset": "events", "filename": str(file.path)},
     }
-    if file.format == "parquet":
-        return NanoEventsFactory.from_parquet(str(file.readable), **options).events()
     return NanoEventsFactory.from_root({str(file.readable): file.tree}, **options).events()

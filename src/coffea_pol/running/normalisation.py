@@ -18,8 +18,6 @@ def read_normalisation(files: Sequence[InputFile]) -> Normalisation | None:
     """None unless every file states a cross section, and they are parts of one sample."""
     rows = []
     for file in files:
-        if file.format != "root":
-            return None
         with reading(file.path), uproot.open({file.readable: None}) as opened:
             if "Runs" not in opened or any(name not in opened["Runs"] for name in _BRANCHES):
                 return None

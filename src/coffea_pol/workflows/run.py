@@ -1,5 +1,6 @@
 """`coffea-pol zz` and `coffea-pol ttbar`: from files to friends, histograms and a report."""
 
+import functools
 import hashlib
 import importlib
 import json
@@ -19,7 +20,7 @@ from coffea_pol.running.executors import ExecutorName, executor
 from coffea_pol.running.files import InputFile, check_paths, open_input
 from coffea_pol.running.friends import friend_names, join_parts
 from coffea_pol.running.hooks import NamedHook
-from coffea_pol.running.job import Job
+from coffea_pol.running.job import Job, needed_columns
 from coffea_pol.running.normalisation import read_normalisation
 from coffea_pol.running.staging import scratch_folder
 
@@ -67,8 +68,9 @@ def run(
 
     with scratch_folder(folder.path) as scratch:
         layout = Reader(processor.analysis.settings).column_map
+        columns = functools.partial(needed_columns, processor)
         inputs = [
-            open_input(path, scratch / f"converted-{number}.root", how.tree, layout)
+            open_input(path, scratch / f"converted-{number}.root", how.tree, layout, columns)
             for number, path in enumerate(paths)
         ]
         job = Job(processor, inputs)

@@ -20,9 +20,7 @@ def train(
     if isinstance(plan, ZZRecipe) and data is not None:
         raise ConfigError(f"{recipe}: a zz recipe makes its own points, so it cannot use {data}")
     try:
-        import torch
-
-        from coffea_pol.learning import export, ttbar_training, zz_training
+        from coffea_pol.learning import export, trainer, ttbar_training, zz_training
     except ImportError as error:
         raise ConfigError(
             f"training needs {error.name}: install coffea-pol with its `train` extra"
@@ -30,9 +28,7 @@ def train(
 
     path = Path(output or f"{plan.name}.onnx")
     with new_file(path, overwrite=overwrite) as temporary:
-        # These networks are too small to gain from threads, and one thread repeats from a seed.
-        torch.set_num_threads(1)
-        torch.manual_seed(plan.seed)
+        trainer.make_repeatable(plan.seed)
         if isinstance(plan, ZZRecipe):
             network, card = zz_training.train(plan)
         else:

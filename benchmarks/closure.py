@@ -1,0 +1,182 @@
+"""The physics figures of docs/validation.md. The tests call the same functions on fewer events.
+
+    python benchmarks/closure.py lo DATA [--events 8000000]
+    python benchmarks/closure.py zz DATA
+    python benchmarks/closure.py ttbar DATA
+
+DATA is the folder that `COFFEA_POL_TEST_DATA` names; docs/development.md lists its files.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import uproot
+from scipy.stats import chi2
+
+from coffea_pol import ttbar, zz
+from coffea_pol.ttbar.scores import performance
+from coffea_pol.workflows.run import run
+from coffea_pol.workflows.simulate import simulate_zz
+
+STATES = ("LL", "LT", "TL", "TT")
+# Ours, and the reference's name for it.
+OBSERVABLES = {
+    "cos_theta_star_1": "cos_theta_star_ep",
+    "pt_l1plus": "pt_ep",
+    "y_l1plus": "y_ep",
+    "dphi_pair_1": "dphi_ee",
+    "m4l": "m_4l",
+}
+PT_EDGES = [*range(0, 201, 20), 280, 400]
+
+
+def reference(data, order):
+    return json.loads((data / "reference/zz_direct_simulation.json").read_text())["orders"][order]
+
+
+def leading_order(data, folder, events, seed=1):
+    """Our simulation, selection and `lo` weights against POWHEG's direct simulation.
+
+    Gives {state: (ours, its error, reference)} in fb, and {(state, observable): (χ², bins)}.
+    """
+    sample = folder / "lo.root"
+    total = simulate_zz(sample, events, seed=seed)["value"]
+    summary = run("zz", [sample], folder / "lo", level="lhe", model="lo")
+    to_fb = total / summary["sums_of_weights"]["generator"]
+    cross_sections, agreement = {}, {}
+    with uproot.open(folder / "lo/histograms.root") as histograms:
+        for state, direct in reference(data, "LO").items():
+            ours = summary["results"]["cross_sections_fb"][state]
+            cross_sections[state] = ours["value"], ours["error"], direct["sigma_fb"]
+            for name, theirs in OBSERVABLES.items():
+                found = histograms[f"{name}/{'all' if state == 'UU' else state}"]
+                expected = direct["histograms"][theirs]
+                np.testing.assert_allclose(found.axis().edges(), expected["edges"], atol=1e-9)
+                scale = to_fb / np.diff(expected["edges"])
+                variance = found.variances() * scale**2 + np.square(expected["errors"])
+                # χ² needs Gaussian errors: at least 25 effective events.
+                filled = found.values() ** 2 > 25 * found.variances()
+                pulls2 = (found.values() * scale - expected["values"]) ** 2 / variance
+                agreement[state, name] = pulls2[filled].sum(), filled.sum()
+    return cross_sections, agreement
+
+
+def vectors(table, names, mass=0.0, ids=True):
+    def column(field):
+        return np.column_stack([table[f"{name}_{field}"].to_numpy(False) for name in names])
+
+    fields = {axis: column(axis).astype(float) for axis in ("px", "py", "pz")}
+    fields["mass"] = np.full_like(fields["px"], mass)
+    return ak.zip(fields | ({"pdgId": column("pdgId")} if ids else {}))
+
+
+def showered_zz(data, events=None):
+    """The NLO+PS events inside Eq. 22 and above threshold, all taken as 2e2μ."""
+    table = ak.from_parquet(data / "data/simulated/zz_nlo_ps.parquet")[:events]
+    leptons = vectors(table, ("l1plus", "l1minus", "l2plus", "l2minus"))
+    selected = zz.select(
+        ak.zip({"row": np.arange(len(table))}), electrons=leptons[:, :2], muons=leptons[:, 2:]
+    )
+    inside = ~ak.is_none(selected)
+    keep = inside & (zz.features(leptons, ["m4l"]).m4l >= 2 * 91.1535)
+    return leptons[keep], table[keep], int(ak.sum(inside))
+
+
+def plain(ratios):
+    return {state: ak.to_numpy(ratios[state], allow_missing=False) for state in STATES}
+
+
+def model_against_labels(leptons, weight, exact):
+    """Relative differences of sums, and the RMS difference of each ratio."""
+    fast = plain(zz.predict(leptons))
+    features = zz.features(leptons, ["cos_theta_star_1", "pt_l1plus"])
+
+    def binned(name, edges):
+        values = ak.to_numpy(features[name])
+        ours, theirs = (
+            np.histogram(values, edges, weights=weight * r["LL"])[0] for r in (fast, exact)
+        )
+        return ours / theirs - 1
+
+    return {
+        "rms": {s: np.sqrt(np.mean((fast[s] - exact[s]) ** 2)) for s in STATES},
+        "sums": {s: weight @ fast[s] / (weight @ exact[s]) - 1 for s in STATES},
+        "cos_theta_star": binned("cos_theta_star_1", np.linspace(-1, 1, 41)),
+        "pt": binned("pt_l1plus", PT_EDGES),
+    }
+
+
+def fractions_against_direct(data, ratios, weight):
+    """{state: (relative difference of σ_state/σ_UU from the direct NLO+PS simulation, error)}."""
+    direct = {state: entry["sigma_fb"] for state, entry in reference(data, "NLO+PS").items()}
+    found = {}
+    for name in ("LL", "LT+TL", "TT"):
+        r = sum(ratios[state] for state in name.split("+"))
+        expected = sum(direct[state] for state in name.split("+")) / direct["UU"]
+        mean = np.average(r, weights=weight)
+        error = np.linalg.norm(weight * (r - mean)) / weight.sum()
+        found[name] = mean / expected - 1, error / expected
+    return found
+
+
+def pairing(data, model, smear, events=None):
+    """On the test file, with the two b quarks shuffled."""
+    table = ak.from_parquet(data / "data/simulated/ttbar_lo_test.parquet")[:events]
+    jets, leptons = (
+        vectors(table, ("b", "bbar"), 4.7, ids=False),
+        vectors(table, ("lplus", "lminus")),
+    )
+    swapped = np.random.default_rng(0).random(len(table)) < 0.5
+    jets = ak.where(swapped[:, None], jets[:, ::-1], jets)
+    met = ak.zip({p: -ak.sum(jets[p] + leptons[p], axis=1) for p in ("px", "py")})
+    if smear:
+        jets, leptons, met = ttbar.smear(jets, leptons, met)
+    # An event outside the model's range counts as a wrong one.
+    score = ak.to_numpy(ak.fill_none(ttbar.predict(jets, leptons, met, model=model).score, 0.5))
+    return performance(np.where(swapped, 1 - score, score))
+
+
+def _print_leading_order(data, events):
+    with tempfile.TemporaryDirectory() as folder:
+        cross_sections, agreement = leading_order(data, Path(folder), events)
+    for state, (value, error, direct) in cross_sections.items():
+        difference = f"{value / direct - 1:+.3%} ± {error / direct:.3%}"
+        print(f"{state}: {value:.5f} ± {error:.5f} fb, reference {direct:.5f}: {difference}")
+    total, bins = np.sum(list(agreement.values()), axis=0)
+    worst = min(agreement, key=lambda key: chi2.sf(*agreement[key]))
+    print(f"χ²/ndf = {total:.1f}/{bins:.0f} = {total / bins:.3f} in {len(agreement)} histograms")
+    print(f"smallest p = {chi2.sf(*agreement[worst]):.2g}, for {worst}")
+
+
+def _print_zz(data):
+    leptons, table, inside = showered_zz(data)
+    print(f"{inside} events inside the cuts, {len(table)} of them above threshold")
+    weight, exact = ak.to_numpy(table.weight_fb).astype(float), plain(zz.label(leptons))
+    found = model_against_labels(leptons, weight, exact)
+    for state in STATES:
+        print(f"{state}: RMS {found['rms'][state]:.5f}, sum {found['sums'][state]:+.3%}")
+    print(f"LL in cos θ*: worst of 40 bins {np.abs(found['cos_theta_star']).max():.3%}")
+    print("LL in pT(e⁺):", ", ".join(f"{d:+.2%}" for d in found["pt"]), "for edges", PT_EDGES)
+    for label, w in (("matched", weight * ak.to_numpy(table.match_factor)), ("as it is", weight)):
+        differences = fractions_against_direct(data, plain(zz.predict(leptons)), w)
+        print(label, *(f"{k} {d:+.2%} ± {e:.2%}" for k, (d, e) in differences.items()), sep="  ")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=["lo", "zz", "ttbar"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--events", type=int, default=8_000_000)
+    options = parser.parse_args()
+    if options.check == "lo":
+        _print_leading_order(options.data, options.events)
+    elif options.check == "zz":
+        _print_zz(options.data)
+    else:
+        for model, smear in (("parton", False), ("smeared", True), ("default", True)):
+            figures = pairing(options.data, model, smear)
+            print(model, *(f"{name} {value:.4f}" for name, value in figures.items()), sep="  ")

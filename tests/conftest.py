@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import hypothesis
+import pytest
+
+from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The reference numbers and public files, which are not part of the project."""
+    if not os.environ.get("COFFEA_POL_TEST_DATA"):
+        pytest.skip("COFFEA_POL_TEST_DATA is not set")
+    return Path(os.environ["COFFEA_POL_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def public(data):
+    return data / "data/public"
+
+
+@pytest.fixture(scope="session")
+def zz_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("samples") / "zz.root"
+    simulate_zz(path, 4000, seed=11, channel="all")
+    return path
+
+
+@pytest.fixture(scope="session")
+def ttbar_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("samples") / "ttbar.root"
+    simulate_ttbar(path, 8000, seed=12)
+    return path

@@ -1,0 +1,63 @@
+"""The targets of docs/validation.md, against other programs' results. Needs the test data."""
+
+from pathlib import Path
+
+import awkward as ak
+import closure
+import numpy as np
+import pytest
+from scipy.stats import chi2
+
+from coffea_pol.workflows.run import run
+
+
+def test_leading_order_agrees_with_the_direct_simulation(data, tmp_path):
+    cross_sections, agreement = closure.leading_order(data, tmp_path, 1_000_000, seed=2)
+    assert len(cross_sections) == 5
+    for state, (value, error, direct) in cross_sections.items():
+        assert abs(value - direct) < 3.5 * error < 0.01 * direct, state
+    total, bins = np.sum(list(agreement.values()), axis=0)
+    assert total / bins < 1.2
+    assert min(chi2.sf(*found) for found in agreement.values()) > 1e-4
+
+
+@pytest.fixture(scope="module")
+def showered(data):
+    leptons, table, inside = closure.showered_zz(data)
+    assert inside == 194_584
+    return leptons, table, closure.plain(closure.zz.label(leptons))
+
+
+def test_default_follows_the_amplitudes_on_showered_events(showered):
+    leptons, table, exact = showered
+    found = closure.model_against_labels(leptons, ak.to_numpy(table.weight_fb), exact)
+    assert found["rms"]["LL"] <= 0.002
+    assert max(map(abs, found["sums"].values())) < 0.002
+    assert np.abs(found["cos_theta_star"]).max() < 0.01
+    assert (np.abs(found["pt"]) < [0.02] * 10 + [0.05] * 2).all()
+
+
+def test_labels_give_the_fractions_of_the_direct_nlo_simulation(data, showered):
+    _, table, exact = showered
+    weight = ak.to_numpy(table.weight_fb * table.match_factor).astype(float)
+    found = closure.fractions_against_direct(data, exact, weight)
+    for state, tolerance in (("LL", 0.02), ("LT+TL", 0.015), ("TT", 0.007)):
+        assert abs(found[state][0]) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("model", "smear", "target"),
+    [("parton", False, 0.915), ("smeared", True, 0.898), ("default", True, 0.895)],
+)
+def test_pairing_purity_and_calibration(data, model, smear, target):
+    found = closure.pairing(data, model, smear)
+    assert found["purity"] >= target
+    assert found["mean_score"] == pytest.approx(found["purity"], abs=0.005)
+
+
+def test_the_example_column_map_reads_the_showered_table(data, tmp_path):
+    layout = Path(__file__).parents[1] / "datasets/column_maps/zz_generator_table.toml"
+    sample = data / "data/simulated/zz_nlo_ps.parquet"
+    summary = run("zz", [sample], tmp_path, column_map=layout, process="qqZZ")
+    assert summary["events_selected"] == pytest.approx(194_584, rel=0.02)  # 4e and 4μ cuts differ
+    assert summary["results"]["fractions"]["LL"]["value"] == pytest.approx(0.061, abs=0.001)
