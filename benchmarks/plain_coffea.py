@@ -1,9 +1,10 @@
 """The ZZ job as a plain coffea processor: the baseline for speed, and a second opinion in tests.
 
-It uses `ak.combinations` and `vector`, and shares only the ONNX file and the binnings with the
-package. It reads NanoAOD lazily, cuts before it boosts, and runs the model in the same blocks.
+It combines coffea's candidates with `ak.combinations` and boosts with `vector`.
+It shares only the ONNX file and the binnings with the package, and makes the same columns and
+histograms. It reads NanoAOD lazily, cuts before it boosts, and runs the model in the same blocks.
 
-    python benchmarks/plain_coffea.py FILE OUTPUT_FOLDER [--histograms-only]
+    python benchmarks/plain_coffea.py FILE OUTPUT_FOLDER
 """
 
 import functools
@@ -22,6 +23,7 @@ import uproot
 import vector
 from coffea import processor
 from coffea.nanoevents import NanoAODSchema
+from coffea.nanoevents.methods import candidate
 
 M_Z = 91.1535
 STATES = ("LL", "LT", "TL", "TT")
@@ -46,52 +48,38 @@ def session():
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def as_vectors(particles, keep):
-    """Cartesian, in float64, so that sums of them need no further trigonometry."""
+def as_candidates(particles, keep):
     fields = {name: particles[name] for name in ("pt", "eta", "phi", "mass", "pdgId")}
-    kept = ak.zip({**fields, "index": ak.local_index(particles.pt)})[keep]
-    pt, eta, phi, mass = (ak.values_astype(kept[f], float) for f in ("pt", "eta", "phi", "mass"))
-    p = vector.zip({"pt": pt, "eta": eta, "phi": phi, "mass": mass})
-    return ak.zip(
-        {"x": p.x, "y": p.y, "z": p.z, "t": p.t, "pdgId": kept.pdgId, "index": kept["index"]},
-        with_name="Momentum4D",
-        behavior=vector.backends.awkward.behavior,
-    )
+    fields |= {"charge": -np.sign(particles.pdgId), "index": ak.local_index(particles.pt)}
+    kept = ak.zip(fields, with_name="PtEtaPhiMCandidate", behavior=candidate.behavior)[keep]
+    for name in ("pt", "eta", "phi", "mass"):
+        kept[name] = ak.values_astype(kept[name], float)  # float32 is too coarse for boosts
+    return kept
 
 
 def best_candidate(leptons):
-    """The events that have one, and its four leptons."""
+    """The events that have a candidate, and its four leptons."""
     rows = np.flatnonzero(ak.to_numpy(ak.num(leptons) >= 4))
     leptons = leptons[rows]
-    a, b = ak.unzip(ak.argcombinations(leptons, 2))
-    opposite = leptons.pdgId[a] == -leptons.pdgId[b]
-    a, b = a[opposite], b[opposite]
-    a_is_plus = leptons.pdgId[a] < 0
-    pairs = ak.zip(
-        {
-            "plus": ak.where(a_is_plus, a, b),
-            "minus": ak.where(a_is_plus, b, a),
-            "flavour": abs(leptons.pdgId[a]),
-            "distance": abs((leptons[a] + leptons[b]).mass - M_Z),
-        }
-    )
+    a, b = ak.unzip(ak.combinations(leptons[ak.argsort(leptons.pdgId)], 2))
+    pairs = ak.zip({"plus": a, "minus": b})[a.pdgId == -b.pdgId]
+    pairs["distance"] = abs((pairs.plus + pairs.minus).mass - M_Z)
     both = ak.combinations(pairs, 2, fields=["one", "two"])
-    both = both[(both.one.plus != both.two.plus) & (both.one.minus != both.two.minus)]
+    one, two = both.one, both.two
+    shared = (one.plus["index"] == two.plus["index"]) | (one.minus["index"] == two.minus["index"])
+    both = both[~shared | (one.plus.pdgId != two.plus.pdgId)]
     found = ak.to_numpy(ak.num(both) > 0)
-    rows, leptons, both = rows[found], leptons[found], both[found]
-    best = ak.firsts(both[ak.argmin(both.one.distance + both.two.distance, axis=1, keepdims=True)])
-    one, two = (
-        {field: ak.to_numpy(pair[field], allow_missing=False) for field in pairs.fields}
-        for pair in (best.one, best.two)
-    )
-    same = one["flavour"] == two["flavour"]
-    swap = np.where(same, two["distance"] < one["distance"], one["flavour"] == 13)
-    places = [
-        np.where(swap, other[sign], own[sign])
+    both = both[found]
+    best = both[ak.argsort(both.one.distance + both.two.distance)][:, 0]
+    one, two = best.one, best.two
+    same = one.plus.pdgId == two.plus.pdgId
+    swap = ak.where(same, two.distance < one.distance, one.minus.pdgId == 13)
+    four = [
+        ak.where(swap, other[sign], own[sign])
         for own, other in ((one, two), (two, one))
         for sign in ("plus", "minus")
     ]
-    return rows, [ak.to_packed(leptons[np.arange(len(rows)), place]) for place in places]
+    return rows[found], four
 
 
 def passes_cuts(four):
@@ -107,6 +95,7 @@ def passes_cuts(four):
 
 
 def features(four):
+    four = [vector.zip({"px": p.x, "py": p.y, "pz": p.z, "E": p.t}) for p in four]
     z1, z2 = four[0] + four[1], four[2] + four[3]
     total = z1 + z2
     azimuth, along, across = total.phi, total.z / total.t, total.pt / total.mt
@@ -135,7 +124,7 @@ def score(rows, four, count, at_threshold):
     good = (abs(found["m_z1"] - 90) <= 30) & (abs(found["m_z2"] - 90) <= 30)
     good &= (found["m4l"] <= 4800) & (at_threshold | (found["m4l"] >= 2 * M_Z))
     known = {**found, "m4l": np.maximum(found["m4l"], 2 * M_Z), "sqrt_s": np.full(len(good), 13e3)}
-    names = "m4l pt4l y4l sqrt_s cos_theta sin_theta cos_phi sin_phi".split()
+    names = ["m4l", "pt4l", "y4l", "sqrt_s", "cos_theta", "sin_theta", "cos_phi", "sin_phi"]
     names += [f"{axis}_{n}" for n in "12" for axis in ("decay_x", "decay_y", "cos_theta_star")]
     inputs = np.column_stack([known[name][good] for name in names]).astype(np.float32)
     blocks = (inputs[start : start + 4096] for start in range(0, len(inputs), 4096))
@@ -152,42 +141,39 @@ def score(rows, four, count, at_threshold):
     return columns, found, good
 
 
-def dressed_leptons(gen):
-    prompt = (gen.status == 1) & (gen.statusFlags & 1 == 1)
-    leptons = as_vectors(gen, prompt & ((abs(gen.pdgId) == 11) | (abs(gen.pdgId) == 13)))
-    is_photon = prompt & (gen.pdgId == 22)
-    if not ak.any(is_photon):
+def dress(leptons, photons):
+    """Each photon joins the nearest lepton within ΔR < 0.1."""
+    if not ak.any(ak.num(photons)):
         return leptons
-    photons = as_vectors(gen, is_photon)
     photon, lepton = ak.unzip(ak.cartesian([photons, leptons], nested=True))
     distance = photon.deltaR(lepton)
     owner = ak.fill_none(ak.argmin(ak.mask(distance, distance < 0.1), axis=2), -1)
-    index, owner = ak.unzip(ak.cartesian([ak.local_index(leptons), owner], nested=True))
-    for axis in "xyzt":
-        leptons[axis] = leptons[axis] + ak.sum((index == owner) * photons[axis][:, None], axis=2)
-    return leptons
+    index, owner = ak.unzip(ak.cartesian([ak.local_index(leptons.pdgId), owner], nested=True))
+    fields = {
+        axis: getattr(leptons, axis)
+        + ak.sum((index == owner) * getattr(photons, axis)[:, None], axis=2)
+        for axis in "xyzt"
+    }
+    fields |= {name: leptons[name] for name in ("pdgId", "index")}
+    return ak.zip(fields, with_name="Momentum4D", behavior=vector.backends.awkward.behavior)
 
 
 class PlainZZ(processor.ProcessorABC):
-    """With `histograms_only` it keeps no columns, and so labels only the selected events."""
-
-    def __init__(self, histograms_only=False):
-        self.histograms_only = histograms_only
-
     def process(self, events):
         e, mu = events.Electron, events.Muon
         good_e = (e.pt > 7) & (abs(e.eta) < 2.47) & (e.cutBased >= 1)
         good_mu = (mu.pt > 5) & (abs(mu.eta) < 2.7) & mu.looseId & (mu.pfRelIso04_all <= 0.25)
-        leptons = ak.concatenate([as_vectors(e, good_e), as_vectors(mu, good_mu)], axis=1)
+        leptons = ak.concatenate([as_candidates(e, good_e), as_candidates(mu, good_mu)], axis=1)
         rows, four = best_candidate(leptons)
         keep = passes_cuts(four)
         rows, four = rows[keep], [ak.to_packed(lepton[keep]) for lepton in four]
         reco, found, good = score(rows, four, len(events), at_threshold=True)
 
-        labelled = rows if self.histograms_only else np.arange(len(events))
-        gen = events.GenPart[rows] if self.histograms_only else events.GenPart
-        gen_rows, gen_four = best_candidate(dressed_leptons(gen))
-        truth = score(labelled[gen_rows], gen_four, len(events), at_threshold=False)[0]
+        gen = events.GenPart
+        prompt = (gen.status == 1) & (gen.statusFlags & 1 == 1)
+        bare = as_candidates(gen, prompt & ((abs(gen.pdgId) == 11) | (abs(gen.pdgId) == 13)))
+        dressed = dress(bare, as_candidates(gen, prompt & (gen.pdgId == 22)))
+        truth = score(*best_candidate(dressed), len(events), at_threshold=False)[0]
 
         selected = rows[good]
         found |= {"pt_l1plus": four[0].pt, "y_l1plus": four[0].rapidity}
@@ -203,8 +189,6 @@ class PlainZZ(processor.ProcessorABC):
             for category, w in weights.items():
                 empty = hist.Hist.new.Reg(*binning).Weight()
                 histograms[f"{name}/{category}"] = empty.fill(observables[name], weight=w)
-        if self.histograms_only:
-            return {"histograms": histograms}
         columns = {name: ak.to_numpy(events[name]) for name in ("run", "luminosityBlock", "event")}
         columns |= {f"ZZPol_{name}": values for name, values in reco.items()}
         columns |= {f"GenZZPol_{name}": values for name, values in truth.items()}
@@ -214,19 +198,18 @@ class PlainZZ(processor.ProcessorABC):
         return accumulator
 
 
-def main(file, folder, histograms_only=False):
+def main(file, folder):
     NanoAODSchema.warn_missing_crossrefs = False
-    runner = processor.Runner(processor.IterativeExecutor(), chunksize=200_000)
-    out = runner({"zz": [str(file)]}, PlainZZ(histograms_only), treename="Events")
-    Path(folder).mkdir(exist_ok=True)
-    with uproot.recreate(Path(folder) / "histograms.root") as target:
+    runner = processor.Runner(processor.IterativeExecutor(retries=0), chunksize=200_000)
+    out = runner({"zz": [str(file)]}, PlainZZ(), treename="Events")
+    folder.mkdir(exist_ok=True)
+    with uproot.recreate(folder / "histograms.root") as target:
         target.update(out["histograms"])
-    if not histograms_only:
-        with uproot.recreate(Path(folder) / "friend.root", compression=uproot.ZSTD(1)) as target:
-            tree = target.mktree("Friends", {k: v.dtype for k, v in out["columns"][0].items()})
-            for columns in out["columns"]:
-                tree.extend(columns)
+    with uproot.recreate(folder / "friend.root", compression=uproot.ZSTD(1)) as target:
+        tree = target.mktree("Friends", {k: v.dtype for k, v in out["columns"][0].items()})
+        for columns in out["columns"]:
+            tree.extend(columns)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], "--histograms-only" in sys.argv)
+    main(sys.argv[1], Path(sys.argv[2]))

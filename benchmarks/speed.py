@@ -26,6 +26,17 @@ import sys, uproot
 for chunk in uproot.open(sys.argv[1])["Events"].iterate(sys.argv[2:], step_size=200_000, how=dict):
     pass
 """
+# What both jobs must do whatever their selection costs: the model runs once for each event's
+# generator leptons, and again for the 47% that are selected.
+MODEL = """
+import numpy as np
+from coffea_pol.zz import Processor
+model = Processor().analysis.model
+point = dict(zip(model.card.inputs, [250, 30, .3, 13e3, .6, .8, .6, .8, 0, .6, .8, .6, 0, .8]))
+features = {name: np.full(147_000, value, np.float32) for name, value in point.items()}
+for _ in range(0, uproot.open(sys.argv[1])["Events"].num_entries, 100_000):
+    model(features, np.ones(147_000, bool))
+"""
 
 
 def branches_read(sample):
@@ -58,18 +69,17 @@ def main(events, repeats, folder):
     simulate_zz(sample, events, channel="all")
     jobs = {
         "coffea-pol zz": ["-m", "coffea_pol", "zz", sample, "-o", folder / "ours"],
-        "plain coffea, same columns and histograms": [plain, sample, folder / "plain"],
-        "plain coffea, histograms only": [plain, sample, folder / "less", "--histograms-only"],
+        "plain coffea": [plain, sample, folder / "plain"],
         "uproot, reading only": ["-c", READ, sample, *branches_read(sample)],
+        "imports, reading, model": ["-c", READ + MODEL, sample, *branches_read(sample)],
     }
     rounds = [[seconds(job) for job in jobs.values()] for _ in range(repeats + 1)][1:]
     check_same_histograms(folder / "ours", folder / "plain")
-    check_same_histograms(folder / "ours", folder / "less")
     print(f"{events:,} events; median [min, max] of {repeats} runs")
     for name, times in zip(jobs, zip(*rounds, strict=True), strict=True):
         ratio = statistics.median(t / own[0] for t, own in zip(times, rounds, strict=True))
         spread = f"[{min(times):.1f}, {max(times):.1f}]"
-        print(f"{name:<44}{statistics.median(times):6.1f} s {spread:<14}{ratio:5.2f} × ours")
+        print(f"{name:<24}{statistics.median(times):6.1f} s {spread:<14}{ratio:5.2f} × ours")
 
 
 if __name__ == "__main__":

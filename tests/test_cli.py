@@ -118,7 +118,8 @@ def test_simulate_repeats_from_a_seed_and_keeps_existing_files(command):
 
 
 def test_the_demo_agrees_with_the_paper_and_needs_no_torch(tmp_path):
-    code = "import sys, coffea_pol.cli.app as c; c.app(standalone_mode=False); sys.exit('torch' in sys.modules)"
+    code = "import sys, coffea_pol.cli.app as c; c.app(standalone_mode=False)\n"
+    code += "sys.exit('torch' in sys.modules)"
     printed = python("-c", code, "demo", "-o", "here", cwd=tmp_path).stdout
     assert all(
         text in printed for text in ("0.657510", "purity 0.8", str(Path("here/zz/report.html")))

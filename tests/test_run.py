@@ -139,7 +139,7 @@ def test_a_hooks_indices_point_into_the_file(zz_file, zz_run, tmp_path):
     (tmp_path / "reverse_hook.py").write_text(
         "def objects(events):\n"
         "    muons = events.Muon[events.Muon.pt > 5][:, ::-1]\n"
-        "    return {'muons': muons, 'mask': events.event > 100, 'weights': 0 * events.genWeight + 2}\n"
+        "    return {'muons': muons, 'mask': events.event > 100, 'weights': 2.0 * events.run}\n"
     )
     summary = run("zz", [zz_file], tmp_path / "out", hook=f"{tmp_path}/reverse_hook.py:objects")
     found, usual = friend(tmp_path / "out"), friend(zz_run)
@@ -172,6 +172,8 @@ def test_data_gets_no_polarised_sums_and_is_not_added_to_simulation(zz_file, tmp
     assert summary["sums_of_weights"]["read"] == 4000
     assert "GenZZPol was not made" in summary["notes"][0]
     assert {name.split("/")[1] for name in histograms(tmp_path / "out")} == {"all"}
+    empty = write_events(tmp_path / "empty.root", {k: v[:0] for k, v in reco.items()})
+    assert run("zz", [empty, zz_file], tmp_path / "with_empty")["events_read"] == 4000
     with pytest.raises(InputError, match=r"data\.root is collision data.*run them separately"):
         run("zz", [zz_file, data], tmp_path / "mixed")
 

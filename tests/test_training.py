@@ -18,7 +18,8 @@ from coffea_pol.ttbar.parton_table import PARTICLES
 from coffea_pol.workflows.train import train
 
 RECIPES = sorted((Path(__file__).parents[1] / "training").glob("*.toml"))
-SMALL = "[network]\nwidth = 32\ndepth = 2\n[training]\nepochs = 10\nbatch_size = 256\nlearning_rate = 0.01\n"
+SMALL = "[network]\nwidth = 32\ndepth = 2\n"
+SMALL += "[training]\nepochs = 10\nbatch_size = 256\nlearning_rate = 0.01\n"
 needs_torch = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("torch", "onnxscript"))), reason="needs the train extra"
 )

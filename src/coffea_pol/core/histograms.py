@@ -15,6 +15,7 @@ class Binning:
     low: float
     high: float
     label: str
+    log_scale: bool = False
 
 
 @kernel

@@ -23,11 +23,6 @@ def as_vector(row: Array) -> Vector:
 
 
 @kernel
-def store(row: Array, p: Vector) -> None:
-    row[0], row[1], row[2], row[3] = p
-
-
-@kernel
 def from_pt_eta_phi(pt: float, eta: float, phi: float, mass: float) -> Vector:
     growth = math.exp(eta)
     pz = 0.5 * pt * (growth - 1 / growth)

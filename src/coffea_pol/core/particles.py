@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, from_pt_eta_phi, kernel, store
+from coffea_pol.core.kinematics import Array, from_pt_eta_phi, kernel
 
 ELECTRON, MUON, TAU = 11, 13, 15
 
@@ -25,6 +25,11 @@ class Particles(NamedTuple):
 
     def where(self, keep: Array) -> "Particles":
         return self._replace(usable=self.usable & keep)
+
+    def in_double_precision(self) -> "Particles":
+        """A generator record is large, and stays in single precision until it has been thinned."""
+        names = ("pt", "eta", "phi", "mass")
+        return self._replace(**{name: np.asarray(getattr(self, name), float) for name in names})
 
 
 # The columns of `Accepted.rows`. The first four are px, py, pz, E.
@@ -64,17 +69,19 @@ def _accept(collections: tuple[Particles, ...], limits: Array) -> Accepted:
         for event in range(events):
             for i in range(p.offsets[event], p.offsets[event + 1]):
                 if passes[i]:
-                    row = rows[free[event]]
-                    store(row, from_pt_eta_phi(p.pt[i], p.eta[i], p.phi[i], p.mass[i]))
-                    row[PT], row[ETA], row[PHI] = p.pt[i], p.eta[i], p.phi[i]
-                    row[PDG_ID], row[INDEX] = p.pdg_id[i], p.index_in_input[i]
+                    row, pt, eta, phi = free[event], p.pt[i], p.eta[i], p.phi[i]
+                    momentum = from_pt_eta_phi(pt, eta, phi, p.mass[i])
+                    for component in range(4):
+                        rows[row, component] = momentum[component]
+                    rows[row, PT], rows[row, ETA], rows[row, PHI] = pt, eta, phi
+                    rows[row, PDG_ID], rows[row, INDEX] = p.pdg_id[i], p.index_in_input[i]
                     free[event] += 1
     return Accepted(offsets, rows, bad)
 
 
 def accept(collections: Sequence[Particles], limits: Sequence[tuple[float, float]]) -> Accepted:
     """Merge collections, keeping the particles above a pT and below an |η|, given for each."""
-    return _accept(tuple(collections), np.array(limits, float))
+    return _accept(tuple(p.in_double_precision() for p in collections), np.array(limits, float))
 
 
 @kernel

@@ -79,12 +79,17 @@ class Collection(abc.ABC):
     def _floats(self, *fields: str) -> list[Array]:
         return [self[field].astype(float) for field in fields]
 
+    def _as_stored(self, field: str) -> Array:
+        """Floats, laid out in one way, so that a kernel is compiled for few types."""
+        values = self[field]
+        return np.require(values, np.float32 if values.dtype == np.float32 else float, ["C", "W"])
+
     def _mass(self, pt: Array, eta: Array) -> Array:
         if "mass" in self or "energy" not in self:
-            return self["mass"].astype(float)
+            return self._as_stored("mass")
         (energy,) = self._floats("energy")
         # Rounding makes E² − p² negative for many leptons.
-        return np.sqrt(np.maximum(energy**2 - (pt * np.cosh(eta)) ** 2, 0))
+        return np.sqrt(np.maximum(energy**2 - (pt * np.cosh(eta, dtype=float)) ** 2, 0))
 
     def momenta(self) -> Array:
         """(rows, 4)."""
@@ -107,12 +112,12 @@ class Collection(abc.ABC):
                 p = np.stack(self._floats("px", "py", "pz"), axis=-1)
                 pt, eta, phi = kin.transverse_momenta(p), kin.pseudorapidities(p), kin.azimuths(p)
             else:
-                pt, eta, phi = self._floats("pt", "eta", "phi")
+                pt, eta, phi = map(self._as_stored, ("pt", "eta", "phi"))
             mass = self._mass(pt, eta)
         codes = np.broadcast_to(pdg_id, len(pt))
         if codes.dtype.kind == "f":
-            pt[np.isnan(codes)] = np.nan  # no charge or flavour: the event is bad input
-            codes = np.nan_to_num(codes)
+            unknown = np.isnan(codes)  # no charge or flavour: the event is bad input
+            pt, codes = np.where(unknown, np.nan, pt), np.where(unknown, 0, codes)
         index = (
             np.nan_to_num(self[SOURCE_INDEX]).astype(np.int32)
             if SOURCE_INDEX in self

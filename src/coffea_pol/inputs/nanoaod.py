@@ -47,6 +47,10 @@ class NanoAOD(Source):
     def process(self) -> str | None:
         return "qqZZ" if QQZZ_BRANCH in self.branches else super().process
 
+    @property
+    def leading_order(self) -> bool:
+        return QQZZ_BRANCH in self.branches
+
     def identity(self) -> dict[str, Array]:
         return {name: self.branches.per_event(name) for name in IDENTITY if name in self.branches}
 

@@ -26,7 +26,8 @@ def _dress(p: Particles, wanted: Array, cone: float) -> Particles:
     """The wanted electrons and muons. Each wanted photon joins the nearest one within the cone."""
     is_lepton = wanted & ((np.abs(p.pdg_id) == ELECTRON) | (np.abs(p.pdg_id) == MUON))
     rows = np.flatnonzero(is_lepton)
-    pt, eta, phi, mass = p.pt[rows], p.eta[rows], p.phi[rows], p.mass[rows]
+    pt, eta = p.pt[rows].astype(np.float64), p.eta[rows].astype(np.float64)
+    phi, mass = p.phi[rows].astype(np.float64), p.mass[rows].astype(np.float64)
     offsets = np.zeros_like(p.offsets)
     for event in range(len(offsets) - 1):
         first = last = offsets[event]
@@ -46,7 +47,9 @@ def _dress(p: Particles, wanted: Array, cone: float) -> Particles:
                 k = nearest
                 total = add(
                     from_pt_eta_phi(pt[k], eta[k], phi[k], mass[k]),
-                    from_pt_eta_phi(p.pt[i], p.eta[i], p.phi[i], 0.0),
+                    from_pt_eta_phi(
+                        np.float64(p.pt[i]), np.float64(p.eta[i]), np.float64(p.phi[i]), 0.0
+                    ),
                 )
                 pt[k], phi[k] = pt_of(total), math.atan2(total[1], total[0])
                 eta[k], mass[k] = math.asinh(total[2] / pt[k]), mass_of(total)

@@ -92,6 +92,11 @@ class Source(abc.ABC):
     def process(self) -> str | None:
         return self.metadata.get("process")
 
+    @property
+    def leading_order(self) -> bool:
+        """Known only of our own simulation."""
+        return False
+
     def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
         key = (function.__name__, *arguments)
         if key not in self._cache:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 _STYLE = {"font.size": 10, "xtick.direction": "in", "ytick.direction": "in", "svg.hashsalt": "0"}
 
 
-def distribution_svg(histogram: hist.Hist, parts: Sequence[str]) -> bytes:
+def distribution_svg(histogram: hist.Hist, parts: Sequence[str], *, log_scale: bool) -> bytes:
     """The whole sample with its errors, and those of `parts` that the histogram has."""
     with matplotlib.style.context(["petroff10", _STYLE]):
         figure = Figure(figsize=(5.2, 3.7))
@@ -27,7 +27,11 @@ def distribution_svg(histogram: hist.Hist, parts: Sequence[str]) -> bytes:
         axes.set(xlabel=whole.axes[0].label, ylabel="Weighted events", xlim=(edges[0], edges[-1]))
         low, high = min(histogram.values().min(), 0), max((whole.values() + errors).max(), 0)
         # Headroom for the legend.
-        axes.set_ylim(1.2 * low, (1.35 if drawn else 1.1) * high or 1)
+        if log_scale and (positive := whole.values()[whole.values() > 0]).size:
+            axes.set_ylim(positive.min() / 20, high * (10 if drawn else 2))
+            axes.set_yscale("log")
+        else:
+            axes.set_ylim(1.2 * low, (1.35 if drawn else 1.1) * high or 1)
         if drawn:
             axes.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
         buffer = io.BytesIO()

@@ -35,8 +35,10 @@ def render_report(
     analysis: Analysis, summary: Mapping[str, Any], histograms: Mapping[str, hist.Hist]
 ) -> str:
     figures = {
-        name: base64.b64encode(distribution_svg(histogram, analysis.parts)).decode()
-        for name, histogram in histograms.items()
+        name: base64.b64encode(
+            distribution_svg(histograms[name], analysis.parts, log_scale=binning.log_scale)
+        ).decode()
+        for name, binning in analysis.binnings.items()
         if summary["events_selected"]
     }
     template = (resources.files("coffea_pol.plotting") / "report.html.jinja").read_text("utf-8")

@@ -43,6 +43,8 @@ class _Trial:
 @dataclass(frozen=True)
 class _ChunkTask:
     processor: AnalysisProcessor
+    # An empty file may be of another kind than the rest, so it adds nothing but its friend.
+    ignore_empty: bool
 
     def __call__(self, events: ak.Array) -> dict[str, Any]:
         evaluation = self.processor.evaluate(events)
@@ -51,7 +53,7 @@ class _ChunkTask:
             friends.save_part(part, columns)
         except OSError as error:
             raise OutputError(f"{part}: cannot write there ({error})") from None
-        return self.processor.totals(evaluation)
+        return {} if self.ignore_empty and not len(events) else self.processor.totals(evaluation)
 
 
 def needed_columns(processor: AnalysisProcessor, events: ak.Array) -> frozenset[str] | None:
@@ -105,12 +107,13 @@ class Job:
             list(self._items(trial, chunk_size, scratch / f"part-{number}"))
             for number, trial in enumerate(self._trials)
         ]
+        expected = sum(trial.file.entries for trial in self._trials)
         outputs = []
         needed = frozenset().union(*(trial.needed for trial in self._trials))
         options = {} if self._processor.hook else {"filter_name": needed.__contains__}
         for schema in dict.fromkeys(trial.schema for trial in self._trials):
             group = itertools.compress(items, (trial.schema is schema for trial in self._trials))
-            chunks, task = list(itertools.chain(*group)), _ChunkTask(self._processor)
+            chunks, task = list(itertools.chain(*group)), _ChunkTask(self._processor, expected > 0)
             runner = Runner(executor, schema=schema)
             try:
                 outputs.append(runner.run(chunks, task, iteritems_options=options)["out"])
@@ -118,7 +121,6 @@ class Job:
                 self._explain(error)
                 raise
         totals = accumulate(outputs)
-        expected = sum(trial.file.entries for trial in self._trials)
         if totals["events_read"] != expected:
             raise InputError(
                 f"{totals['events_read']} events were read from files that held {expected}. "

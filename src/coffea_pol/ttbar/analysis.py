@@ -36,7 +36,7 @@ class TTbarAnalysis(Analysis):
     parts = ("right", "swapped", "unmatched")
     binnings: ClassVar = {
         # A score of exactly 1 must fall inside the last bin.
-        "order_score": Binning(25, 0.5, 1 + 1e-9, "TTPair order score"),
+        "order_score": Binning(25, 0.5, 1 + 1e-9, "TTPair order score", log_scale=True),
         "m_bl_plus": Binning(30, 0, 300, r"$m(b\ell^+)$, chosen pairing [GeV]"),
         "m_bl_minus": Binning(30, 0, 300, r"$m(b\ell^-)$, chosen pairing [GeV]"),
         "met": Binning(30, 0, 300, r"$p_\mathrm{T}^\mathrm{miss}$ [GeV]"),

@@ -25,6 +25,10 @@ from coffea_pol.zz.settings import ZZSettings
 
 _STORED_FEATURES = ("m_z1", "m_z2", "m4l", "cos_theta_star_1", "cos_theta_star_2")
 _WEIGHTS = (*STATES, "interference")
+_BORN_NOTE = (
+    "These events are at leading order, and the model `default` adds the one-loop factor. "
+    "For leading-order fractions pass --model lo."
+)
 _NO_CUT = (0.0, math.inf)
 
 
@@ -35,7 +39,7 @@ class ZZAnalysis(Analysis):
     parts = (*_WEIGHTS, "other")
     # The kinematic ones are binned as in the ZZ paper's direct simulation.
     binnings: ClassVar = {
-        "r_LL": Binning(50, 0, 0.5, r"ZZPol $r_\mathrm{LL}$"),
+        "r_LL": Binning(50, 0, 0.5, r"ZZPol $r_\mathrm{LL}$", log_scale=True),
         "r_TT": Binning(40, 0, 1.2, r"ZZPol $r_\mathrm{TT}$"),
         "cos_theta_star_1": Binning(40, -1, 1, r"$\cos\theta^*(\ell_1^+)$"),
         "pt_l1plus": Binning(40, 0, 400, r"$p_\mathrm{T}(\ell_1^+)$ [GeV]"),
@@ -69,7 +73,10 @@ class ZZAnalysis(Analysis):
             notes: tuple[str, ...] = (f"GenZZPol was not made: {refusal}",)
         else:
             columns["GenZZPol"] = truth = self._generator_columns(source)
-            notes, categories = (), _state_weights(truth, cutflow.alive)
+            categories = _state_weights(truth, cutflow.alive)
+            notes = (
+                (_BORN_NOTE,) if source.leading_order and self.settings.model == "default" else ()
+            )
 
         def observable(name: str) -> Array:
             if name.startswith("r_"):
