@@ -68,6 +68,7 @@ def without(sample, branch):
 MISTAKES = {
     "absent.root: no such file": lambda f: [f, "absent.root"],
     "is listed twice": lambda f: [f, f],
+    "local files only": lambda f: ["root://localhost//store/a.root"],
     "is a folder": lambda f: [f.parent],
     "text.root: is not a ROOT": lambda f: [saved("text.root", b"hello")],
     "zero.root: is empty": lambda f: [saved("zero.root", b"")],
@@ -102,7 +103,7 @@ def test_a_mistake_gets_one_paragraph_and_no_output(command, zz_file, expected):
 def test_options_override_set_which_overrides_the_configuration(command, ttbar_file, capsys):
     text = b'\xef\xbb\xbfmodel = "parton"\nlevel = "gen"\n[cuts]\nz_veto = 1\njet_pt_min = 40\n'
     options = ["--config", saved("c.toml", text), "--set", "cuts.z_veto=5", "--set", "level=reco"]
-    options += ["--model", "smeared", "--btag", "btagDeepFlavB", "0.5"]
+    options += ["--model", "smeared", "--btag", "Jet_btagDeepFlavB", "0.5"]
     assert command("ttbar", ttbar_file, "-o", "out", *options) == 0
     used = json.loads(Path("out/summary.json").read_text())["configuration"]
     assert (used["model"], used["level"], used["btag"]["threshold"]) == ("smeared", "reco", 0.5)

@@ -3,10 +3,11 @@
 import abc
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import awkward as ak
 import numpy as np
+import pydantic
 
 from coffea_pol.core.analysis import Objects
 from coffea_pol.core.columns import Status
@@ -16,14 +17,15 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.particles import ELECTRON, MUON, Particles
 from coffea_pol.inputs.branches import Branches, concrete, numbers
-from coffea_pol.inputs.collection import Collection, UserCollection, transverse_vector
+from coffea_pol.inputs.collection import Collection
 from coffea_pol.inputs.record import BOTTOM, Record
+from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
 
 
 class BTag(Config):
     """A jet is tagged if this field is above the threshold. The two only make sense together."""
 
-    name: str
+    name: Annotated[str, pydantic.AfterValidator(lambda name: name.removeprefix("Jet_"))]
     threshold: float
 
 
@@ -31,7 +33,7 @@ class JetSettings(Settings):
     """For analyses with jets and MET. `btag` False takes every jet as tagged."""
 
     jet_collection: str = "Jet"
-    jet_id: Identification = {}  # noqa: RUF012 (pydantic copies defaults)
+    jet_id: Identification = pydantic.Field(default_factory=dict)
     btag: BTag | Literal[False] | None = None
     met_collection: str | None = None
 

@@ -54,6 +54,8 @@ def check_paths(paths: Sequence[Path]) -> None:
         raise InputError("no input files were given")
     seen: dict[Path, Path] = {}
     for path in paths:
+        if not path.exists() and path.parts[0] in ("root:", "http:", "https:"):
+            raise InputError(f"{path}: is an address, and the commands read local files only")
         if not path.is_file():
             cause = "is a folder; name the files in it" if path.is_dir() else "no such file"
             raise InputError(f"{path}: {cause}")

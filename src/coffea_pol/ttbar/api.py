@@ -13,7 +13,7 @@ from coffea_pol.core.kinematics import Array
 from coffea_pol.core.lazy import on_partitions
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.model import load_model
-from coffea_pol.inputs.collection import UserCollection, transverse_vector
+from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
 from coffea_pol.ttbar.scores import TASK, score_columns

@@ -15,7 +15,7 @@ from coffea_pol.core.lazy import on_partitions
 from coffea_pol.core.particles import PDG_ID
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.model import load_model
-from coffea_pol.inputs.collection import UserCollection
+from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, Features
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
