@@ -32,6 +32,13 @@ Level = Annotated[
     Literal["reco", "gen", "lhe"] | None,
     typer.Option(help="The particles that the selection sees. Default: reco, or the file's only."),
 ]
+Labels = Annotated[
+    Literal["model", "truth", "nlo", "lo", "born", "weights"] | None,
+    typer.Option(
+        help="The source of GenZZPol: the model; the amplitudes (nlo, lo); the event's own partons "
+        "(born); the file's polarised weights; or the best of these that the file has (truth)."
+    ),
+]
 SqrtS = Annotated[
     float | None, typer.Option(help="Collision energy in GeV. Default: the file's, else 13000.")
 ]
@@ -105,6 +112,7 @@ def zz(
         Literal["qqZZ"] | None,
         typer.Option(help="State that the sample is q qbar -> ZZ, to get the GenZZPol weights."),
     ] = None,
+    labels: Labels = None,
     model: Model = None,
     level: Level = None,
     sqrt_s: SqrtS = None,
@@ -159,6 +167,9 @@ def simulate_zz(
     channel: Annotated[
         Literal["2e2mu", "4e", "4mu", "all"], typer.Option(help="The leptons' flavours.")
     ] = "2e2mu",
+    shower: Annotated[
+        bool, typer.Option("--shower", help="Add Pythia's QCD shower. Needs the `sim` extra.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Leading-order q qbar -> ZZ -> 4l, with both pair masses in 60-120 GeV."""
@@ -166,7 +177,7 @@ def simulate_zz(
     from coffea_pol.workflows import simulate
 
     cross_section = simulate.simulate_zz(
-        output, events, seed=seed, sqrt_s=sqrt_s, channel=channel, overwrite=overwrite
+        output, events, seed=seed, sqrt_s=sqrt_s, channel=channel, shower=shower, overwrite=overwrite
     )
     print(f"Wrote {events:,} events to {output}. Cross section: {with_error(cross_section)} fb.")
 

@@ -42,16 +42,17 @@ class Chunk(Protocol):
 class Evaluation:
     """One chunk's results.
 
-    `observable` and `categories` cover the selected events only. A category is a factor on the
-    event weight. `notes` tell the user what was not made, and why.
+    `observable` and `categories` cover the selected events only. An observable that the model
+    does not give is None. A category is a factor on the event weight.
+    `notes` tell the user what was not made, and why.
     """
 
     chunk: Chunk
     cutflow: Cutflow
     columns: dict[str, Columns]
-    observable: Callable[[str], Array]
+    observable: Callable[[str], Array | None]
     categories: dict[str, Array]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
 
 
 class Analysis(abc.ABC):

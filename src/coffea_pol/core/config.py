@@ -85,3 +85,7 @@ class Settings(Config):
     def collections(self) -> tuple[str, ...]:
         """The NanoAOD collections into which the output's indices point."""
         return self.electron_collection, self.muon_collection
+
+    def named_weights(self) -> tuple[str, ...]:
+        """The branches of weights that may be asked for."""
+        return self.weight_branches

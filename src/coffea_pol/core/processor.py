@@ -78,8 +78,9 @@ class AnalysisProcessor(ProcessorABC):
             },
             "sums": category_sums(names, matrix),
             "histograms": {
-                name: histogram(name, binning, evaluation.observable(name), names, matrix)
+                name: histogram(name, binning, values, names, matrix)
                 for name, binning in self.analysis.binnings.items()
+                if (values := evaluation.observable(name)) is not None
             },
             "sqrt_s": set(np.unique(chunk.sqrt_s).tolist()),
             "level": {chunk.level},

@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic
 
-from coffea_pol.core.config import Config
+from coffea_pol.core.config import Config, Level
 from coffea_pol.core.errors import ConfigError, ModelError
 
 CARD_KEY = "coffea_pol.card"
@@ -25,6 +25,10 @@ class Card(Config):
     valid_range: dict[str, tuple[float, float]]
     recipe: dict[str, Any] = pydantic.Field(default_factory=dict)
     seed: int | None = None
+    # The level of the objects that it learned from, if those were events.
+    level: Level | None = None
+    parameters: int | None = None
+    history: dict[str, list[float]] = pydantic.Field(default_factory=dict, repr=False)
     data: str = ""
     accuracy: dict[str, float] = pydantic.Field(default_factory=dict)
 

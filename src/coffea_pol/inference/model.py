@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import onnxruntime
@@ -27,6 +28,7 @@ class Task:
     frame: str
     features: Collection[str]
     outputs: tuple[str, ...]
+    optional_outputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Model:
     card: Card
     sha256: str
     content: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, card: Card, content: bytes) -> Self:
+        return cls(card, hashlib.sha256(content).hexdigest(), content)
 
     def provenance(self) -> dict[str, str]:
         return {"name": self.card.name, "sha256": self.sha256}
@@ -99,9 +105,9 @@ def load_model(name: str | Path, task: Task) -> Model:
         raise ModelError(f"{name}: made for the frame {card.frame!r}, not {task.frame!r}")
     if unknown := sorted({*card.inputs, *card.valid_range} - set(task.features)):
         raise ModelError(f"{name}: needs features that {task.name} lacks: {', '.join(unknown)}")
-    if card.outputs != task.outputs:
+    if not {*task.outputs} <= {*card.outputs} <= {*task.outputs, *task.optional_outputs}:
         raise ModelError(f"{name}: gives {list(card.outputs)}, not {list(task.outputs)}")
     widths = [port.shape[1:] for port in session.get_inputs() + session.get_outputs()]
     if widths != [[len(card.inputs)], [len(card.outputs)]]:
         raise ModelError(f"{name}: its graph does not have the inputs and outputs on its card")
-    return Model(card, hashlib.sha256(content).hexdigest(), content)
+    return Model.of(card, content)

@@ -1,5 +1,7 @@
 """NanoAOD, of any version: branches are detected, never assumed."""
 
+import numpy as np
+
 from coffea_pol.core.config import Level
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
@@ -50,6 +52,18 @@ class NanoAOD(Source):
     @property
     def leading_order(self) -> bool:
         return QQZZ_BRANCH in self.branches
+
+    def incoming_partons(self) -> Array | None:
+        table = self._collection("LHEPart")
+        if "incomingpz" in table:
+            pz, codes = table["incomingpz"], table["pdgId"]
+            rows, partons = np.flatnonzero(pz), np.zeros((self.count, 2), int)
+            event = np.searchsorted(table.offsets, rows, side="right") - 1
+            partons[event, (pz[rows] < 0).astype(int)] = codes[rows]
+            return partons
+        if "Generator_id1" in self.branches:
+            return np.column_stack([self.branches.per_event(f"Generator_id{i}") for i in "12"])
+        return None
 
     def identity(self) -> dict[str, Array]:
         return {name: self.branches.per_event(name) for name in IDENTITY if name in self.branches}

@@ -99,6 +99,10 @@ class Source(abc.ABC):
         """Known only of our own simulation."""
         return False
 
+    def incoming_partons(self) -> Array | None:
+        """(events, 2): the PDG codes of those along +z and −z, where the file has them."""
+        return None
+
     def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
         key = (function.__name__, *arguments)
         if key not in self._cache:

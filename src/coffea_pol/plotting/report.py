@@ -39,7 +39,7 @@ def render_report(
             distribution_svg(histograms[name], analysis.parts, log_scale=binning.log_scale)
         ).decode()
         for name, binning in analysis.binnings.items()
-        if summary["events_selected"]
+        if summary["events_selected"] and name in histograms
     }
     template = (resources.files("coffea_pol.plotting") / "report.html.jinja").read_text("utf-8")
     recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}

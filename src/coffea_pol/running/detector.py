@@ -17,26 +17,32 @@ _STATUS_FLAGS = 1 << 0 | 1 << 7 | 1 << 8 | 1 << 12 | 1 << 13
 _PYTHIA_STATUS = {-1: 21, 1: 1, 2: 22}
 
 
-def generator_records(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> trees.Batch:
-    """GenPart and LHEPart, which are the same particles since nothing radiates."""
-    events, size = pdg_id.shape
-    counts, flat, codes = np.full(events, size), momenta.reshape(-1, 4), pdg_id.ravel()
+def _rows(momenta: Array, pdg_id: Array, **same: Array) -> tuple[Array, Array, dict[str, Array]]:
+    """Counts, flat momenta and fields. Every event has the same values of `same`."""
+    (events, size), flat = pdg_id.shape, momenta.reshape(-1, 4)
     mass = kin.masses(flat)
-    shared = {"pdgId": codes.astype(np.int32), "mass": np.where(mass < 0.01, 0, mass)}
-    mothers, lhe_status = (np.tile(v, events).astype(np.int16) for v in (mother, status))
-    gen = trees.collection(
-        counts,
-        flat,
-        np.float32,
-        status=np.tile([_PYTHIA_STATUS[s] for s in status], events).astype(np.int32),
-        statusFlags=np.full(len(flat), _STATUS_FLAGS, np.uint16),
-        genPartIdxMother=mothers,
-        **shared,
+    fields = {name: np.tile(values, events) for name, values in same.items()}
+    fields |= {"pdgId": pdg_id.ravel().astype(np.int32), "mass": np.where(mass < 0.01, 0, mass)}
+    return np.full(events, size), flat, fields
+
+
+def gen_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> ak.Array:
+    """`status` is the Les Houches one."""
+    counts, flat, fields = _rows(
+        momenta,
+        pdg_id,
+        status=np.array([_PYTHIA_STATUS[s] for s in status], np.int32),
+        statusFlags=np.full(len(status), _STATUS_FLAGS, np.uint16),
+        genPartIdxMother=mother.astype(np.int16),
     )
-    lhe = trees.lhe_particles(
-        counts, flat, np.float32, status=lhe_status, firstMotherIdx=mothers, **shared
+    return trees.collection(counts, flat, np.float32, **fields)
+
+
+def lhe_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> ak.Array:
+    counts, flat, fields = _rows(
+        momenta, pdg_id, status=status.astype(np.int16), firstMotherIdx=mother.astype(np.int16)
     )
-    return {"GenPart": gen, "LHEPart": lhe}
+    return trees.lhe_particles(counts, flat, np.float32, **fields)
 
 
 def by_falling_pt(

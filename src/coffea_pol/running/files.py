@@ -11,9 +11,10 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from coffea_pol.core.config import DEFAULT_SQRT_S
 from coffea_pol.core.errors import CoffeaPolError, InputError
+from coffea_pol.inputs import event_text, lhe, ml
 from coffea_pol.inputs.column_map import ColumnMap, built_in_maps, recognise
-from coffea_pol.inputs.lhe import GZIP_MAGIC, LHEFile
 from coffea_pol.inputs.nanoaod import LHE_ONLY_BRANCH
 from coffea_pol.running import trees
 
@@ -67,33 +68,38 @@ def check_paths(paths: Sequence[Path]) -> None:
 def _kind(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    if head.startswith(GZIP_MAGIC):
+    if head.startswith(event_text.GZIP_MAGIC):
         with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as unpacked:
             head = unpacked.read(_HEAD_BYTES)
     elif head.startswith(b"root\0"):
         return "root"
     elif head.startswith(b"PAR1"):
         return "parquet"
-    if b"<LesHouchesEvents" in head:
+    if b"<" + lhe.ROOT_TAG in head:
         return "lhe"
+    if b"<" + ml.ROOT_TAG in head:
+        return "ml"
     if head and path.suffix.lower() in (".csv", ".tsv"):
         return "csv"
-    cause = "is not a ROOT, Parquet, LHE or CSV file" if head else "is empty (0 bytes)"
+    cause = "is not a ROOT, Parquet, LHE, .ml or CSV file" if head else "is empty (0 bytes)"
     raise InputError(f"{path}: {cause}")
 
 
-def _convert_lhe(path: Path, target: Path) -> None:
-    lhe = LHEFile(path)
-    batches = (
-        {
-            "genWeight": batch.weights,
-            "LHEPart": trees.lhe_particles(batch.counts, batch.momenta, np.float64, **batch.fields),
-        }
-        for batch in lhe.batches()
-    )
+def _as_nanoaod(batch: event_text.Batch) -> trees.Batch:
+    rows = batch.particles
+    return {
+        "genWeight": batch.weights,
+        **batch.named_weights,
+        "LHEPart": trees.lhe_particles(rows.counts, rows.momenta, np.float64, **rows.fields),
+    }
+
+
+def _convert_lhe(path: Path, target: Path, weights: Collection[str]) -> None:
+    file = lhe.LHEFile(path, weights)
     # Generators that do not know the cross section write −1 or 0.
-    cross_section = (lhe.cross_section, lhe.cross_section_error) if lhe.cross_section > 0 else None
-    trees.write_nanoaod(target, batches, lhe.sqrt_s, cross_section, [LHE_ONLY_BRANCH])
+    total = (file.cross_section, file.cross_section_error) if file.cross_section > 0 else None
+    batches = map(_as_nanoaod, file.batches())
+    trees.write_nanoaod(target, batches, file.sqrt_s, total, [LHE_ONLY_BRANCH])
 
 
 def _csv_columns(path: Path, layout: ColumnMap | None) -> trees.Batch:
@@ -137,12 +143,16 @@ def open_input(
     tree: str | None,
     layout: ColumnMap | None,
     choose_columns: Callable[[ak.Array], Collection[str] | None],
+    named_weights: Collection[str],
 ) -> InputFile:
     """Any file but a ROOT file is first converted to one, named `converted`."""
     with reading(path):
         kind, readable = _kind(path), path.resolve()
         if kind == "lhe":
-            _convert_lhe(path, converted)
+            _convert_lhe(path, converted, named_weights)
+        elif kind == "ml":
+            batches = map(_as_nanoaod, ml.ml_batches(path))
+            trees.write_nanoaod(converted, batches, DEFAULT_SQRT_S, None, [LHE_ONLY_BRANCH])
         elif kind == "csv":
             _write_events(converted, [_csv_columns(path, layout)])
         elif kind == "parquet":

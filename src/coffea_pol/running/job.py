@@ -1,5 +1,6 @@
 """One processor over many files, through coffea's `Runner`."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inputs.nanoaod import NanoAOD
 from coffea_pol.inputs.reader import ORIGINAL_FILENAME, Reader
 from coffea_pol.running import friends
-from coffea_pol.running.files import InputFile, reading, unreadable
+from coffea_pol.running.files import InputFile, open_input, reading, unreadable
 
 _PART = "friend_part"
 
@@ -38,6 +39,7 @@ class _Trial:
     read: frozenset[str]
     needed: frozenset[str]
     products: str
+    columns: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -48,21 +50,35 @@ class _ChunkTask:
 
     def __call__(self, events: ak.Array) -> dict[str, Any]:
         evaluation = self.processor.evaluate(events)
-        columns, part = friends.friend_columns(evaluation), Path(metadata_of(events)[_PART])
-        try:
-            friends.save_part(part, columns)
-        except OSError as error:
-            raise OutputError(f"{part}: cannot write there ({error})") from None
+        if part := metadata_of(events)[_PART]:
+            columns = friends.friend_columns(evaluation)
+            try:
+                friends.save_part(Path(part), columns)
+            except OSError as error:
+                raise OutputError(f"{part}: cannot write there ({error})") from None
         return {} if self.ignore_empty and not len(events) else self.processor.totals(evaluation)
 
 
-def needed_columns(processor: AnalysisProcessor, events: ak.Array) -> frozenset[str] | None:
+def _needed_columns(processor: AnalysisProcessor, events: ak.Array) -> frozenset[str] | None:
     """None, for all, if there is a hook: nobody knows what it reads."""
     if processor.hook:
         return None
     chunk = processor.evaluate(events).chunk
     chunk.identity()
     return chunk.branches_used()[1]
+
+
+def open_inputs(
+    processor: AnalysisProcessor, paths: Sequence[Path], tree: str | None, scratch: Path
+) -> list[InputFile]:
+    """Files that need converting are written to `scratch`."""
+    settings = processor.analysis.settings
+    layout, columns = Reader(settings).column_map, functools.partial(_needed_columns, processor)
+    weights = settings.named_weights()
+    return [
+        open_input(path, scratch / f"converted-{number}.root", tree, layout, columns, weights)
+        for number, path in enumerate(paths)
+    ]
 
 
 class Job:
@@ -77,6 +93,11 @@ class Job:
                 raise InputError(
                     f"{trial.file.path} is {trial.products}, but {filled[0].file.path} is "
                     f"{filled[0].products}. Their sum would mean nothing: run them separately."
+                )
+            if odd := trial.columns ^ filled[0].columns:
+                raise InputError(
+                    f"only one of {filled[0].file.path} and {trial.file.path} gives {min(odd)}. "
+                    "Run them separately."
                 )
 
     def _try(self, file: InputFile) -> _Trial:
@@ -94,17 +115,18 @@ class Job:
         chunk = evaluation.chunk
         kind = "simulation" if chunk.simulated else "collision data"
         products = f"{kind} at the level {chunk.level}, giving {' and '.join(evaluation.columns)}"
-        return _Trial(file, schema, *chunk.branches_used(), products)
+        columns = (f"{name}.{k}" for name, s in evaluation.columns.items() for k in s.values)
+        return _Trial(file, schema, *chunk.branches_used(), products, frozenset(columns))
 
     def _is_nanoaod(self, events: ak.Array) -> bool:
         return isinstance(Reader(self._processor.analysis.settings).open(events, {}), NanoAOD)
 
     def run(
-        self, executor: ExecutorBase, chunk_size: int, scratch: Path
+        self, executor: ExecutorBase, chunk_size: int, scratch: Path | None
     ) -> tuple[dict[str, Any], list[list[Path]]]:
-        """The summed totals, and each file's friend parts in order."""
+        """The summed totals, and each file's friend parts in order, if `scratch` takes any."""
         items = [
-            list(self._items(trial, chunk_size, scratch / f"part-{number}"))
+            list(self._items(trial, chunk_size, scratch and scratch / f"part-{number}"))
             for number, trial in enumerate(self._trials)
         ]
         expected = sum(trial.file.entries for trial in self._trials)
@@ -128,7 +150,7 @@ class Job:
             )
         return totals, [[Path(item.usermeta[_PART]) for item in own] for own in items]
 
-    def _items(self, trial: _Trial, chunk_size: int, prefix: Path) -> Iterator[WorkItem]:
+    def _items(self, trial: _Trial, chunk_size: int, prefix: Path | None) -> Iterator[WorkItem]:
         file = trial.file
         for start in range(0, max(file.entries, 1), chunk_size):
             yield WorkItem(
@@ -138,7 +160,10 @@ class Job:
                 entrystart=start,
                 entrystop=min(start + chunk_size, file.entries),
                 fileuuid=b"",
-                usermeta={ORIGINAL_FILENAME: str(file.path), _PART: f"{prefix}-{start}"},
+                usermeta={
+                    ORIGINAL_FILENAME: str(file.path),
+                    _PART: f"{prefix}-{start}" if prefix else "",
+                },
                 preload=trial.read if file.is_ttree else None,
             )
 

@@ -110,7 +110,7 @@ class TTbarAnalysis(Analysis):
             "unmatched": ~(right | swapped),
             "matched": right | swapped,
         }
-        return Evaluation(source, cutflow, columns, observables.__getitem__, categories)
+        return Evaluation(source, cutflow, columns, observables.__getitem__, categories, ())
 
     def results(
         self, sums: Mapping[str, Sums], normalisation: Normalisation | None

@@ -1,6 +1,5 @@
 """`coffea-pol zz` and `coffea-pol ttbar`: from files to friends, histograms and a report."""
 
-import functools
 import hashlib
 import importlib
 import json
@@ -13,15 +12,14 @@ from pydantic import PositiveInt
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.inputs.reader import Reader
 from coffea_pol.plotting.report import render_report
 from coffea_pol.running import results
 from coffea_pol.running.executors import ExecutorName, executor
-from coffea_pol.running.files import InputFile, check_paths, open_input
+from coffea_pol.running.files import InputFile, check_paths
 from coffea_pol.running.friends import friend_names, join_parts
 from coffea_pol.running.hooks import NamedHook
-from coffea_pol.running.job import Job, needed_columns
-from coffea_pol.running.normalisation import read_normalisation
+from coffea_pol.running.job import Job, open_inputs
+from coffea_pol.running.normalisation import normalisation_of
 from coffea_pol.running.staging import scratch_folder
 
 
@@ -33,6 +31,7 @@ class RunOptions(Config):
     chunk_size: PositiveInt = 200_000
     tree: str | None = None
     hook: str | None = None
+    generated_events: PositiveInt | None = None
     overwrite: bool = False
 
 
@@ -61,18 +60,13 @@ def run(
         "hook": {"name": hook.name, "sha256": hook.sha256} if hook else None,
         "versions": results.versions(),
     }
-    fingerprint = _fingerprint({**provenance, "tree": how.tree}, paths)
+    fingerprint = _fingerprint({**provenance, "tree": how.tree, "n": how.generated_events}, paths)
     names = friend_names(paths)
     folder = results.OutputFolder(Path(output), names)
     folder.claim(paths, fingerprint, overwrite=how.overwrite)
 
     with scratch_folder(folder.path) as scratch:
-        layout = Reader(processor.analysis.settings).column_map
-        columns = functools.partial(needed_columns, processor)
-        inputs = [
-            open_input(path, scratch / f"converted-{number}.root", how.tree, layout, columns)
-            for number, path in enumerate(paths)
-        ]
+        inputs = open_inputs(processor, paths, how.tree, scratch)
         job = Job(processor, inputs)
         with executor(how.executor, how.workers) as running:
             totals, parts = job.run(running, how.chunk_size, scratch)
@@ -84,7 +78,7 @@ def run(
             join_parts(own, scratch / results.FRIENDS / name, origin)
         summary = {
             "format_version": results.FORMAT_VERSION,
-            **_summarise(processor, totals, inputs, names),
+            **_summarise(processor, totals, inputs, names, how.generated_events),
             **provenance,
             "fingerprint": fingerprint,
         }
@@ -106,7 +100,9 @@ def _summarise(
     totals: Mapping[str, Any],
     inputs: Sequence[InputFile],
     names: Sequence[str],
+    generated_events: int | None,
 ) -> dict[str, Any]:
+    normalisation = normalisation_of(inputs, totals, generated_events)
     return {
         "events_read": totals["events_read"],
         "events_selected": totals["events_selected"],
@@ -120,7 +116,7 @@ def _summarise(
         },
         "cutflow": totals["cutflow"],
         "status": totals["status"],
-        "results": processor.analysis.results(totals["sums"], read_normalisation(inputs)),
+        "results": processor.analysis.results(totals["sums"], normalisation),
         "notes": sorted(totals["notes"]),
         "inputs": [
             {

@@ -19,6 +19,7 @@ from coffea_pol.ttbar import generator as ttbar_generator
 from coffea_pol.ttbar.constants import M_BOTTOM
 from coffea_pol.zz import generator as zz_generator
 from coffea_pol.zz.constants import STATES
+from coffea_pol.zz.shower import showered_leptons
 
 _BASKET = 100_000
 # The flavours of both pairs, and the rate against 2e2μ. Identical leptons do not interfere here.
@@ -57,6 +58,7 @@ def simulate_zz(
     seed: int = 0,
     sqrt_s: float = DEFAULT_SQRT_S,
     channel: str = "2e2mu",
+    shower: bool = False,
     overwrite: bool = False,
 ) -> dict[str, float]:
     """Write q q̄ → ZZ → 4ℓ events, and return their cross section in fb, with its error."""
@@ -71,31 +73,42 @@ def simulate_zz(
 
         def batch(count: int) -> trees.Batch:
             pairs = rng.choice(flavours, count, p=rates / rates.sum())
-            return _zz_branches(generator.generate(count), pairs, value, rng)
+            hard = generator.generate(count)
+            leptons = hard.leptons
+            if shower:
+                pythia_seed = int(rng.integers(1, 900_000_000))
+                leptons = showered_leptons(_record(hard, leptons), hard.parton, sqrt_s, pythia_seed)
+            return _zz_branches(hard, leptons, pairs, value, rng)
 
         trees.write_nanoaod(temporary, sample.batches(batch), sqrt_s, (value, error), [QQZZ_BRANCH])
     return {"value": 1e3 * value, "error": 1e3 * error}
 
 
+def _record(hard: zz_generator.Events, leptons: np.ndarray) -> np.ndarray:
+    """The incoming partons of the hard process, then the bosons and these leptons."""
+    beams = np.array([[0, 0, 1, 1], [0, 0, -1, 1]])
+    partons = 0.5 * (hard.leptons.sum(axis=1) @ beams.T)[..., None] * beams
+    return np.concatenate([partons, leptons[:, 0::2] + leptons[:, 1::2], leptons], axis=1)
+
+
 def _zz_branches(
-    events: zz_generator.Events, pairs: np.ndarray, cross_section: float, rng: np.random.Generator
+    hard: zz_generator.Events,
+    leptons: np.ndarray,
+    pairs: np.ndarray,
+    cross_section: float,
+    rng: np.random.Generator,
 ) -> trees.Batch:
-    leptons, codes = events.leptons, np.repeat(pairs, 2, axis=1) * [-1, 1, -1, 1]
-    bosons = leptons[:, 0::2] + leptons[:, 1::2]
-    total, beams = bosons.sum(axis=1), np.array([[0, 0, 1, 1], [0, 0, -1, 1]])
-    partons = 0.5 * (total @ beams.T)[..., None] * beams
-    pdg_id = np.column_stack([events.parton, -events.parton, np.full_like(pairs, 23), codes])
-    ratios = zip(STATES, events.born_ratios.astype(np.float32), strict=True)
+    """`leptons` are those of `hard`, after any shower."""
+    codes = np.repeat(pairs, 2, axis=1) * [-1, 1, -1, 1]
+    pdg_id = np.column_stack([hard.parton, -hard.parton, np.full_like(pairs, 23), codes])
+    ratios = zip(STATES, hard.born_ratios.astype(np.float32), strict=True)
+    status, mother = np.array([[-1, -1, 2, 2, 1, 1, 1, 1], [-1, -1, 0, 0, 2, 2, 3, 3]])
     return {
-        "genWeight": (cross_section * events.weight).astype(np.float32),
+        "genWeight": (cross_section * hard.weight).astype(np.float32),
         **{f"BornPol_{state}": ratio for state, ratio in ratios},
         **detector.lepton_collections(detector.measured(leptons, codes, rng), codes),
-        **detector.generator_records(
-            np.concatenate([partons, bosons, leptons], axis=1),
-            pdg_id,
-            status=np.array([-1, -1, 2, 2, 1, 1, 1, 1]),
-            mother=np.array([-1, -1, 0, 0, 2, 2, 3, 3]),
-        ),
+        "GenPart": detector.gen_record(_record(hard, leptons), pdg_id, status, mother),
+        "LHEPart": detector.lhe_record(_record(hard, hard.leptons), pdg_id, status, mother),
     }
 
 
@@ -122,6 +135,7 @@ def _ttbar_branches(momenta: np.ndarray, rng: np.random.Generator) -> trees.Batc
     met = -(jets + pair).sum(axis=1)[:, :2] + rng.normal(0, _MET_RESOLUTION, (count, 2))
     tags = (rng.random((count, 2)) < _TAG_EFFICIENCY).astype(np.float32)
     true_jets = momenta[:, quarks]
+    status, mother = np.array([[2, 1, 2, 1, 1] * 2, [-1, 0, 0, 2, 2, -1, 5, 5, 7, 7]])
     return {
         "genWeight": np.ones(count, np.float32),
         **detector.lepton_collections(pair, pdg_id[:, leptons]),
@@ -133,10 +147,6 @@ def _ttbar_branches(momenta: np.ndarray, rng: np.random.Generator) -> trees.Batc
         ),
         **detector.missing_momentum("MET", met),
         **detector.missing_momentum("GenMET", momenta[:, neutrinos].sum(axis=1)),
-        **detector.generator_records(
-            momenta,
-            pdg_id,
-            status=np.array([2, 1, 2, 1, 1] * 2),
-            mother=np.array([-1, 0, 0, 2, 2, -1, 5, 5, 7, 7]),
-        ),
+        "GenPart": detector.gen_record(momenta, pdg_id, status, mother),
+        "LHEPart": detector.lhe_record(momenta, pdg_id, status, mother),
     }

@@ -1,8 +1,10 @@
 """The ZZ analysis: `ZZPol` from the selected leptons, `GenZZPol` from the generator's."""
 
 import math
+import re
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from coffea_pol.core.analysis import Analysis, Evaluation, Objects
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.core.errors import InputError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.particles import ELECTRON, INDEX, MUON, Accepted, accept
@@ -17,14 +20,24 @@ from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
-from coffea_pol.zz import selection
+from coffea_pol.zz import labels, selection
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.observables import LEPTONS, Features
-from coffea_pol.zz.ratios import TASK, ratio_columns
-from coffea_pol.zz.settings import ZZSettings
+from coffea_pol.zz.ratios import TASK, Amplitudes, RatioSource, ratio_columns
+from coffea_pol.zz.settings import Labels, ZZSettings
 
 _STORED_FEATURES = ("m_z1", "m_z2", "m4l", "cos_theta_star_1", "cos_theta_star_2")
-_WEIGHTS = (*STATES, "interference")
+_WEIGHT_COLUMN = re.compile(r"interference|[LTU]{2}(_(?!error$)\w+)?")
+ORIGINS = {
+    "nlo": "the amplitudes with recoil and one loop",
+    "lo": "the Born amplitudes, summed over partons",
+    "born": "the Born amplitudes for each event's own partons",
+    "weights": "the file's polarised weights",
+}
+_RECO_MODEL_NOTE = (
+    "This model learned from reconstructed leptons, so it is a discriminant and not a weight. "
+    "GenZZPol comes from the model `default`."
+)
 _BORN_NOTE = (
     "These events are at leading order, and the model `default` adds the one-loop factor. "
     "For leading-order fractions pass --model lo."
@@ -32,11 +45,26 @@ _BORN_NOTE = (
 _NO_CUT = (0.0, math.inf)
 
 
+class Scored(NamedTuple):
+    """`features` is of the events that passed the cuts; `rows` are those among them with values."""
+
+    columns: Columns
+    features: Features
+    rows: Array
+
+
+@dataclass(frozen=True)
+class ZZEvaluation(Evaluation):
+    selected: Scored
+    truth: Scored | None
+    label_origin: Labels
+
+
 class ZZAnalysis(Analysis):
     name = "zz"
     title = "ZZ → 4ℓ polarisation"
     object_names = ("electrons", "muons", "mask", "weights")
-    parts = (*_WEIGHTS, "other")
+    parts = (*STATES, "interference", "other")
     # The kinematic ones are binned as in the ZZ paper's direct simulation.
     binnings: ClassVar = {
         "r_LL": Binning(50, 0, 0.5, r"ZZPol $r_\mathrm{LL}$", log_scale=True),
@@ -55,76 +83,75 @@ class ZZAnalysis(Analysis):
         self.settings = ZZSettings.parse(settings)
         self.reader = Reader(self.settings)
         self.model = load_model(self.settings.model, TASK)
+        is_discriminant = self.model.card.level == "reco"
+        self._weight_model = load_model("default", TASK) if is_discriminant else self.model
 
     def provenance(self) -> dict[str, Any]:
-        return {"model": self.model.provenance(), **self.reader.provenance()}
+        models = {"model": self.model.provenance()}
+        if self._weight_model is not self.model:
+            models["weight_model"] = self._weight_model.provenance()
+        return {**models, **self.reader.provenance()}
 
     def selected(self, source: Source) -> tuple[Accepted, selection.Candidates, Cutflow]:
         leptons = accept(source.leptons(), selection.acceptance(self.settings.cuts))
         cutflow = source.start_cutflow(leptons.bad)
         return leptons, selection.select(leptons, self.settings.cuts, cutflow), cutflow
 
-    def evaluate(self, events: ak.Array, objects: Objects) -> Evaluation:
+    def evaluate(self, events: ak.Array, objects: Objects) -> ZZEvaluation:
         source = self.reader.open(events, objects)
         leptons, candidates, cutflow = self.selected(source)
-        reco, features, scored = self._score(source, leptons, candidates, cutflow, True)
-        columns, categories = {"ZZPol": reco}, {}
-        if refusal := self._why_no_weights(source):
+        chosen = _score(source, leptons, candidates, cutflow, self.model, True)
+        columns, categories, truth = {"ZZPol": chosen.columns}, {}, None
+        origin = self._label_origin(source)
+        if refusal := self._why_no_weights(source, origin):
             notes: tuple[str, ...] = (f"GenZZPol was not made: {refusal}",)
         else:
-            columns["GenZZPol"] = truth = self._generator_columns(source)
-            categories = _state_weights(truth, cutflow.alive)
-            notes = (
-                (_BORN_NOTE,) if source.leading_order and self.settings.model == "default" else ()
-            )
+            truth = self._generator_columns(source, origin)
+            columns["GenZZPol"] = truth.columns
+            categories = _state_weights(truth.columns, cutflow.alive)
+            notes = self._notes(source, origin)
 
-        def observable(name: str) -> Array:
+        def observable(name: str) -> Array | None:
             if name.startswith("r_"):
-                return reco.values[name.removeprefix("r_")]
-            return features[name][scored]
+                return chosen.columns.values.get(name.removeprefix("r_"))
+            return chosen.features[name][chosen.rows]
 
-        return Evaluation(source, cutflow, columns, observable, categories, notes)
+        return ZZEvaluation(
+            source, cutflow, columns, observable, categories, notes, chosen, truth, origin
+        )
 
-    def _score(
-        self,
-        source: Source,
-        leptons: Accepted,
-        candidates: selection.Candidates,
-        cutflow: Cutflow,
-        at_threshold: bool,
-    ) -> tuple[Columns, Features, Array]:
-        """Also gives the features of the events that passed the cuts, and which were scored."""
-        passed = np.flatnonzero(cutflow.alive)
-        rows = candidates.rows.take(passed, axis=0)
-        features = Features(selection.momenta_of(leptons.rows, rows), source.sqrt_s[passed])
-        ratios = ratio_columns(self.model, features, at_threshold=at_threshold)
-        cutflow.require_scored(ratios.status)
-        scored = np.flatnonzero(ratios.good)
-        indices = leptons.rows[:, INDEX].astype(np.int32)[rows.take(scored, axis=0)]
-        values = {
-            **ratios.values,
-            **{name: features[name][scored].astype(np.float32) for name in _STORED_FEATURES},
-            "channel": candidates.channel[passed[scored]],
-            **{name: indices[:, i].copy() for i, name in enumerate(LEPTONS)},
-        }
-        always = {"sqrt_s": source.sqrt_s.astype(np.float32)}
-        return Columns(cutflow.status, values, always), features, scored
+    def _label_origin(self, source: Source) -> Labels:
+        if self.settings.labels != "truth":
+            return self.settings.labels
+        if labels.has_weights(source.branches, self.settings):
+            return "weights"
+        return "born" if source.leading_order else "nlo"
 
-    def _why_no_weights(self, source: Source) -> str | None:
+    def _why_no_weights(self, source: Source, origin: Labels) -> str | None:
+        """Labels that were asked for by name are never left out silently."""
+        refusal = None
         if not source.simulated:
-            return "the input has no generator weights, so it counts as collision data."
-        if "qqZZ" not in (self.settings.process, source.process):
-            return (
+            refusal = "the input has no generator weights, so it counts as collision data."
+        elif origin != "weights" and "qqZZ" not in (self.settings.process, source.process):
+            refusal = (
                 "it is valid for q q̄ → ZZ only, and four leptons do not reveal the process. "
                 "If this sample is q q̄ → ZZ, pass --process qqZZ."
             )
-        return None
+        if refusal and origin != "model":
+            raise InputError(f"{source.origin}: GenZZPol cannot be made: {refusal}")
+        return refusal
 
-    def _generator_columns(self, source: Source) -> Columns:
+    def _notes(self, source: Source, origin: Labels) -> tuple[str, ...]:
+        if origin != "model":
+            return (f"GenZZPol comes from {ORIGINS[origin]}.",)
+        if self._weight_model is not self.model:
+            return (_RECO_MODEL_NOTE,)
+        return (_BORN_NOTE,) if source.leading_order and self.settings.model == "default" else ()
+
+    def _generator_columns(self, source: Source, origin: Labels) -> Scored:
         """For every event, whatever the cuts and the mask: events migrate into a selection."""
-        from_lhe = source.level == "lhe" or (
-            not source.has_record("gen") and source.has_record("lhe")
-        )
+        of_hard_process = origin in ("born", "weights") or not source.has_record("gen")
+        from_lhe = source.level == "lhe" or (of_hard_process and source.has_record("lhe"))
         level = self.settings.truth_level or ("lhe" if from_lhe else "gen")
         prompt = [source.generator_leptons(level, flavour, False) for flavour in (ELECTRON, MUON)]
         leptons = accept(prompt, [_NO_CUT, _NO_CUT])
@@ -132,7 +159,24 @@ class ZZAnalysis(Analysis):
         cutflow = Cutflow(source.count)
         cutflow.require("finite input", ~leptons.bad, Status.BAD_INPUT)
         cutflow.require("two pairs", candidates.channel >= 0)
-        return self._score(source, leptons, candidates, cutflow, False)[0]
+        ratios = self._label_source(source, origin, cutflow)
+        return _score(source, leptons, candidates, cutflow, ratios, origin == "weights")
+
+    def _label_source(self, source: Source, origin: Labels, cutflow: Cutflow) -> RatioSource:
+        """For the events that stay alive in `cutflow`."""
+        if origin == "weights":
+            ratios = labels.ratios_of_weights(source.branches, self.settings)
+            cutflow.require("weights", np.isfinite(sum(ratios.values())), Status.BAD_INPUT)
+            return labels.GivenRatios({name: r[cutflow.alive] for name, r in ratios.items()})
+        if origin == "born":
+            if (partons := source.incoming_partons()) is None:
+                raise InputError(
+                    f"{source.origin}: the labels `born` need the incoming partons, in "
+                    "LHEPart_incomingpz or Generator_id1. The labels `lo` sum over them."
+                )
+            cutflow.require("a quark pair", labels.is_quark_pair(partons))
+            return labels.OwnPartons(partons[cutflow.alive, 0])
+        return Amplitudes(origin) if origin == "lo" or origin == "nlo" else self._weight_model
 
     def results(
         self, sums: Mapping[str, Sums], normalisation: Normalisation | None
@@ -140,7 +184,8 @@ class ZZAnalysis(Analysis):
         states = {name: part for name, part in sums.items() if name != "all"}
         tables: dict[str, dict[str, Any]] = {}
         if states:
-            tables["fractions"] = {name: fraction(p, sums["all"]) for name, p in states.items()}
+            nominal = {name: part for name, part in states.items() if "_" not in name}
+            tables["fractions"] = {name: fraction(p, sums["all"]) for name, p in nominal.items()}
         if normalisation:
             everything = {"UU" if states else "all": sums["all"], **states}
             tables["cross_sections_fb"] = {
@@ -149,10 +194,42 @@ class ZZAnalysis(Analysis):
         return tables
 
 
+def _score(
+    source: Source,
+    leptons: Accepted,
+    candidates: selection.Candidates,
+    cutflow: Cutflow,
+    ratio_source: RatioSource,
+    at_threshold: bool,
+) -> Scored:
+    passed = np.flatnonzero(cutflow.alive)
+    rows = candidates.rows.take(passed, axis=0)
+    features = Features(selection.momenta_of(leptons.rows, rows), source.sqrt_s[passed])
+    ratios = ratio_columns(ratio_source, features, at_threshold=at_threshold)
+    cutflow.require_scored(ratios.status)
+    scored = np.flatnonzero(ratios.good)
+    indices = leptons.rows[:, INDEX].astype(np.int32)[rows.take(scored, axis=0)]
+    values = {
+        **{name: ratio.astype(np.float32, copy=False) for name, ratio in ratios.values.items()},
+        **{name: features[name][scored].astype(np.float32) for name in _STORED_FEATURES},
+        "channel": candidates.channel[passed[scored]],
+        **{name: indices[:, i].copy() for i, name in enumerate(LEPTONS)},
+    }
+    always = {"sqrt_s": source.sqrt_s.astype(np.float32)}
+    return Scored(Columns(cutflow.status, values, always), features, scored)
+
+
 def _state_weights(truth: Columns, selected: Array) -> dict[str, Array]:
     """With `other`, the events that have no label, LL, LT, TL, TT and interference sum to 1."""
     labelled, among_labelled = truth.good[selected], np.flatnonzero(selected[truth.good])
-    weights = {name: np.zeros(len(labelled)) for name in _WEIGHTS}
-    for name, weight in weights.items():
-        weight[labelled] = truth.values[name][among_labelled]
-    return {**weights, "other": ~labelled, "LT+TL": weights["LT"] + weights["TL"]}
+    weights = {}
+    for name in filter(_WEIGHT_COLUMN.fullmatch, truth.values):
+        weights[name] = np.zeros(len(labelled))
+        weights[name][labelled] = truth.values[name][among_labelled]
+    for name in weights:
+        if "_" in name and not name.startswith("UU"):
+            weights[name] *= weights[f"UU{name[2:]}"]
+    weights["other"] = ~labelled
+    if "LT" in weights and "TL" in weights:
+        weights["LT+TL"] = weights["LT"] + weights["TL"]
+    return weights

@@ -120,6 +120,9 @@ def _derived_features() -> dict[str, Callable[["Features"], Array]]:
         "pt_l1plus": lambda f: kin.transverse_momenta(f.leptons[:, 0]),
         "y_l1plus": lambda f: kin.rapidities(f.leptons[:, 0]),
         "dphi_pair_1": lambda f: _opening_azimuth(f.leptons[:, 0], f.leptons[:, 1]),
+        "min_pt_lepton": lambda f: kin.transverse_momenta(f.leptons).min(axis=1),
+        "max_pt_lepton": lambda f: kin.transverse_momenta(f.leptons).max(axis=1),
+        "max_abs_eta": lambda f: np.abs(kin.pseudorapidities(f.leptons)).max(axis=1),
         "m4l_on_shell": lambda f: np.maximum(f["m4l"], THRESHOLD),
         "x_max": lambda f: largest_momentum_fraction(
             f["m4l_on_shell"], f["pt4l"], f["y4l"], f["sqrt_s"]

@@ -21,7 +21,7 @@ from coffea_pol.zz.observables import (
 )
 
 Order = Literal["lo", "nlo"]
-TASK = Task("zz", FRAME, FEATURE_NAMES, STATES)
+TASK = Task("zz", FRAME, FEATURE_NAMES, ("LL",), ("LT", "TL", "TT", "LL_error"))
 # With the decay directions, these fix an event in the double-pole approximation.
 PRODUCTION = ("m4l_on_shell", "pt4l", "y4l", "sqrt_s", *PRODUCTION_ANGLES)
 
@@ -90,5 +90,6 @@ def ratio_columns(source: RatioSource, features: Features, *, at_threshold: bool
         ((features["m4l"] < THRESHOLD) & (not at_threshold), Status.BELOW_THRESHOLD),
     )
     ratios = source(features, status == Status.OK.value)
-    ratios["interference"] = 1 - np.sum(list(ratios.values()), axis=0)
+    if set(STATES) <= set(ratios):
+        ratios["interference"] = 1 - np.sum([ratios[state] for state in STATES], axis=0)
     return Columns(status, ratios, {"sqrt_s": features["sqrt_s"].astype(np.float32)})
