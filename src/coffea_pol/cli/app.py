@@ -1,14 +1,32 @@
 """The `coffea-pol` command. The workflows are imported late, so that `--help` is quick."""
 
-import contextlib
 import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from coffea_pol import __version__
+from coffea_pol.cli.options import (
+    Assignments,
+    ChunkSize,
+    ColumnMap,
+    ConfigFile,
+    Executor,
+    Files,
+    Folder,
+    Hook,
+    Labels,
+    Level,
+    Model,
+    Overwrite,
+    Process,
+    Size,
+    SqrtS,
+    Tree,
+    Workers,
+    settings_of,
+)
 from coffea_pol.core.errors import CoffeaPolError, ConfigError
 
 app = typer.Typer(
@@ -19,45 +37,8 @@ app = typer.Typer(
 )
 simulate_app = typer.Typer(no_args_is_help=True, help="Simulate events as a NanoAOD-like file.")
 app.add_typer(simulate_app, name="simulate")
-
-
-Files = Annotated[
-    list[Path],
-    typer.Argument(help="NanoAOD (ROOT or Parquet), flat tables or LHE files of one sample."),
-]
-Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
-Model = Annotated[str | None, typer.Option(help="A shipped model's name, or an ONNX file.")]
-Level = Annotated[
-    Literal["reco", "gen", "lhe"] | None,
-    typer.Option(help="The particles that the selection sees. Default: reco, or the file's only."),
-]
-Labels = Annotated[
-    Literal["model", "truth", "nlo", "lo", "born", "weights"] | None,
-    typer.Option(
-        help="The source of GenZZPol: the model; the amplitudes (nlo, lo); the event's own partons "
-        "(born); the file's polarised weights; or the best of these that the file has (truth)."
-    ),
-]
-SqrtS = Annotated[
-    float | None, typer.Option(help="Collision energy in GeV. Default: the file's, else 13000.")
-]
-ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in cuts.m4l_min=200."),
-]
-ColumnMap = Annotated[str | None, typer.Option(help="A TOML file that describes a flat table.")]
-Tree = Annotated[str | None, typer.Option(help="The name of the TTree or RNTuple.")]
-Hook = Annotated[
-    str | None,
-    typer.Option(metavar="MODULE:FUNCTION", help="Gives your own objects, mask and weights."),
-]
-Executor = Annotated[
-    Literal["serial", "dask"] | None, typer.Option(help="Default: serial. dask is a local cluster.")
-]
-Workers = Annotated[int | None, typer.Option(help="Dask processes. Default: one for each core.")]
-ChunkSize = Annotated[int | None, typer.Option(help="Events in a chunk. Default: 200000.")]
+compare_app = typer.Typer(no_args_is_help=True, help="Compare methods on the same events.")
+app.add_typer(compare_app, name="compare")
 
 
 def _print_version(wanted: bool) -> None:
@@ -75,43 +56,19 @@ def _main_options(
     """ZZ polarisation weights and ttbar pairing scores for NanoAOD-like files."""
 
 
-def _assign(settings: dict[str, Any], assignment: str) -> None:
-    key, equals, text = assignment.partition("=")
-    if not equals:
-        raise ConfigError(f"--set {assignment}: write it as KEY=VALUE")
-    value: Any = text.strip()
-    with contextlib.suppress(tomllib.TOMLDecodeError):  # a bare word is text
-        value = tomllib.loads(f"value = {text}")["value"]
-    *tables, last = key.strip().split(".")
-    for table in tables:
-        settings = settings.setdefault(table, {})
-        if not isinstance(settings, dict):
-            raise ConfigError(f"--set {assignment}: {table} is not a table of settings")
-    settings[last] = value
-
-
 def _run(analysis: Literal["zz", "ttbar"], given: dict[str, Any]) -> None:
-    """Options override --set, which overrides --config."""
     from coffea_pol.cli.printing import print_run
-    from coffea_pol.core.config import read_toml
     from coffea_pol.workflows.run import run
 
-    files, output, config = given.pop("files"), given.pop("output"), given.pop("config")
-    settings = read_toml(config) if config else {}
-    for assignment in given.pop("assignments") or ():
-        _assign(settings, assignment)
-    settings |= {key: v for key, v in given.items() if v is not None and v is not False}
-    print_run(run(analysis, files, output, **settings), output)
+    files, output = given.pop("files"), given.pop("output")
+    print_run(run(analysis, files, output, **settings_of(given)), output)
 
 
 @app.command()
 def zz(
     files: Files,
     output: Folder,
-    process: Annotated[
-        Literal["qqZZ"] | None,
-        typer.Option(help="State that the sample is q qbar -> ZZ, to get the GenZZPol weights."),
-    ] = None,
+    process: Process = None,
     labels: Labels = None,
     model: Model = None,
     level: Level = None,
@@ -177,27 +134,125 @@ def simulate_zz(
     from coffea_pol.workflows import simulate
 
     cross_section = simulate.simulate_zz(
-        output, events, seed=seed, sqrt_s=sqrt_s, channel=channel, shower=shower, overwrite=overwrite
+        output,
+        events,
+        seed=seed,
+        sqrt_s=sqrt_s,
+        channel=channel,
+        shower=shower,
+        overwrite=overwrite,
     )
     print(f"Wrote {events:,} events to {output}. Cross section: {with_error(cross_section)} fb.")
 
 
 @app.command()
 def train(
-    recipe: Annotated[Path, typer.Argument(help="A TOML recipe, such as those in training/.")],
+    recipe: Annotated[str, typer.Argument(help="A TOML recipe, or a built-in one: zz_finetune.")],
+    files: Annotated[list[Path] | None, typer.Argument(help="The events to learn from.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Default: <the recipe's name>.onnx.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="In place of the recipe's data file.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(help="The same as naming a file.")] = None,
+    size: Size = None,
+    change: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="One key of the recipe, as in training.epochs=5."),
+    ] = None,
+    search: Annotated[
+        int | None, typer.Option(metavar="TRIALS", help="Keep the best of this many, by Optuna.")
+    ] = None,
+    process: Process = None,
+    labels: Labels = None,
+    level: Level = None,
+    sqrt_s: SqrtS = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    column_map: ColumnMap = None,
+    tree: Tree = None,
+    hook: Hook = None,
+    executor: Executor = None,
+    workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model and write it as ONNX. Needs the `train` extra."""
+    """Train a model and write it as ONNX. Repeat the command to resume. Needs the `train` extra."""
+    given = dict(locals())
     from coffea_pol.workflows.train import train as train_model
 
-    path, card = train_model(recipe, output, data=data, overwrite=overwrite)
+    given["data"] = [*(given.pop("files") or ()), *(data or ())]
+    given["changes"] = settings_of({"assignments": given.pop("change")})
+    path, card = train_model(**settings_of(given))
     for name, value in card.accuracy.items():
         print(f"  {name:<32}{value:.4g}")
     print(f"Model: {path}")
+
+
+def _reference(given: list[str]) -> str | dict[str, str] | None:
+    if len(given) == 1 and given[0].lower().endswith(".json"):
+        return given[0]
+    pairs = [text.partition("=") for text in given]
+    if not all(equals for _, equals, _ in pairs) or len({p[0] for p in pairs}) < len(pairs):
+        raise ConfigError("--reference takes one JSON file, or STATE=FILE once for each state")
+    return {state: file for state, _, file in pairs} or None
+
+
+@compare_app.command("zz")
+def compare_zz(
+    files: Annotated[list[Path], typer.Argument(help="A TOML study, or the files of one sample.")],
+    output: Folder,
+    data: Annotated[Path, typer.Option(help="The folder of the files and references.")] = Path(),
+    size: Size = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help="A model to compare besides default and lo. Repeat it for more."),
+    ] = None,
+    recipe: Annotated[
+        list[str] | None, typer.Option(help="A recipe to train on the sample. Repeat it for more.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(help="The direct simulation: a JSON file, or STATE=FILE for .top and .dat."),
+    ] = None,
+    order: Annotated[
+        str | None, typer.Option(help="Which in a JSON reference: LO, NLO+PS.")
+    ] = None,
+    match: Annotated[
+        str | None, typer.Option(help="A weight branch. The closure is made with it and without.")
+    ] = None,
+    process: Process = None,
+    labels: Labels = None,
+    level: Level = None,
+    sqrt_s: SqrtS = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    column_map: ColumnMap = None,
+    tree: Tree = None,
+    hook: Hook = None,
+    executor: Executor = None,
+    workers: Workers = None,
+    chunk_size: ChunkSize = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """The ZZ paper's tables and figures: labels, models and direct simulations, side by side."""
+    given = dict(locals())
+    from coffea_pol.cli.printing import print_study
+    from coffea_pol.core.config import read_toml
+    from coffea_pol.workflows.compare import compare_zz as compare
+    from coffea_pol.workflows.study import Study
+
+    running = settings_of({k: given.pop(k) for k in ("executor", "workers", "chunk_size")})
+    sample = {"recipes": recipe, "reference": _reference(reference or []), "order": order}
+    sample = settings_of({**sample, "match": match})
+    own = ("files", "output", "data", "size", "model", "recipe", "reference", "order", "match")
+    settings = settings_of({k: v for k, v in given.items() if k not in (*own, "overwrite")})
+    if files[0].suffix.lower() != ".toml":
+        study = {"samples": {order or "sample": {**sample, "files": files, "settings": settings}}}
+    elif len(files) > 1 or sample or settings:
+        raise ConfigError(f"{files[0]}: a study names its own files and settings. Put them there.")
+    else:
+        study = Study.parse(read_toml(files[0]), files[0]).model_dump()
+    models = [*study.get("models", Study.model_fields["models"].default), *(model or ())]
+    chosen = {**study, "models": models, **({"size": size} if size else {})}
+    print_study(compare(chosen, output, data=data, overwrite=overwrite, **running), output)
 
 
 @app.command()

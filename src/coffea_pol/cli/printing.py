@@ -19,6 +19,28 @@ def print_run(summary: Mapping[str, Any], output: Path) -> None:
     print(f"Report: {output / REPORT}")
 
 
+def print_study(summary: Mapping[str, Any], output: Path) -> None:
+    from coffea_pol.plotting.study_report import percent
+
+    for name, sample in summary["samples"].items():
+        print(f"{name}: {sample['labelled']['events']:,} labelled events")
+        for row in sample["closure"]:
+            found = [
+                (state, s["difference"]) for state, s in row["states"].items() if "direct" in s
+            ]
+            if found and row["ratios"] == "model":
+                word = "with" if row["weighting"] == "matched" else "without"
+                matching = f", {word} {sample['match']}" if sample["match"] else ""
+                print(f"  Fractions from {sample['model']} against the direct simulation{matching}")
+                print("    " + ", ".join(f"{state} {percent(value)}" for state, value in found))
+        print("  σ_LL against the labels, on the test events")
+        for model in sample["models"]:
+            if model["trained_on"] in (None, name):
+                title = f"{model['name']} ({model['size']})" if model["size"] else model["name"]
+                print(f"    {title:<24} {percent(model['difference'])}")
+    print(f"Report: {output / REPORT}")
+
+
 def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: Path) -> None:
     ours = summaries["zz"]["results"]["cross_sections_fb"]
     print("\nZZ → e⁺e⁻μ⁺μ⁻ at 13 TeV: fiducial cross sections at leading order [fb]")

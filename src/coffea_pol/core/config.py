@@ -56,6 +56,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: not a TOML file ({error})") from None
 
 
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` wins, and tables that both have are merged in turn."""
+    return {**base} | {
+        key: merged(base[key], value)
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        else value
+        for key, value in changes.items()
+    }
+
+
 class Requirement(Config):
     """An object passes if min ≤ field ≤ max. An optional one lapses where the field is absent."""
 

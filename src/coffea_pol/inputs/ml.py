@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from coffea_pol.core.errors import InputError
+from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.event_text import (
     WEIGHT_ID,
     Batch,
@@ -48,7 +49,7 @@ def _leptons(block: Block) -> ParticleRows:
             f"{block.path}: event {block.done + wrong[0] // 4 + 1} has a lepton whose energy is "
             "not its momentum. The order must be px py pz E."
         )
-    fields = {
+    fields: dict[str, Array] = {
         "pdgId": np.tile(_LEPTONS, len(starts)),
         "status": np.ones(len(momenta), np.int32),
         "mass": np.zeros(len(momenta)),

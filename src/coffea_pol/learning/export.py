@@ -1,18 +1,57 @@
-"""A torch module and its card, as one ONNX file."""
+"""A trained model and its card, as one ONNX file."""
 
 import logging
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 
+import numpy as np
 import torch
+from onnx import ModelProto
 from onnxscript import ir
+from torch import Tensor
 
+from coffea_pol.core.errors import ModelError
+from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.card import CARD_KEY, Card
+from coffea_pol.inference.model import Model
 
-_OPSET = 18
+OPSET = 18
 _IR_VERSION = 8
+_CHECKED_EVENTS = 8192
 
 
-def to_onnx(module: torch.nn.Module, card: Card) -> bytes:
+@dataclass(frozen=True)
+class Trained:
+    """`outputs` are the trained model's own for the validation `inputs`, whose loss is `loss`."""
+
+    card: Card
+    loss: float
+    graph: Callable[[], ModelProto]
+    inputs: Array
+    outputs: Array
+
+    def to_onnx(self) -> tuple[Card, bytes]:
+        """The card gains the largest difference between the file and the trained model."""
+        graph, inputs = self.graph(), self.inputs[:_CHECKED_EVENTS]
+        features = dict(zip(self.card.inputs, inputs.T, strict=True))
+        found = Model.of(self.card, graph.SerializeToString())(features, np.ones(len(inputs), bool))
+        differences = np.abs(np.column_stack(list(found.values())) - self.outputs[: len(inputs)])
+        if not np.median(differences) < 1e-5:
+            raise ModelError("the ONNX graph does not give the trained model's results")
+        accuracy = {**self.card.accuracy, "onnx_largest_difference": float(differences.max())}
+        card = self.card.model_copy(update={"accuracy": accuracy})
+        graph.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
+        return card, graph.SerializeToString()
+
+
+@torch.no_grad()
+def in_blocks(network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """For more events than the layers' memory could take at once."""
+    return torch.cat([network(block) for block in inputs.split(4096)])
+
+
+def network_graph(module: torch.nn.Module, card: Card) -> ModelProto:
     # The exporter reports on optional packages and on its own deprecations.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -22,7 +61,7 @@ def to_onnx(module: torch.nn.Module, card: Card) -> bytes:
             input_names=["features"],
             output_names=["outputs"],
             dynamic_shapes=({0: "events"},),
-            opset_version=_OPSET,
+            opset_version=OPSET,
             verbose=False,
         )
     model = ir.to_proto(program.model)
@@ -33,5 +72,4 @@ def to_onnx(module: torch.nn.Module, card: Card) -> bytes:
     for part in (model, graph, *parts):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
-    model.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
-    return model.SerializeToString()
+    return model

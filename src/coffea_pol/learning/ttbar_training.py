@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.card import Card
+from coffea_pol.learning.checkpoints import Checkpoints
+from coffea_pol.learning.export import Trained, in_blocks, network_graph
+from coffea_pol.learning.perceptron import Perceptron
 from coffea_pol.learning.recipes import Network, TTbarRecipe
-from coffea_pol.learning.trainer import Perceptron, fit
+from coffea_pol.learning.schedules import FallingSoap
+from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.observables import FRAME, INPUTS, PAIRING_FEATURES, describe_pairings
 from coffea_pol.ttbar.parton_table import candidates_of, read_parton_table
@@ -47,7 +51,7 @@ def _with_recoil(momenta: Array, median: float, rng: np.random.Generator) -> Arr
     return momenta
 
 
-def train(recipe: TTbarRecipe, data: Path) -> tuple[nn.Module, Card]:
+def train(recipe: TTbarRecipe, data: Path, checkpoints: Checkpoints) -> Trained:
     all_momenta, lepton_ids = read_parton_table(data)
     rng = np.random.default_rng(recipe.seed)
     order = rng.permutation(len(lepton_ids))
@@ -66,19 +70,21 @@ def train(recipe: TTbarRecipe, data: Path) -> tuple[nn.Module, Card]:
         return [torch.from_numpy(describe_pairings(seen.jets, seen.leptons, seen.met + noise))]
 
     # The network is antisymmetric, so it cannot learn that the true pairing always comes first.
-    network = PairingNetwork(recipe.network)
-    validation = observed(order[:held])
-    network.perceptron.standardise(observed(order[held:])[0].view(-1, len(PAIRING_FEATURES)).T)
-    fit(
-        network.perceptron,
-        lambda features: nn.functional.softplus(-network(features)).mean(),
-        lambda _: observed(order[held:]),
-        validation,
-        recipe.training,
-    )
-    with torch.no_grad():
-        figures = performance(network(*validation).sigmoid()[:, 0].numpy())
-    return network, Card(
+    def loss(features: Tensor) -> Tensor:
+        return nn.functional.softplus(-network(features)).mean()
+
+    with repeatable(recipe.seed, one_thread=True):
+        network = PairingNetwork(recipe.network)
+        validation = observed(order[:held])
+        network.perceptron.standardise(observed(order[held:])[0].view(-1, len(PAIRING_FEATURES)).T)
+        network.to(device())
+        problem = Problem(network, loss, lambda: observed(order[held:]), loss, validation, rng)
+        schedule = FallingSoap(network, recipe.training)
+        own = checkpoints.of(all_momenta, lepton_ids)
+        best, history = fit(problem, schedule, recipe.training, own)
+        logits = in_blocks(network, validation[0])
+    figures = performance(logits.sigmoid()[:, 0].numpy())
+    card = Card(
         task=TASK.name,
         name=recipe.name,
         inputs=INPUTS,
@@ -88,5 +94,9 @@ def train(recipe: TTbarRecipe, data: Path) -> tuple[nn.Module, Card]:
         recipe=recipe.model_dump(mode="json"),
         seed=recipe.seed,
         data=f"{len(order) - held} events of {data.name}; {held} more for validation",
+        parameters=parameter_count(network),
+        history=history,
         accuracy={f"validation_{name}": value for name, value in figures.items()},
     )
+    inputs = validation[0].numpy()
+    return Trained(card, best, lambda: network_graph(network, card), inputs, logits.numpy())

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from coffea_pol.learning.perceptron import Perceptron
 from coffea_pol.learning.recipes import Network
-from coffea_pol.learning.trainer import Perceptron
 from coffea_pol.zz.constants import M_Z, MIN_RECOIL, THRESHOLD
 from coffea_pol.zz.observables import DECAY_1, DECAY_2
 from coffea_pol.zz.one_loop import apply_factors
@@ -55,8 +55,7 @@ class SpinDensityNetwork(nn.Module):
         features, _ = self.describe(torch.ones(len(PRODUCTION), 1))
         # After the coefficients: ln of the LL, LT and TL scales, and of two one-loop factors.
         self.perceptron = Perceptron(len(features), shape, _COEFFICIENTS + 5)
-        nn.init.zeros_(self.perceptron.layers[-1].weight)
-        nn.init.zeros_(self.perceptron.layers[-1].bias)
+        self.perceptron.start_at_zero()
         self.register_buffer("members", torch.eye(10)[:, _group_of_each_coefficient()])
 
     def describe(self, folded: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,8 +8,11 @@ from torch import Tensor
 
 from coffea_pol.core.kinematics import Array, directions, isotropic
 from coffea_pol.inference.card import Card
+from coffea_pol.learning.checkpoints import Checkpoints
+from coffea_pol.learning.export import Trained, in_blocks, network_graph
 from coffea_pol.learning.recipes import ZZRecipe
-from coffea_pol.learning.trainer import fit
+from coffea_pol.learning.schedules import FallingSoap
+from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.learning.zz_network import INPUTS, SpinDensityNetwork, fold
 from coffea_pol.zz.constants import MIN_RECOIL, PAIR_MASS_WINDOW, STATES, THRESHOLD
 from coffea_pol.zz.observables import FRAME, largest_momentum_fraction
@@ -87,13 +90,13 @@ class _Loss:
         self.network = network
         terms = np.array(decay_terms(*isotropic(rng, 100_000).T))
         size = np.sqrt(np.mean(terms**2, axis=1)) * 3 / 2
-        self.size = torch.tensor(np.outer(size, size).reshape(-1, 1), dtype=torch.float32)
+        self.size = torch.tensor(np.outer(size, size).reshape(-1, 1)).float().to(device())
         blocks = np.zeros((3, 9, 9), np.float32)
         for state in range(3):
             blocks[state][BLOCKS[state]] = 1
-        self.members = torch.from_numpy(blocks.reshape(3, -1).T.copy())
+        self.members = torch.from_numpy(blocks.reshape(3, -1).T.copy()).to(device())
         blocks[:, 3:], blocks[:, :, 3:] = 0, 0
-        self.traces = torch.from_numpy(blocks.reshape(3, -1))
+        self.traces = torch.from_numpy(blocks.reshape(3, -1)).to(device())
 
     def __call__(self, points: Tensor, coefficients: Tensor, log_factors: Tensor) -> Tensor:
         folded, truth = points.T.contiguous(), coefficients.T.contiguous()
@@ -108,23 +111,15 @@ class _Loss:
         return (squared + 3e-3).sqrt().mean() - 3e-3**0.5
 
 
-def _accuracy(
-    network: SpinDensityNetwork,
-    points: Array,
-    labels: tuple[Array, Array],
-    rng: np.random.Generator,
-) -> dict[str, float]:
-    decays = [isotropic(rng, len(points)) for _ in range(2)]
+def _accuracy(fitted: Array, labels: tuple[Array, Array], decays: list[Array]) -> dict[str, float]:
     exact = decayed(*labels, decays[0].T, decays[1].T)
-    with torch.no_grad():
-        fitted = network(torch.tensor(np.hstack([points, *decays])).float()).numpy().T
     # Events decay as the unpolarised amplitude says. Where it vanishes the ratios are unbounded.
     _, density = squared_amplitudes(labels[0], decays[0].T, decays[1].T)
     errors = np.sqrt(np.average((fitted - exact) ** 2, axis=1, weights=density))
     return {f"validation_rms_{s}": float(e) for s, e in zip(STATES, errors, strict=True)}
 
 
-def train(recipe: ZZRecipe) -> tuple[torch.nn.Module, Card]:
+def train(recipe: ZZRecipe, checkpoints: Checkpoints) -> Trained:
     rng = np.random.default_rng(recipe.seed)
     points = sample_points(recipe.points, rng)
     coefficients, factors = _labels(points, Amplitudes(recipe.order))
@@ -133,10 +128,17 @@ def train(recipe: ZZRecipe) -> tuple[torch.nn.Module, Card]:
     held = max(int(len(points) * recipe.training.validation_share), 1)
     validation, training = [t[:held] for t in tensors], [t[held:] for t in tensors]
 
-    network = SpinDensityNetwork(recipe.network, recipe.order)
-    network.perceptron.standardise(network.describe(training[0].T)[0])
-    fit(network.perceptron, _Loss(network, rng), lambda _: training, validation, recipe.training)
-    return network, Card(
+    with repeatable(recipe.seed, one_thread=True):
+        network = SpinDensityNetwork(recipe.network, recipe.order)
+        network.perceptron.standardise(network.describe(training[0].T)[0])
+        loss, training = _Loss(network.to(device()), rng), [t.to(device()) for t in training]
+        problem = Problem(network, loss, lambda: training, loss, validation)
+        schedule = FallingSoap(network, recipe.training)
+        best, history = fit(problem, schedule, recipe.training, checkpoints)
+        decays = [isotropic(rng, held) for _ in range(2)]
+        inputs = torch.tensor(np.hstack([points[:held], *decays])).float()
+        fitted = in_blocks(network, inputs).numpy()
+    card = Card(
         task="zz",
         name=recipe.name,
         inputs=INPUTS,
@@ -147,5 +149,8 @@ def train(recipe: ZZRecipe) -> tuple[torch.nn.Module, Card]:
         seed=recipe.seed,
         data=f"{len(points)} points across the valid range, labelled by the amplitudes "
         f"(order {recipe.order})",
-        accuracy=_accuracy(network, points[:held], (coefficients[:held], factors[:, :held]), rng),
+        parameters=parameter_count(network),
+        history=history,
+        accuracy=_accuracy(fitted.T, (coefficients[:held], factors[:, :held]), decays),
     )
+    return Trained(card, best, lambda: network_graph(network, card), inputs.numpy(), fitted)

@@ -8,12 +8,12 @@ import matplotlib.style
 import mplhep
 from matplotlib.figure import Figure
 
-_STYLE = {"font.size": 10, "xtick.direction": "in", "ytick.direction": "in", "svg.hashsalt": "0"}
+STYLE = {"font.size": 10, "xtick.direction": "in", "ytick.direction": "in", "svg.hashsalt": "0"}
 
 
 def distribution_svg(histogram: hist.Hist, parts: Sequence[str], *, log_scale: bool) -> bytes:
     """The whole sample with its errors, and those of `parts` that the histogram has."""
-    with matplotlib.style.context(["petroff10", _STYLE]):
+    with matplotlib.style.context(["petroff10", STYLE]):
         figure = Figure(figsize=(5.2, 3.7))
         axes = figure.add_axes((0.16, 0.14, 0.8, 0.8))
         whole = histogram["all", :]

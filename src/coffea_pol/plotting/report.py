@@ -4,7 +4,6 @@ import base64
 import json
 import math
 from collections.abc import Mapping
-from importlib import resources
 from typing import Any
 
 import hist
@@ -31,6 +30,12 @@ def with_error(result: Mapping[str, float] | None) -> str:
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 
+def render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("coffea_pol.plotting", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return pages.get_template(template).render(**values)
+
+
 def render_report(
     analysis: Analysis, summary: Mapping[str, Any], histograms: Mapping[str, hist.Hist]
 ) -> str:
@@ -41,9 +46,9 @@ def render_report(
         for name, binning in analysis.binnings.items()
         if summary["events_selected"] and name in histograms
     }
-    template = (resources.files("coffea_pol.plotting") / "report.html.jinja").read_text("utf-8")
     recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}
-    return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    return render(
+        "report.html.jinja",
         title=analysis.title,
         summary=summary,
         figures=figures,

@@ -7,32 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import PositiveInt
-
-from coffea_pol.core.config import Config
-from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.plotting.report import render_report
 from coffea_pol.running import results
-from coffea_pol.running.executors import ExecutorName, executor
+from coffea_pol.running.executors import executor
 from coffea_pol.running.files import InputFile, check_paths
 from coffea_pol.running.friends import friend_names, join_parts
-from coffea_pol.running.hooks import NamedHook
 from coffea_pol.running.job import Job, open_inputs
 from coffea_pol.running.normalisation import normalisation_of
+from coffea_pol.running.options import processor_options
 from coffea_pol.running.staging import scratch_folder
-
-
-class RunOptions(Config):
-    """How to run, as opposed to what to compute."""
-
-    executor: ExecutorName = "serial"
-    workers: PositiveInt | None = None
-    chunk_size: PositiveInt = 200_000
-    tree: str | None = None
-    hook: str | None = None
-    generated_events: PositiveInt | None = None
-    overwrite: bool = False
 
 
 def run(
@@ -45,11 +29,9 @@ def run(
 
     `options` are those of `RunOptions` and the analysis's settings.
     """
-    how = RunOptions.parse({k: options.pop(k) for k in RunOptions.model_fields if k in options})
-    if how.workers and how.executor == "serial":
-        raise ConfigError("workers needs the executor dask (--executor dask)")
-    hook = NamedHook(how.hook) if how.hook else None
-    processor = importlib.import_module(f"coffea_pol.{analysis}").Processor(hook=hook, **options)
+    how, settings = processor_options(options)
+    hook = settings["hook"]
+    processor = importlib.import_module(f"coffea_pol.{analysis}").Processor(**settings)
     paths = [Path(file) for file in files]
     check_paths(paths)
 

@@ -55,6 +55,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class ZZEvaluation(Evaluation):
+    chunk: Source
     selected: Scored
     truth: Scored | None
     label_origin: Labels

@@ -75,12 +75,15 @@ def showered_leptons(momenta: Array, parton: Array, sqrt_s: float, seed: int) ->
         _write_lhe(path, momenta, parton, sqrt_s)
         pythia = pythia8mc.Pythia("", False)
         pythia.settings.word("Beams:LHEF", str(path))
-        if not all(map(pythia.readString, (*_SETTINGS, f"Random:seed = {seed}"))) or not pythia.init():
+        if (
+            not all(map(pythia.readString, (*_SETTINGS, f"Random:seed = {seed}")))
+            or not pythia.init()
+        ):
             raise CoffeaPolError("Pythia could not be started")
         parts = np.split(before, range(_BATCH, len(before), _BATCH))
         after = np.concatenate([_final_leptons(pythia.nextBatch(len(p), "none"), p) for p in parts])
     # The shower only boosts the four leptons. A changed mass would mean that events had slipped.
-    if not np.allclose(*(kin.masses(p.sum(axis=1)) for p in (before, after)), rtol=1e-4):
+    if not np.allclose(kin.masses(before.sum(axis=1)), kin.masses(after.sum(axis=1)), rtol=1e-4):
         raise CoffeaPolError("Pythia did not return the events that it was given")
     if (before == after).all(axis=(1, 2)).sum() > 2 + 1e-3 * len(before):
         raise CoffeaPolError("Pythia failed on more than one event in a thousand")

@@ -1,0 +1,82 @@
+"""Options that several commands share, and the settings that they make."""
+
+import contextlib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from coffea_pol.core.errors import ConfigError
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(help="NanoAOD (ROOT or Parquet), flat tables or LHE files of one sample."),
+]
+Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
+Model = Annotated[str | None, typer.Option(help="A shipped model's name, or an ONNX file.")]
+Level = Annotated[
+    Literal["reco", "gen", "lhe"] | None,
+    typer.Option(help="The particles that the selection sees. Default: reco, or the file's only."),
+]
+Labels = Annotated[
+    Literal["model", "truth", "nlo", "lo", "born", "weights"] | None,
+    typer.Option(
+        help="The source of GenZZPol: the model; the amplitudes (nlo, lo); the event's own partons "
+        "(born); the file's polarised weights; or the best of these that the file has (truth)."
+    ),
+]
+SqrtS = Annotated[
+    float | None, typer.Option(help="Collision energy in GeV. Default: the file's, else 13000.")
+]
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in cuts.m4l_min=200."),
+]
+ColumnMap = Annotated[str | None, typer.Option(help="A TOML file that describes a flat table.")]
+Tree = Annotated[str | None, typer.Option(help="The name of the TTree or RNTuple.")]
+Hook = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:FUNCTION", help="Gives your own objects, mask and weights."),
+]
+Executor = Annotated[
+    Literal["serial", "dask"] | None, typer.Option(help="Default: serial. dask is a local cluster.")
+]
+Workers = Annotated[int | None, typer.Option(help="Dask processes. Default: one for each core.")]
+ChunkSize = Annotated[int | None, typer.Option(help="Events in a chunk. Default: 200000.")]
+Process = Annotated[
+    Literal["qqZZ"] | None,
+    typer.Option(help="State that the sample is q qbar -> ZZ, to get the GenZZPol weights."),
+]
+Size = Annotated[
+    Literal["paper", "small"] | None,
+    typer.Option(help="The paper's models as published, or at a size that two cores can finish."),
+]
+
+
+def _assign(settings: dict[str, Any], assignment: str) -> None:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise ConfigError(f"--set {assignment}: write it as KEY=VALUE")
+    value: Any = text.strip()
+    with contextlib.suppress(tomllib.TOMLDecodeError):  # a bare word is text
+        value = tomllib.loads(f"value = {text}")["value"]
+    *tables, last = key.strip().split(".")
+    for table in tables:
+        settings = settings.setdefault(table, {})
+        if not isinstance(settings, dict):
+            raise ConfigError(f"--set {assignment}: {table} is not a table of settings")
+    settings[last] = value
+
+
+def settings_of(given: dict[str, Any]) -> dict[str, Any]:
+    """Options override --set, which overrides --config."""
+    from coffea_pol.core.config import read_toml
+
+    config, assignments = given.pop("config", None), given.pop("assignments", None)
+    settings = read_toml(config) if config else {}
+    for assignment in assignments or ():
+        _assign(settings, assignment)
+    return settings | {key: v for key, v in given.items() if v is not None and v is not False}
