@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -6,6 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import hypothesis
 import pytest
 
+from coffea_pol.cli.app import main
 from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
 
 hypothesis.settings.register_profile(
@@ -39,3 +41,17 @@ def ttbar_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("samples") / "ttbar.root"
     simulate_ttbar(path, 8000, seed=12)
     return path
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    """Runs it in an empty folder, and gives its exit status or its error message."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["coffea-pol", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code
+
+    return call

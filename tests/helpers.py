@@ -1,7 +1,10 @@
 """Small events and files for the tests."""
 
+import importlib.util
+
 import awkward as ak
 import numpy as np
+import pytest
 import uproot
 import vector
 from coffea.nanoevents import NanoEventsFactory
@@ -10,6 +13,10 @@ from coffea_pol.core import kinematics as kin
 
 M_Z = 91.1535
 STATES = ("LL", "LT", "TL", "TT")
+needs_torch = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ("torch", "onnxscript", "lightgbm", "optuna"))),
+    reason="needs the train extra",
+)
 
 
 def nanoevents(path, mode="virtual", **options):

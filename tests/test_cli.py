@@ -11,23 +11,7 @@ import onnx
 import pytest
 from helpers import branches, write_events
 
-from coffea_pol.cli.app import main
-
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def command(monkeypatch, tmp_path):
-    """Runs it in an empty folder, and gives its exit status or its error message."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["coffea-pol", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code
-
-    return call
 
 
 def python(*arguments, **options):

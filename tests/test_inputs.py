@@ -10,7 +10,7 @@ from helpers import assert_same_columns, four_leptons, friend, vectors, write_ev
 from coffea_pol import zz
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.inputs import lhe
+from coffea_pol.inputs import event_text
 from coffea_pol.workflows import run as run_module
 from coffea_pol.workflows.run import run
 
@@ -84,7 +84,7 @@ LHE_FORMS = {
 @pytest.mark.parametrize("form", LHE_FORMS)
 def test_lhe_as_generators_write_it(tmp_path, form, monkeypatch):
     expected, _ = columns_of(tmp_path / "a.lhe", lhe_text())
-    monkeypatch.setattr(lhe, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(event_text, "_BLOCK_BYTES", 1000)
     assert_same_columns(columns_of(tmp_path / "a.lhe", LHE_FORMS[form](lhe_text()))[0], expected)
 
 
@@ -99,7 +99,7 @@ def test_lhe_without_events(tmp_path):
         (lambda t: t[: len(t) // 2], "cut short after 14 events"),
         (lambda t: t.removesuffix("</LesHouchesEvents>\n"), "cut short after 30 events"),
         (lambda t: gzip.compress(t.encode())[:-200], "cannot be read to its end"),
-        (lambda t: t + t, "several LHE files"),
+        (lambda t: t + t, "several files"),
         (lambda t: t.replace("5 1 -2.0", "6 1 -2.0"), "event 4 does not have the particle lines"),
         (lambda t: t.replace("</event>", "", 1), "do not pair up"),
         (lambda t: t.replace("110.0", "*****", 1), r"\*\*\*\*\*"),

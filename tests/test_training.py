@@ -1,36 +1,38 @@
 """Recipes, and training from them at a size that takes seconds."""
 
-import importlib.util
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import four_leptons, table, vectors
+from helpers import four_leptons, needs_torch, table, vectors
 
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.inference.model import load_model
-from coffea_pol.learning.recipes import read_recipe
+from coffea_pol.learning.recipes import EventRecipe, read_recipe
 from coffea_pol.ttbar.generator import generate
 from coffea_pol.ttbar.parton_table import PARTICLES
 from coffea_pol.workflows.train import train
 
 RECIPES = sorted((Path(__file__).parents[1] / "training").glob("*.toml"))
+SHIPPED = [path for path in RECIPES if not isinstance(read_recipe(path), EventRecipe)]
 SMALL = "[network]\nwidth = 32\ndepth = 2\n"
 SMALL += "[training]\nepochs = 10\nbatch_size = 256\nlearning_rate = 0.01\n"
-needs_torch = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ("torch", "onnxscript"))), reason="needs the train extra"
-)
 
 
-@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_each_shipped_model_was_trained_from_its_recipe(path):
     recipe = read_recipe(path)
     model = load_model(recipe.name, {"zz": zz.ratios.TASK, "ttbar": ttbar.scores.TASK}[recipe.task])
     assert model.card.recipe == recipe.model_dump(mode="json")
     assert b".py" not in model.content
+
+
+def test_every_shipped_model_has_a_recipe():
+    models = Path(zz.__file__).parents[1].glob("*/models/*.onnx")
+    assert {f"{m.parents[1].name}_{m.stem}" for m in models} == {path.stem for path in SHIPPED}
 
 
 def test_a_wrong_recipe_is_refused(tmp_path):

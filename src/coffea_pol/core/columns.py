@@ -20,6 +20,11 @@ class Status(enum.IntEnum):
     BELOW_THRESHOLD = 4
     MASKED = 5
 
+    @property
+    def dtype(self) -> np.dtype:
+        """Without it awkward cannot compare an array with a member."""
+        return np.dtype(np.int8)
+
 
 @dataclass
 class Columns:

@@ -144,3 +144,15 @@ def breit_wigner(
     low, high = (math.atan((edge**2 - mass**2) / (mass * width)) for edge in window)
     sampled = np.sqrt(mass**2 + mass * width * np.tan(low + uniform * (high - low)))
     return sampled, (high - low) / (mass * width)
+
+
+def with_recoil(momenta: Array, median: float, rng: np.random.Generator) -> Array:
+    """Give each event a transverse momentum, as radiation would, keeping its rapidity."""
+    count, total = len(momenta), momenta.sum(axis=1)
+    mass, rapidity = masses(total), rapidities(total)
+    kick = rng.lognormal(np.log(median), 1.2, count).clip(max=20 * median)
+    direction = directions(np.zeros(count), rng.uniform(-np.pi, np.pi, count))
+    across = on_shell(kick[:, None] * direction, mass)
+    for frame in (along_beam(mass, -rapidity), across, along_beam(mass, rapidity)):
+        momenta = boost(momenta, frame[:, None])
+    return momenta

@@ -18,6 +18,8 @@ from coffea_pol.inference.card import Card, read_card
 # Every call has this many rows. The layers then stay in the processor's cache, and an event's
 # result does not depend, even in its last bit, on how the events were chunked.
 _BLOCK = 4096
+# Our graphs put the events on the last axis, along which onnxruntime vectorises. These undo that.
+_SLOWING = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ def _session(content: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"], disabled_optimizers=_SLOWING
+    )
 
 
 def _read(name: str, task: Task) -> bytes:

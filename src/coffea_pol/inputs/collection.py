@@ -68,7 +68,7 @@ class Collection(abc.ABC):
         return functools.partial(self.__getitem__, field) if field in self else None
 
     def _floats(self, *fields: str) -> list[Array]:
-        return [self[field].astype(float) for field in fields]
+        return [self[field].astype(float, copy=False) for field in fields]
 
     def _as_stored(self, field: str) -> Array:
         """Floats, laid out in one way, so that a kernel is compiled for few types."""
@@ -86,13 +86,13 @@ class Collection(abc.ABC):
         """(rows, 4)."""
         with np.errstate(all="ignore"):
             if self._cartesian:
-                momentum = np.stack(self._floats("px", "py", "pz"), axis=-1)
+                momentum = self._floats("px", "py", "pz")
             else:
                 pt, eta, phi = self._floats("pt", "eta", "phi")
-                momentum = np.stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)], -1)
+                momentum = [pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)]
             if "energy" in self and "mass" not in self:
-                return np.column_stack([momentum, *self._floats("energy")])
-            return kin.on_shell(momentum, *self._floats("mass"))
+                return np.stack([*momentum, *self._floats("energy")], axis=-1)
+            return kin.on_shell(np.stack(momentum, axis=-1), *self._floats("mass"))
 
     def present(self) -> Array:
         return np.ones(self.offsets[-1], bool)

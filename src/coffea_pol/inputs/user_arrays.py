@@ -60,9 +60,11 @@ class UserCollection(Collection):
                 f"{self._name}: each event needs {size}, but event {wrong[0]} has "
                 f"{counts[wrong[0]]}. Mask such events to None."
             )
-        momenta = np.full((len(given), size, 4), np.nan)
-        momenta[given] = self.momenta().reshape(-1, size, 4)
-        given[given] = self.present().reshape(-1, size).all(axis=1)
+        momenta = self.momenta().reshape(-1, size, 4)
+        if not given.all():
+            momenta, listed = np.full((len(given), size, 4), np.nan), momenta
+            momenta[given] = listed
+        given[np.flatnonzero(given)[np.flatnonzero(~self.present()) // size]] = False
         return momenta, given
 
     def check_charges(self, expected: Sequence[int]) -> None:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
-import coffea_pol
 from coffea_pol.core.config import Config, NotNegative, merged, read_toml
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.zz.ratios import Order
@@ -132,7 +131,7 @@ _ARCHITECTURES: dict[str, type[EventRecipe]] = {
 
 def _find(recipe: str | Path) -> Path:
     """A wheel carries a copy of the checkout's `training` folder."""
-    package = Path(coffea_pol.__file__).parent
+    package = Path(__file__).parents[1]
     folder = next(f for f in (package / "recipes", package.parents[1] / "training") if f.is_dir())
     built_in = {path.stem: path for path in folder.glob("*.toml")}
     path = built_in.get(str(recipe), Path(recipe))

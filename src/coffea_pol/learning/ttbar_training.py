@@ -39,18 +39,6 @@ class PairingNetwork(nn.Module):
         return (self.perceptron(a) - self.perceptron(b)).T
 
 
-def _with_recoil(momenta: Array, median: float, rng: np.random.Generator) -> Array:
-    """Give each event a transverse momentum, as radiation would, keeping its rapidity."""
-    count, total = len(momenta), momenta.sum(axis=1)
-    mass, rapidity = kin.masses(total), kin.rapidities(total)
-    kick = rng.lognormal(np.log(median), 1.2, count).clip(max=20 * median)
-    direction = kin.directions(np.zeros(count), rng.uniform(-np.pi, np.pi, count))
-    across = kin.on_shell(kick[:, None] * direction, mass)
-    for frame in (kin.along_beam(mass, -rapidity), across, kin.along_beam(mass, rapidity)):
-        momenta = kin.boost(momenta, frame[:, None])
-    return momenta
-
-
 def train(recipe: TTbarRecipe, data: Path, checkpoints: Checkpoints) -> Trained:
     all_momenta, lepton_ids = read_parton_table(data)
     rng = np.random.default_rng(recipe.seed)
@@ -61,7 +49,7 @@ def train(recipe: TTbarRecipe, data: Path, checkpoints: Checkpoints) -> Trained:
         """Detector effects are drawn anew at each call. Pairing `a` is the true one."""
         momenta = all_momenta[rows]
         disturbed = rng.random(len(rows)) < recipe.recoil_share
-        momenta[disturbed] = _with_recoil(momenta[disturbed], recipe.recoil, rng)
+        momenta[disturbed] = kin.with_recoil(momenta[disturbed], recipe.recoil, rng)
         seen = candidates_of(momenta)
         if recipe.smear:
             seen = smear_candidates(seen, lepton_ids[rows], int(rng.integers(2**32)))

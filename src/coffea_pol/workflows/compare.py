@@ -23,6 +23,7 @@ from coffea_pol.workflows import samples
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.workflows.study import Sample, Study
 from coffea_pol.workflows.train import write_model
+from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.comparison import ComparisonProcessor
 from coffea_pol.zz.ratios import TASK
 from coffea_pol.zz.reference import read_reference
@@ -84,7 +85,10 @@ class _Part:
         processor = self._processor({}, {})
         files = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in self._paths]
         hook = getattr(processor.hook, "sha256", None)
-        known = processor.analysis.settings.model_dump_json(), processor.analysis.provenance()
+        analysis = processor.analysis
+        assert isinstance(analysis, ZZAnalysis)
+        layout, selectable = analysis.reader.provenance(), analysis.model.card.valid_range
+        known = analysis.settings.model_dump_json(), layout, selectable
         return json.dumps([files, hook, self._how.tree, *known])
 
     def trained(self) -> list[_Compared]:

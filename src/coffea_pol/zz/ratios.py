@@ -85,7 +85,7 @@ def ratio_columns(source: RatioSource, features: Features, *, at_threshold: bool
     """With `at_threshold`, events below 2 M_Z get the value at 2 M_Z in place of a status."""
     status = statuses(
         len(features.leptons),
-        (~np.isfinite(features.leptons.sum(axis=(1, 2))), Status.BAD_INPUT),
+        (~np.isfinite(np.einsum("nlc->n", features.leptons)), Status.BAD_INPUT),
         (~source.covers(features), Status.OUT_OF_RANGE),
         ((features["m4l"] < THRESHOLD) & (not at_threshold), Status.BELOW_THRESHOLD),
     )
