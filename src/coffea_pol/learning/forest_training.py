@@ -99,8 +99,11 @@ def train(recipe: ForestRecipe, data: TrainingData, checkpoints: Checkpoints) ->
 
     forest = tree_graph.joined(groups)
     card = data.card(recipe, names, ["LL", "LL_error"], ratio)
-    pulls = (ratio - data.validation.ratios["LL"]) / error
-    accuracy = {**card.accuracy, "validation_rms_pull": float(np.sqrt(np.mean(pulls**2)))}
+    residual = np.abs(ratio - data.validation.ratios["LL"])
+    accuracy = card.accuracy | {
+        "validation_rms_over_error": float(np.linalg.norm(residual) / np.linalg.norm(error)),
+        "validation_within_error": float(np.mean(residual < error)),
+    }
     return Trained(
         card.model_copy(update={"parameters": len(forest.left), "accuracy": accuracy}),
         accuracy["validation_loss"],

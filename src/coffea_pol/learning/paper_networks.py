@@ -15,7 +15,8 @@ _DROPOUT = 0.1
 
 
 def _dense(widths: Sequence[int]) -> nn.Module:
-    layers: list[nn.Module] = [nn.BatchNorm1d(len(_MOMENTA))]
+    # The inputs never change, so their statistics are averaged over all batches, not the last few.
+    layers: list[nn.Module] = [nn.BatchNorm1d(len(_MOMENTA), momentum=None)]
     for inputs, outputs in itertools.pairwise([len(_MOMENTA), *widths]):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers, nn.Linear(widths[-1], 1))

@@ -94,7 +94,7 @@ class PaperTraining(Steps):
     target: Literal["log1p", "plain"]
     weighted_loss: bool
     # Epochs without a better validation loss, before the rate halves and before training stops.
-    halving_patience: PositiveInt
+    halving_patience: pydantic.NonNegativeInt
     patience: PositiveInt
     cross_section_penalty: NotNegative = 0.0
 

@@ -42,16 +42,20 @@ def _density_label(sample: SampleResult) -> str:
 
 def _grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
     figure = Figure(figsize=(max(4 * columns, 6), height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+    axes = figure.subplots(rows, columns, squeeze=False, **options)
+    for panel in axes.flat:
+        panel.locator_params(axis="x", nbins=6)
+    return figure, axes
 
 
-def _steps(axes: Axes, edges: Array, curve: Measured, colour: str, **style: Any) -> None:
-    """With its error as a band."""
+def _steps(
+    axes: Axes, edges: Array, curve: Measured, colour: str, band: bool = True, **style: Any
+) -> None:
     value, error = (np.where(np.isfinite(column), column, np.nan) for column in curve)
     mplhep.histplot(value, edges, yerr=False, ax=axes, color=colour, edges=False, lw=1.2, **style)
-    axes.stairs(
-        value + error, edges, baseline=value - error, fill=True, color=colour, alpha=0.2, lw=0
-    )
+    if band:
+        low, high = value - error, value + error
+        axes.stairs(high, edges, baseline=low, fill=True, color=colour, alpha=0.2, lw=0)
     axes.set_xlim(edges[0], edges[-1])
 
 
@@ -81,6 +85,11 @@ def _closure_label(sample: SampleResult, weighting: str, source: str) -> str:
     if sample.match:
         name += f", {'with' if weighting == 'matched' else 'without'} {sample.match}"
     return _literal(name)
+
+
+def _closure_style(source: str) -> dict[str, Any]:
+    """The model's errors are nearly those of the labels, whose events it shares."""
+    return {} if source == LABELS else {"ls": "dashed", "band": False}
 
 
 def _has_recoil(sample: SampleResult) -> bool:
@@ -120,16 +129,16 @@ def _closure(sample: SampleResult, observable: str, groups: Sequence[str]) -> Fi
             if curve not in binned["total"].names:
                 continue
             ours, colour = sample.density(binned[observable], curve, binned["total"]), f"C{number}"
-            line = "solid" if source == LABELS else "dashed"
+            style = _closure_style(source)
             _steps(
-                top, edges, ours, colour, ls=line, label=_closure_label(sample, weighting, source)
+                top, edges, ours, colour, **style, label=_closure_label(sample, weighting, source)
             )
             with np.errstate(all="ignore"):
                 pull = (ours.value - direct.value) / np.hypot(ours.error, direct.error)
             pull[ours.error == 0] = np.nan
-            _steps(middle, edges, Measured(pull, 0 * pull), colour, ls=line)
+            _steps(middle, edges, Measured(pull, 0 * pull), colour, **style)
             ratios.append(ours.over(direct))
-            _steps(bottom, edges, ratios[-1], colour, ls=line)
+            _steps(bottom, edges, ratios[-1], colour, **style)
         _scale(top, observable, direct.value)
         middle.axhspan(-3, 3, color="0.92", zorder=0)
         reach = max(4, *np.abs(middle.get_ylim()))
@@ -153,11 +162,8 @@ def _binned_fractions(
         ratios = []
         for number, (weighting, source) in enumerate(sample.closure_curves()):
             if found := sample.binned_fraction(weighting, source, groups[row], observables[column]):
-                label, line = (
-                    _closure_label(sample, weighting, source),
-                    ("-", "--")[source != LABELS],
-                )
-                _steps(panel, *found, f"C{number}", ls=line, label=label)
+                label = _closure_label(sample, weighting, source)
+                _steps(panel, *found, f"C{number}", label=label, **_closure_style(source))
                 ratios.append(found[1])
         if ratios:
             _around_one(panel, ratios)
@@ -174,14 +180,17 @@ def _models(
     figure, axes = _grid(2, len(observables), 5.5, sharex="col", height_ratios=[3, 2])
     for observable, (top, bottom) in zip(observables, axes.T, strict=True):
         moments: Moments = test[observable] if observable == "r_LL" else test["binned"][observable]
+        # The test split is a fifth of the events, so it gets wider bins.
+        bins = len(moments.edges) - 1
+        moments = moments.merged(np.append(np.arange(0, bins, -(-bins // 20)), bins))
         true = sample.density(moments, LABELS, test["binned"]["total"])
-        _steps(top, moments.edges, true, "black", label="labels")
+        _steps(top, moments.edges, true, "black", label="labels", ls="dashed", zorder=5)
         for key, entry in entries.items():
             colour, ours = (
                 _colour(sample, key),
                 sample.density(moments, key, test["binned"]["total"]),
             )
-            _steps(top, moments.edges, ours, colour, label=_literal(entry.title))
+            _steps(top, moments.edges, ours, colour, band=False, label=_literal(entry.title))
             _steps(bottom, moments.edges, moments.ratio(key, LABELS), colour)
         _scale(top, observable, true.value)
         _around_one(bottom, [moments.ratio(key, LABELS) for key in entries])
@@ -194,7 +203,9 @@ def _models(
 
 
 def _colour(sample: SampleResult, key: str) -> str:
-    names = list(dict.fromkeys(entry.name for entry in sample.entries.values()))
+    """Ready models come first, and get the strongest colours."""
+    entries = sorted(sample.entries.values(), key=lambda entry: entry.trained_on is not None)
+    names = list(dict.fromkeys(entry.name for entry in entries))
     return f"C{names.index(sample.entries[key].name)}"
 
 
