@@ -1,8 +1,9 @@
 """A set of per-event output columns, and the status that says which values are good."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import awkward as ak
 import numpy as np
@@ -33,6 +34,14 @@ class Columns:
     status: Array
     values: dict[str, Array]
     always: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            np.concatenate([part.status for part in parts]),
+            {k: np.concatenate([part.values[k] for part in parts]) for k in parts[0].values},
+            {k: np.concatenate([part.always[k] for part in parts]) for k in parts[0].always},
+        )
 
     @property
     def good(self) -> Array:

@@ -58,19 +58,21 @@ class Model:
     def __call__(self, features: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
         """The outputs for the events where `chosen` is true."""
         rows = np.flatnonzero(chosen)
-        padded = -(-len(rows) // _BLOCK) * _BLOCK
-        inputs = np.empty((len(self.card.inputs), padded), np.float32)
-        for column, name in zip(inputs, self.card.inputs, strict=True):
-            column[: len(rows)] = features[name][rows]
-        inputs[:, len(rows) :] = inputs[:, :1]
+        columns = [features[name] for name in self.card.inputs]
         session = _session(self.content)
         input_name = session.get_inputs()[0].name
-        outputs = np.empty((len(self.card.outputs), padded), np.float32)
-        for start in range(0, padded, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            feed = {input_name: np.ascontiguousarray(inputs[:, block].T)}
-            outputs[:, block] = session.run(None, feed)[0].T
-        return dict(zip(self.card.outputs, outputs[:, : len(rows)], strict=True))
+        inputs = np.empty((len(columns), _BLOCK), np.float32)
+        outputs = np.empty((len(self.card.outputs), len(rows)), np.float32)
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            count, first = len(block), block[0]
+            taken = slice(first, first + count) if block[-1] - first < count else block
+            for target, column in zip(inputs, columns, strict=True):
+                target[:count] = column[taken]
+            inputs[:, count:] = inputs[:, :1]
+            found = session.run(None, {input_name: np.ascontiguousarray(inputs.T)})[0]
+            outputs[:, start : start + count] = found[:count].T
+        return dict(zip(self.card.outputs, outputs, strict=True))
 
 
 @functools.lru_cache(maxsize=16)

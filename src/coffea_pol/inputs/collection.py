@@ -18,6 +18,15 @@ from coffea_pol.inputs.branches import Branches, numbers
 _IN_GEV = ("pt", "px", "py", "pz", "mass", "energy")
 
 
+@kin.kernel
+def _side_by_side(px: Array, py: Array, pz: Array, energy: Array) -> Array:
+    """np.stack would pass over the result four times."""
+    out = np.empty((len(px), 4))
+    for i in range(len(px)):
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = px[i], py[i], pz[i], energy[i]
+    return out
+
+
 class Collection(abc.ABC):
     """Fields have NanoAOD's names. Momenta may be (pt, eta, phi) or (px, py, pz)."""
 
@@ -91,7 +100,7 @@ class Collection(abc.ABC):
                 pt, eta, phi = self._floats("pt", "eta", "phi")
                 momentum = [pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)]
             if "energy" in self and "mass" not in self:
-                return np.stack([*momentum, *self._floats("energy")], axis=-1)
+                return _side_by_side(*momentum, *self._floats("energy"))
             return kin.on_shell(np.stack(momentum, axis=-1), *self._floats("mass"))
 
     def present(self) -> Array:

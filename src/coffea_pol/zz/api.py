@@ -8,7 +8,7 @@ import numpy as np
 import vector
 
 from coffea_pol.core.analysis import Objects, with_objects
-from coffea_pol.core.columns import Status
+from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.config import DEFAULT_SQRT_S, Settings
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.lazy import on_partitions
@@ -19,6 +19,9 @@ from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, Features
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
+
+# Events whose features are held at once. Fresh memory for more costs as much as computing them.
+_BATCH = 2**15
 
 
 def attach(
@@ -60,19 +63,24 @@ def select(
     return with_objects(leptons_of, events, {"electrons": electrons, "muons": muons, "mask": mask})
 
 
-def _features(leptons: Any, sqrt_s: float) -> tuple[Features, np.ndarray]:
+def _momenta(leptons: Any) -> tuple[np.ndarray, np.ndarray]:
     collection = UserCollection(ak.Array(leptons), "leptons")
     momenta, given = collection.groups(4)
     collection.check_charges([1, -1, 1, -1])
-    return Features(momenta, sqrt_s), given
+    return momenta, given
 
 
 def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool) -> Any:
     Settings.parse({"sqrt_s": sqrt_s})
 
     def ratios_of(partition: Any) -> ak.Array:
-        known, given = _features(partition, sqrt_s)
-        columns = ratio_columns(source, known, at_threshold=at_threshold)
+        momenta, given = _momenta(partition)
+        batches = (
+            Features(p, sqrt_s) for p in np.split(momenta, range(_BATCH, len(given), _BATCH))
+        )
+        columns = Columns.joined(
+            [ratio_columns(source, f, at_threshold=at_threshold) for f in batches]
+        )
         columns.status[~given] = Status.NO_CANDIDATE
         return columns.to_awkward()
 
@@ -115,7 +123,8 @@ def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFA
         raise ConfigError(f"no feature {unknown[0]!r}; there are: {choices}")
 
     def features_of(partition: Any) -> ak.Array:
-        known, given = _features(partition, sqrt_s)
+        momenta, given = _momenta(partition)
+        known = Features(momenta, sqrt_s)
         return ak.zip({name: ak.mask(np.array(known[name]), given) for name in wanted})
 
     return on_partitions(features_of, leptons)
