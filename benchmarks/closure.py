@@ -2,6 +2,7 @@
 
     python benchmarks/closure.py lo DATA [--events 8000000]
     python benchmarks/closure.py zz DATA
+    python benchmarks/closure.py range DATA
     python benchmarks/closure.py ttbar DATA
 
 DATA is the folder that `COFFEA_POL_TEST_DATA` names; docs/development.md lists its files.
@@ -18,9 +19,16 @@ import uproot
 from scipy.stats import chi2
 
 from coffea_pol import ttbar, zz
+from coffea_pol.core.kinematics import isotropic
+from coffea_pol.core.moments import Moments
+from coffea_pol.inference.model import load_model
 from coffea_pol.ttbar.scores import performance
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
+from coffea_pol.zz.observables import largest_momentum_fraction
+from coffea_pol.zz.ratios import TASK, Amplitudes, decayed
+from coffea_pol.zz.reference import read_reference
+from coffea_pol.zz.spin_density import squared_amplitudes
 
 STATES = ("LL", "LT", "TL", "TT")
 # Ours, and the reference's name for it.
@@ -164,11 +172,63 @@ def _print_zz(data):
     for label, w in (("matched", weight * ak.to_numpy(table.match_factor)), ("as it is", weight)):
         differences = fractions_against_direct(data, plain(zz.predict(leptons)), w)
         print(label, *(f"{k} {d:+.2%} ± {e:.2%}" for k, (d, e) in differences.items()), sep="  ")
+    _print_interference(data, leptons, np.asarray(weight * table.match_factor))
+
+
+def _print_interference(data, leptons, weight):
+    """What the four states leave of the unpolarised sum, in bins of pT(4ℓ)."""
+    direct = read_reference(data / "reference/zz_direct_simulation.json", "NLO+PS")
+    cuts = np.array([0, 4, 12, 20, 40])
+    theirs = {state: entry.histograms["pt4l"].merged(cuts) for state, entry in direct.items()}
+    their_sum = theirs["LL"].plus(theirs["LT+TL"]).plus(theirs["TT"])
+    ratios = plain(zz.predict(leptons))
+    ratios |= {"sum": sum(ratios.values()), "LT+TL": ratios["LT"] + ratios["TL"], "UU": 1}
+    pt = ak.to_numpy(zz.features(leptons, ["pt4l"]).pt4l, allow_missing=False)
+    edges = direct["UU"].edges["pt4l"][cuts]
+    ours = Moments.of({name: weight * r for name, r in ratios.items()}, pt, edges)
+
+    def show(title, found, sign=1):
+        print(title, *(f"{sign * (v - 1):+.1%} ± {e:.1%}" for v, e in zip(*found, strict=True)))
+
+    print("matched, in pT(4ℓ) with edges", edges)
+    show("interference, direct:", their_sum.over(theirs["UU"]), -1)
+    show("interference, ours:", ours.ratio("sum", "UU"), -1)
+    for state in ("LL", "LT+TL", "TT"):
+        share = ours.ratio(state, "sum").over(theirs[state].over(their_sum))
+        show(f"{state} over the four states, against direct:", share)
+
+
+def _print_range(count=150_000):
+    """On new points from the training distribution, which is far harder than real events."""
+    from coffea_pol.learning.zz_network import INPUTS
+    from coffea_pol.learning.zz_training import sample_points
+
+    rng = np.random.default_rng(99)
+    points = sample_points(count, rng)
+    production, decays = (
+        Amplitudes("nlo").production(points),
+        [isotropic(rng, count).T for _ in "12"],
+    )
+    exact, weight = decayed(*production, *decays)[0], squared_amplitudes(production[0], *decays)[1]
+    features = dict(zip(INPUTS, np.vstack([points.T, *decays]), strict=True))
+    fast = load_model("default", TASK)(features, np.ones(count, bool))["LL"]
+    (m4l, pt), populated = points.T[:2], largest_momentum_fraction(*points.T[:4]) < 0.7
+    regions = {
+        "m4l < 500": (m4l < 500) & (pt < 200),
+        "500 < m4l < 1200": (m4l > 500) & (m4l < 1200) & (pt < 200),
+        "m4l > 1200": (m4l > 1200) & (pt < 200),
+        "200 < pT < 1000": (pt > 200) & (pt < 1000),
+        "pT > 1000": pt > 1000,
+    }
+    for name, inside in regions.items():
+        w = weight * (inside & populated)
+        mean, total = w @ np.abs(fast - exact) / (w @ exact), w @ fast / (w @ exact) - 1
+        print(f"{name}: mean |Δr_LL| is {mean:.1%} of mean r_LL; sum {total:+.2%}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["lo", "zz", "ttbar"])
+    parser.add_argument("check", choices=["lo", "zz", "range", "ttbar"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--events", type=int, default=8_000_000)
     options = parser.parse_args()
@@ -176,6 +236,8 @@ if __name__ == "__main__":
         _print_leading_order(options.data, options.events)
     elif options.check == "zz":
         _print_zz(options.data)
+    elif options.check == "range":
+        _print_range()
     else:
         for model, smear in (("parton", False), ("smeared", True), ("default", True)):
             figures = pairing(options.data, model, smear)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
+from coffea_pol.core.config import read_toml
+from coffea_pol.workflows.compare import compare_zz
 from coffea_pol.workflows.run import run
 
 
@@ -53,6 +55,21 @@ def test_pairing_purity_and_calibration(data, model, smear, target):
     found = closure.pairing(data, model, smear)
     assert found["purity"] >= target
     assert found["mean_score"] == pytest.approx(found["purity"], abs=0.005)
+
+
+def test_fractions_in_bins_agree_with_the_direct_nlo_simulation(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    sample = read_toml(Path("datasets/zz_study.toml"))["samples"]["NLO+PS"] | {"recipes": []}
+    summary = compare_zz({"samples": {"NLO+PS": sample}}, tmp_path, data=data)
+    checked = [
+        found
+        for row in summary["samples"]["NLO+PS"]["binned_fractions"]
+        if (row["weighting"], row["ratios"]) == ("matched", "model") and row["observable"] != "pt4l"
+        for found, edge in zip(row["difference"], row["edges"], strict=False)
+        if edge < 100
+    ]
+    assert len(checked) == 3 * (10 + 5)
+    assert all(abs(found["value"]) < max(0.04, 3 * found["error"]) for found in checked)
 
 
 def test_the_example_column_map_reads_the_showered_table(data, tmp_path):

@@ -98,7 +98,9 @@ class _Part:
         )
         found = []
         for recipe in self._recipes:
-            key = digest(self._identity(), recipe.model_dump_json())[:8]
+            start = getattr(recipe, "start", None)
+            base = load_model(start, TASK).sha256 if start else ""
+            key = digest(self._identity(), recipe.model_dump_json(), base)[:8]
             path = self._output / "models" / f"{file_stem(self.name)}-{recipe.name}-{key}.onnx"
             if not path.exists():
                 _say(f"{self.name}: training {recipe.name}")
