@@ -1,4 +1,4 @@
-"""The physics figures of docs/validation.md. The tests call the same functions on fewer events.
+"""The physics figures of docs/zz_method.md and validation.md. The tests call the same functions.
 
     python benchmarks/closure.py lo DATA [--events 8000000]
     python benchmarks/closure.py zz DATA

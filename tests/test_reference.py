@@ -1,4 +1,4 @@
-"""The targets of docs/validation.md, against other programs' results. Needs the test data."""
+"""The figures of the docs, against other programs' results. Needs the test data."""
 
 from pathlib import Path
 

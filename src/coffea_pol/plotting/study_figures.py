@@ -67,11 +67,11 @@ def _scale(axes: Axes, observable: str, values: Array) -> None:
         axes.set_ylim(0, 1.25 * values.max())
 
 
-def _around_one(axes: Axes, ratios: Sequence[Measured]) -> None:
-    """Wide enough for most bins: a few nearly empty ones must not flatten the rest."""
+def _around_one(axes: Axes, ratios: Sequence[Measured], share: float = 0.9) -> None:
+    """Wide enough for this share of the bins: a few nearly empty ones must not flatten the rest."""
     away = np.concatenate([np.abs(ratio.value - 1) + ratio.error for ratio in ratios])
     away = away[np.isfinite(away)]
-    half = np.clip(1.4 * np.quantile(away, 0.9), 0.01, 0.6) if away.size else 0.1
+    half = np.clip(1.4 * np.quantile(away, share), 0.01, 0.6) if away.size else 0.1
     axes.set_ylim(1 - half, 1 + half)
     axes.axhline(1, color="black", lw=0.7)
 
@@ -193,7 +193,8 @@ def _models(
             _steps(top, moments.edges, ours, colour, band=False, label=_literal(entry.title))
             _steps(bottom, moments.edges, moments.ratio(key, LABELS), colour)
         _scale(top, observable, true.value)
-        _around_one(bottom, [moments.ratio(key, LABELS) for key in entries])
+        shown = 0.9 if observable in _FALLING else 1
+        _around_one(bottom, [moments.ratio(key, LABELS) for key in entries], shown)
         top.set_title("UU" if observable == "r_LL" else "LL")
         bottom.set_xlabel(_axis_label(observable))
     axes[0, 0].set_ylabel(_density_label(sample))

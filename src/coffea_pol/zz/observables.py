@@ -1,4 +1,4 @@
-"""Named features of four leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `docs/zz.md` defines the angles."""
+"""Named features of four leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `docs/zz_method.md` has the angles."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
