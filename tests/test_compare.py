@@ -203,4 +203,5 @@ def test_one_sample_needs_no_study_file(command, tmp_path, zz_file, no_figures, 
     assert "LT+TL" in capsys.readouterr().out
     assert "STATE=FILE" in command("compare", "zz", zz_file, "-o", "b", "--reference", "a.top")
     assert "no branch absent" in command("compare", "zz", zz_file, "-o", "b", "--match", "absent")
+    assert "not a setting" in command("compare", "zz", zz_file, "-o", "b", "--set", "output=1")
     assert not (tmp_path / "b/summary.json").exists()

@@ -50,6 +50,8 @@ def test_the_networks_have_the_published_sizes(recipe, published):
 
     assert parameter_count(PaperNetwork(read_recipe(recipe))) == published
     assert parameter_count(PaperNetwork(read_recipe(recipe, "small"))) < published / 5
+    assert read_recipe(recipe).size == "paper"
+    assert read_recipe(recipe, changes={"network": {"width": 64}}).size == "custom"
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from coffea_pol.cli.options import (
     SqrtS,
     Tree,
     Workers,
+    assigned,
     settings_of,
 )
 from coffea_pol.core.errors import CoffeaPolError, ConfigError
@@ -179,7 +180,7 @@ def train(
     from coffea_pol.workflows.train import train as train_model
 
     given["data"] = [*(given.pop("files") or ()), *(data or ())]
-    given["changes"] = settings_of({"assignments": given.pop("change")})
+    given["changes"] = assigned(given.pop("change"), {})
     path, card = train_model(**settings_of(given))
     for name, value in card.accuracy.items():
         print(f"  {name:<32}{value:.4g}")

@@ -9,6 +9,8 @@ import typer
 
 from coffea_pol.core.errors import ConfigError
 
+_ARGUMENTS = {"analysis", "changes", "data", "files", "output", "recipe", "search", "size"}
+
 Files = Annotated[
     list[Path],
     typer.Argument(help="NanoAOD (ROOT or Parquet), flat tables or LHE files of one sample."),
@@ -71,12 +73,18 @@ def _assign(settings: dict[str, Any], assignment: str) -> None:
     settings[last] = value
 
 
+def assigned(assignments: list[str] | None, settings: dict[str, Any]) -> dict[str, Any]:
+    for assignment in assignments or ():
+        _assign(settings, assignment)
+    return settings
+
+
 def settings_of(given: dict[str, Any]) -> dict[str, Any]:
     """Options override --set, which overrides --config."""
     from coffea_pol.core.config import read_toml
 
-    config, assignments = given.pop("config", None), given.pop("assignments", None)
-    settings = read_toml(config) if config else {}
-    for assignment in assignments or ():
-        _assign(settings, assignment)
+    config = given.pop("config", None)
+    settings = assigned(given.pop("assignments", None), read_toml(config) if config else {})
+    if taken := _ARGUMENTS & set(settings):
+        raise ConfigError(f"{min(taken)} is not a setting. See --help for the command's arguments.")
     return settings | {key: v for key, v in given.items() if v is not None and v is not False}

@@ -28,10 +28,11 @@ def print_study(summary: Mapping[str, Any], output: Path) -> None:
             found = [
                 (state, s["difference"]) for state, s in row["states"].items() if "direct" in s
             ]
-            if found and row["ratios"] == "model":
+            if found:
+                source = sample["model"] if row["ratios"] == "model" else "the labels"
                 word = "with" if row["weighting"] == "matched" else "without"
                 matching = f", {word} {sample['match']}" if sample["match"] else ""
-                print(f"  Fractions from {sample['model']} against the direct simulation{matching}")
+                print(f"  Fractions from {source} against the direct simulation{matching}")
                 print("    " + ", ".join(f"{state} {percent(value)}" for state, value in found))
         print("  σ_LL against the labels, on the test events")
         for model in sample["models"]:

@@ -63,7 +63,7 @@ class EventRecipe(Recipe):
 
     task: Literal["zz"]
     architecture: str
-    size: Size | None = None
+    size: Size | Literal["custom"] | None = None
     events: Annotated[int, pydantic.Field(ge=100)] | None = None
 
 
@@ -141,6 +141,12 @@ def _find(recipe: str | Path) -> Path:
     return path
 
 
+def changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A model of another shape must not pass for one of the paper's size."""
+    reshaped = values.get("size") and {"network", "forest"} & set(changes)
+    return merged(values, changes) | ({"size": "custom"} if reshaped else {})
+
+
 def read_recipe(
     recipe: str | Path, size: Size | None = None, changes: Mapping[str, Any] | None = None
 ) -> Recipe:
@@ -149,7 +155,7 @@ def read_recipe(
     if isinstance(values.get("small"), dict):
         small = values.pop("small")
         values = merged(values, small if size == "small" else {}) | {"size": size or "paper"}
-    values = merged(values, changes or {})
+    values = changed(values, changes or {})
     match values.get("task"), values.get("architecture"):
         case "zz", None:
             return ZZRecipe.parse(values, recipe)

@@ -9,10 +9,9 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 from rich.console import Console
 
-from coffea_pol.core.config import merged
 from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.recipes import NetworkRecipe
+from coffea_pol.learning.recipes import NetworkRecipe, changed
 
 _TABLES = {"learning_rate": "training", "batch_size": "training"}
 
@@ -20,7 +19,7 @@ _TABLES = {"learning_rate": "training", "batch_size": "training"}
 def _with(recipe: NetworkRecipe, chosen: Mapping[str, Any]) -> NetworkRecipe:
     values = recipe.model_dump()
     for name, value in chosen.items():
-        values = merged(values, {_TABLES.get(name, "network"): {name: value}})
+        values = changed(values, {_TABLES.get(name, "network"): {name: value}})
     return type(recipe).parse(values)
 
 

@@ -123,8 +123,9 @@ def fit(
     run, console = _Run(problem, schedule), Console(stderr=True, highlight=False)
     if (saved := checkpoints.path(_CHECKPOINT)).exists():
         run.restore(torch.load(saved, map_location=device(), weights_only=True))
-        console.print(f"Resuming after epoch {len(run.history['rate'])}")
     epochs = range(len(run.history["rate"]), training.epochs)
+    if epochs and epochs.start and not run.stopped:
+        console.print(f"Resuming after epoch {epochs.start}")
     for epoch in track(epochs, f"Training on {device()}", console=console):
         if run.stopped:
             break

@@ -86,7 +86,9 @@ def _read_json(path: Path, order: str) -> Reference:
     try:
         orders = json.loads(text)["orders"]
         if order not in orders:
-            raise ConfigError(f"{path}: has no order {order!r}, but {', '.join(orders)}")
+            raise ConfigError(
+                f"{path}: has no order {order!r}. Set order to one of {', '.join(orders)}."
+            )
         for state, entry in orders[order].items():
             total = Measured(*np.array([[entry["sigma_fb"]], [entry["sigma_error_fb"]]], float))
             states[state] = direct = Direct(total, {}, {})
