@@ -1,5 +1,6 @@
 """Binned sums of several curves made from the same events, with their covariance."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -28,6 +29,11 @@ class Measured(NamedTuple):
     def merged(self, cuts: Array) -> "Measured":
         """Independent bins, joined between the edges numbered `cuts`."""
         return Measured(_join(self.value, cuts), np.sqrt(_join(self.error**2, cuts)))
+
+
+def even_cuts(bins: int, most: int) -> Array:
+    """The cuts that merge the first `bins` bins into at most `most`."""
+    return np.append(np.arange(0, bins, math.ceil(bins / most)), bins)
 
 
 def _join(values: Array, cuts: Array) -> Array:

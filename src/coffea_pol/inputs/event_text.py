@@ -64,6 +64,10 @@ class Block:
         ends = np.flatnonzero(values == -1.5e300)
         return values, np.concatenate([[0], ends + 1])[:-1].astype(int), ends
 
+    def first_weight_ids(self) -> list[bytes]:
+        """Those of its first event."""
+        return WEIGHT_ID.findall(self.text.split(_END_OF_EVENT, 1)[0])
+
     def named_weight(self, weight_id: bytes) -> Array:
         pattern = rb"""<(?:wgt|weight)\s+id\s*=\s*['"]\s*%b\s*['"]\s*>([^<]*)"""
         found = re.findall(pattern % re.escape(weight_id), self.text)

@@ -46,7 +46,7 @@ class LHEFile:
 
     def batches(self) -> Iterator[Batch]:
         for block in self._text.blocks():
-            if not block.done and (first := WEIGHT_ID.findall(block.text.split(b"</event>", 1)[0])):
+            if not block.done and (first := block.first_weight_ids()):
                 self._ids = first
             weights, particles = _parse(block)
             yield Batch(weights, self._named_weights(block), particles)

@@ -8,7 +8,6 @@ import numpy as np
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.event_text import (
-    WEIGHT_ID,
     Batch,
     Block,
     EventText,
@@ -27,7 +26,7 @@ def ml_batches(path: Path) -> Iterator[Batch]:
     for block in EventText(path, ROOT_TAG, b"<%b>" % ROOT_TAG).blocks():
         leptons = _leptons(block)
         if block.bodies and not block.done:
-            ids = WEIGHT_ID.findall(block.text.split(b"</event>", 1)[0])
+            ids = block.first_weight_ids()
             if _UNPOLARISED not in ids:
                 raise InputError(f"{path}: its events have no weight 'UU', so they give no ratios")
         weights = {weight_branch(name): block.named_weight(name) for name in ids}

@@ -98,14 +98,14 @@ def train(recipe: ForestRecipe, data: TrainingData, checkpoints: Checkpoints) ->
     error = np.sqrt(booster.predict(held.astype(float)))
 
     forest = tree_graph.joined(groups)
-    card = data.card(recipe, names, ["LL", "LL_error"], ratio)
+    card = data.card(recipe, names, ["LL", "LL_error"], ratio, len(forest.left))
     residual = np.abs(ratio - data.validation.ratios["LL"])
     accuracy = card.accuracy | {
         "validation_rms_over_error": float(np.linalg.norm(residual) / np.linalg.norm(error)),
         "validation_within_error": float(np.mean(residual < error)),
     }
     return Trained(
-        card.model_copy(update={"parameters": len(forest.left), "accuracy": accuracy}),
+        card.model_copy(update={"accuracy": accuracy}),
         accuracy["validation_loss"],
         lambda: _graph(forest, tree_graph.of_booster(booster), len(names)),
         held,

@@ -1,6 +1,5 @@
 """Fitting our ZZ network to a user's events, from scratch or from a trained one."""
 
-import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -13,10 +12,9 @@ from coffea_pol.learning.perceptron import Perceptron
 from coffea_pol.learning.recipes import Network, OwnRecipe, ZZRecipe
 from coffea_pol.learning.schedules import FallingSoap
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
-from coffea_pol.learning.zz_data import TrainingData, matrix
+from coffea_pol.learning.zz_data import TrainingData, training_columns
 from coffea_pol.learning.zz_network import INPUTS, SpinDensityNetwork, fold
 from coffea_pol.zz.constants import M_Z, STATES, THRESHOLD, WIDTH_Z
-from coffea_pol.zz.labelled import LabelledEvents
 from coffea_pol.zz.ratios import PRODUCTION, TASK
 
 _MEASURED = ("m_z1", "m_z2", "min_pt_lepton", "max_pt_lepton", "max_abs_eta")
@@ -103,13 +101,13 @@ def train(recipe: OwnRecipe, data: TrainingData, checkpoints: Checkpoints) -> Tr
     if missing := [state for state in STATES if state not in data.train.ratios]:
         raise InputError(f"{data.description}: no labels for {', '.join(missing)}")
 
-    def tensors(events: LabelledEvents) -> list[Tensor]:
-        labels = np.column_stack([events.ratios[state] for state in STATES])
-        weight = events.weight / np.abs(events.weight).mean()
-        columns = matrix(events, CorrectedNetwork.inputs), labels, weight
-        return [torch.tensor(column, dtype=torch.float32) for column in columns]
-
-    training, validation = tensors(data.train), tensors(data.validation)
+    training, validation = (
+        [
+            torch.tensor(column)
+            for column in training_columns(events, CorrectedNetwork.inputs, STATES)
+        ]
+        for events in (data.train, data.validation)
+    )
     start = load_model(recipe.start, TASK) if recipe.start else None
     with repeatable(recipe.seed, one_thread=True):
         base = _trained_base(start) if start else _fresh_base(recipe.network, training[0])
@@ -127,6 +125,7 @@ def train(recipe: OwnRecipe, data: TrainingData, checkpoints: Checkpoints) -> Tr
         own = checkpoints.of(start.sha256 if start else "")
         best, history = fit(problem, schedule, recipe.training, own)
         fitted = in_blocks(network, validation[0]).numpy()
-    card = data.card(recipe, network.inputs, STATES, fitted[:, 0])
-    card = card.model_copy(update={"parameters": parameter_count(network), "history": history})
+    card = data.card(
+        recipe, network.inputs, STATES, fitted[:, 0], parameter_count(network), history
+    )
     return Trained(card, best, lambda: network_graph(network, card), validation[0].numpy(), fitted)

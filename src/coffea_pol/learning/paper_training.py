@@ -1,6 +1,5 @@
 """Training the ZZ paper's networks as the paper does."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +9,7 @@ from coffea_pol.learning.paper_networks import PaperNetwork
 from coffea_pol.learning.recipes import PaperRecipe
 from coffea_pol.learning.schedules import HalvingOnPlateau
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
-from coffea_pol.learning.zz_data import TrainingData, matrix
+from coffea_pol.learning.zz_data import TrainingData, training_columns
 from coffea_pol.zz.labelled import LabelledEvents
 
 # A batch's σ_LL may be off by this share before the penalty begins.
@@ -21,10 +20,8 @@ def train(recipe: PaperRecipe, data: TrainingData, checkpoints: Checkpoints) -> 
     training = recipe.training
 
     def tensors(events: LabelledEvents) -> list[Tensor]:
-        weight = events.weight / np.abs(events.weight).mean()
-        columns = matrix(events, network.inputs), events.ratios["LL"], weight
-        inputs, ratio, weight = (torch.tensor(column, dtype=torch.float32) for column in columns)
-        return [inputs, network.target(ratio), weight]
+        inputs, ratio, weight = map(torch.tensor, training_columns(events, network.inputs, ["LL"]))
+        return [inputs, network.target(ratio[:, 0]), weight]
 
     def loss(inputs: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         fitted = network.body(inputs)[:, 0]
@@ -48,6 +45,7 @@ def train(recipe: PaperRecipe, data: TrainingData, checkpoints: Checkpoints) -> 
         problem = Problem(network, loss, lambda: on_device, validation_loss, validation)
         best, history = fit(problem, HalvingOnPlateau(network, training), training, checkpoints)
         fitted = in_blocks(network, validation[0]).numpy()
-    card = data.card(recipe, network.inputs, ["LL"], fitted[:, 0])
-    card = card.model_copy(update={"parameters": parameter_count(network), "history": history})
+    card = data.card(
+        recipe, network.inputs, ["LL"], fitted[:, 0], parameter_count(network), history
+    )
     return Trained(card, best, lambda: network_graph(network, card), validation[0].numpy(), fitted)

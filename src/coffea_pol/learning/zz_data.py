@@ -26,6 +26,15 @@ def matrix(events: LabelledEvents, names: Sequence[str]) -> Array:
     return np.column_stack([features[name] for name in names]).astype(np.float32)
 
 
+def training_columns(
+    events: LabelledEvents, inputs: Sequence[str], states: Sequence[str]
+) -> list[Array]:
+    """In float32: the inputs, the labels (events, states), and weights whose mean size is 1."""
+    labels = np.column_stack([events.ratios[state] for state in states])
+    weight = events.weight / np.abs(events.weight).mean()
+    return [matrix(events, inputs), labels.astype(np.float32), weight.astype(np.float32)]
+
+
 @dataclass(frozen=True)
 class Labelled:
     events: LabelledEvents
@@ -75,7 +84,13 @@ class TrainingData:
         return limits
 
     def card(
-        self, recipe: EventRecipe, inputs: Sequence[str], outputs: Sequence[str], fitted_ll: Array
+        self,
+        recipe: EventRecipe,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        fitted_ll: Array,
+        parameters: int,
+        history: dict[str, list[float]] | None = None,
     ) -> Card:
         """`fitted_ll` is the model's r_LL for the validation events."""
         true, weight = self.validation.ratios["LL"], self.validation.weight
@@ -89,6 +104,8 @@ class TrainingData:
             recipe=recipe.model_dump(mode="json"),
             seed=recipe.seed,
             level=self.level,
+            parameters=parameters,
+            history=history or {},
             data=self.description,
             accuracy={
                 "validation_loss": float(log_squared_error(fitted_ll, true).mean()),

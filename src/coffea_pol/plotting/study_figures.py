@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.moments import Measured, Moments
+from coffea_pol.core.moments import Measured, Moments, even_cuts
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.comparison import ALL, GROUPS, LABELS, OBSERVABLES, SCATTER_EDGES
 from coffea_pol.zz.study_results import COARSE_OBSERVABLES, Entry, SampleResult, roc
@@ -181,8 +181,7 @@ def _models(
     for observable, (top, bottom) in zip(observables, axes.T, strict=True):
         moments: Moments = test[observable] if observable == "r_LL" else test["binned"][observable]
         # The test split is a fifth of the events, so it gets wider bins.
-        bins = len(moments.edges) - 1
-        moments = moments.merged(np.append(np.arange(0, bins, -(-bins // 20)), bins))
+        moments = moments.merged(even_cuts(len(moments.edges) - 1, 20))
         true = sample.density(moments, LABELS, test["binned"]["total"])
         _steps(top, moments.edges, true, "black", label="labels", ls="dashed", zorder=5)
         for key, entry in entries.items():

@@ -65,6 +65,11 @@ def check_paths(paths: Sequence[Path]) -> None:
         seen[path.resolve()] = path
 
 
+def stamps(paths: Sequence[Path]) -> list[tuple[str, int, int]]:
+    """What shows, without reading them, that these are the same files as before."""
+    return [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
+
+
 def _kind(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)

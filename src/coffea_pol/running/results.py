@@ -39,6 +39,15 @@ def write_histograms(
         file[PROVENANCE] = json.dumps({"format_version": FORMAT_VERSION, **provenance})
 
 
+def earlier_summary(folder: Path) -> dict[str, Any]:
+    """Empty unless the folder holds a summary that can be read."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_text("utf-8"))
+    except (OSError, ValueError):
+        return {}
+    return summary if isinstance(summary, dict) else {}
+
+
 class OutputFolder:
     """`summary.json` appears last, so a folder that has one holds a whole run."""
 
@@ -48,11 +57,11 @@ class OutputFolder:
 
     def _earlier_run(self) -> tuple[str | None, list[Path]]:
         """The fingerprint and the friend files of the run that the folder holds, if any."""
+        summary = earlier_summary(self.path)
         try:
-            summary = json.loads((self.path / SUMMARY).read_text("utf-8"))
             names = [Path(entry["friend"]).name for entry in summary["inputs"]]
             return summary["fingerprint"], [self.path / FRIENDS / name for name in names]
-        except (OSError, ValueError, KeyError, TypeError):
+        except (KeyError, TypeError):
             return None, []
 
     def claim(self, inputs: Sequence[Path], fingerprint: str, *, overwrite: bool) -> None:

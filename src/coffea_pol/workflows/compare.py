@@ -4,7 +4,6 @@ import functools
 import json
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ from rich.console import Console
 
 from coffea_pol.core.config import read_toml
 from coffea_pol.core.errors import ConfigError, InputError, OutputError
-from coffea_pol.inference.model import Model, load_model
+from coffea_pol.inference.model import load_model
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.learning.recipes import EventRecipe, read_recipe
 from coffea_pol.plotting.study_report import FIGURES, file_stem, render_study
 from coffea_pol.running import results
-from coffea_pol.running.files import check_paths
+from coffea_pol.running.files import check_paths, stamps
 from coffea_pol.running.staging import scratch_folder
 from coffea_pol.workflows import samples
 from coffea_pol.workflows.simulate import simulate_zz
@@ -37,12 +36,6 @@ def _say(text: str) -> None:
     Console(stderr=True, highlight=False).print(text, markup=False)
 
 
-@dataclass(frozen=True)
-class _Compared:
-    entry: Entry
-    model: Model
-
-
 class _Part:
     """One sample of a study. Making it checks what can be checked before the long work."""
 
@@ -53,7 +46,10 @@ class _Part:
         self._sample: Sample = study.samples[name]
         sample = self._sample
         self._options = {**sample.settings, **running}
-        self._processor({}, {})
+        self._how, self._settings = samples.labelled_options(self._options)
+        analysis = ComparisonProcessor({}, {}, sample.match, **self._settings).analysis
+        assert isinstance(analysis, ZZAnalysis)
+        self._analysis = analysis
         source = sample.reference_in(data)
         self._reference = read_reference(source, sample.order or name) if source else None
         self._recipes = [read_recipe(recipe, study.size) for recipe in sample.recipes]
@@ -69,12 +65,6 @@ class _Part:
             self._paths = [data / file for file in sample.files]
             check_paths(self._paths)
 
-    def _processor(
-        self, models: Mapping[str, Model], edges: Mapping[str, Any]
-    ) -> ComparisonProcessor:
-        self._how, settings = samples.labelled_options(self._options)
-        return ComparisonProcessor(models, edges, self._sample.match, **settings)
-
     def simulate(self) -> None:
         if self._sample.simulate and not self._paths[0].exists():
             _say(f"{self.name}: simulating")
@@ -82,65 +72,55 @@ class _Part:
 
     def _identity(self) -> str:
         """Whatever decides the labelled events."""
-        processor = self._processor({}, {})
-        files = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in self._paths]
-        hook = getattr(processor.hook, "sha256", None)
-        analysis = processor.analysis
-        assert isinstance(analysis, ZZAnalysis)
+        analysis, hook = self._analysis, getattr(self._settings["hook"], "sha256", None)
         layout, selectable = analysis.reader.provenance(), analysis.model.card.valid_range
         known = analysis.settings.model_dump_json(), layout, selectable
-        return json.dumps([files, hook, self._how.tree, *known])
+        return json.dumps([stamps(self._paths), hook, self._how.tree, *known])
 
-    def trained(self) -> list[_Compared]:
+    def trained(self) -> list[Entry]:
         """A model that an earlier call made from the same recipe and events is used again."""
         read = functools.cache(
             lambda: samples.read_labelled(self._paths, self._options, self._output)
         )
-        found = []
+        identity, found = self._identity(), []
         for recipe in self._recipes:
             start = getattr(recipe, "start", None)
             base = load_model(start, TASK).sha256 if start else ""
-            key = digest(self._identity(), recipe.model_dump_json(), base)[:8]
+            key = digest(identity, recipe.model_dump_json(), base)[:8]
             path = self._output / "models" / f"{file_stem(self.name)}-{recipe.name}-{key}.onnx"
             if not path.exists():
                 _say(f"{self.name}: training {recipe.name}")
                 write_model(recipe, path, read)
-            model = load_model(path, TASK)
-            found.append(_Compared(Entry(recipe.name, model.card, model.sha256, self.name), model))
+            found.append(Entry(recipe.name, load_model(path, TASK), self.name))
         return found
 
-    def result(self, compared: Mapping[str, _Compared]) -> SampleResult:
+    def result(self, entries: Mapping[str, Entry]) -> SampleResult:
         _say(f"{self.name}: comparing")
         edges = self._reference["UU"].edges if self._reference else {}
-        processor = self._processor({key: c.model for key, c in compared.items()}, edges)
+        models = {key: entry.model for key, entry in entries.items()}
+        processor = ComparisonProcessor(models, edges, self._sample.match, **self._settings)
         totals = samples.process(processor, self._paths, self._how, self._output)
         if not totals["labelled"]["test_events"]:
             raise InputError(
                 f"{samples.listing(self._paths)}: no test event is selected and labelled"
             )
-        entries = {key: c.entry for key, c in compared.items()}
-        model = processor.analysis.provenance()["model"]["name"]
+        model = self._analysis.model.card.name
         return SampleResult(self.name, totals, model, self._sample.match, self._reference, entries)
 
 
-def _given(names: tuple[str, ...]) -> list[_Compared]:
+def _given(names: tuple[str, ...]) -> list[Entry]:
     """Named as on their cards, or as the user named them where two cards agree."""
     models = {name: load_model(name, TASK) for name in names}
     on_cards = [model.card.name for model in models.values()]
     return [
-        _Compared(
-            Entry(m.card.name if on_cards.count(m.card.name) == 1 else name, m.card, m.sha256), m
-        )
+        Entry(m.card.name if on_cards.count(m.card.name) == 1 else name, m)
         for name, m in models.items()
     ]
 
 
 def _claim(output: Path, study: Mapping[str, Any], overwrite: bool) -> None:
     """Only a repeat of the same study replaces results unasked."""
-    try:
-        repeated = json.loads((output / results.SUMMARY).read_text("utf-8"))["study"] == study
-    except (OSError, ValueError, KeyError, TypeError):
-        repeated = False
+    repeated = results.earlier_summary(output).get("study") == study
     taken = [name for name in _PRODUCTS if (output / name).exists()]
     if taken and not (repeated or overwrite):
         raise OutputError(
@@ -151,10 +131,7 @@ def _claim(output: Path, study: Mapping[str, Any], overwrite: bool) -> None:
 
 def _publish(finished: Path, output: Path) -> None:
     """The summary comes last. Of the old figures, only those that it listed are removed."""
-    try:
-        earlier = json.loads((output / results.SUMMARY).read_text("utf-8"))["figures"]
-    except (OSError, ValueError, KeyError, TypeError):
-        earlier = []
+    earlier = results.earlier_summary(output).get("figures", [])
     for stale in (output / results.SUMMARY, *(output / FIGURES / Path(f).name for f in earlier)):
         stale.unlink(missing_ok=True)
     shutil.copytree(finished / FIGURES, output / FIGURES, dirs_exist_ok=True)

@@ -11,7 +11,7 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.plotting.report import render_report
 from coffea_pol.running import results
 from coffea_pol.running.executors import executor
-from coffea_pol.running.files import InputFile, check_paths
+from coffea_pol.running.files import InputFile, check_paths, stamps
 from coffea_pol.running.friends import friend_names, join_parts
 from coffea_pol.running.job import Job, open_inputs
 from coffea_pol.running.normalisation import normalisation_of
@@ -73,8 +73,8 @@ def run(
 
 
 def _fingerprint(provenance: Mapping[str, Any], paths: Sequence[Path]) -> str:
-    files = [(str(p.resolve()), p.stat().st_size, p.stat().st_mtime_ns) for p in paths]
-    return hashlib.sha256(json.dumps([provenance, files], sort_keys=True).encode()).hexdigest()
+    text = json.dumps([provenance, stamps(paths)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _summarise(

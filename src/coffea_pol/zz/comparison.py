@@ -12,6 +12,7 @@ from coffea_pol.core.moments import Moments
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.model import Model
 from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
+from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.labelled import LabelledEvents, labelled_events
 from coffea_pol.zz.ratios import Amplitudes, RatioSource
 from coffea_pol.zz.scores import log_squared_error
@@ -68,7 +69,8 @@ class ComparisonProcessor(AnalysisProcessor):
         events, rows = labelled_events(evaluation)
         test = events.in_split("test")
         columns = evaluation.selected.columns
-        own = {k: v[np.cumsum(columns.good)[rows] - 1] for k, v in columns.values.items()}
+        among_scored = np.cumsum(columns.good)[rows] - 1
+        own = {s: columns.values[s][among_scored] for s in STATES if s in columns.values}
         curves = {
             ALL: np.ones(len(rows)),
             **_groups(LABELS, events.ratios),

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.moments import Measured, Moments
+from coffea_pol.core.moments import Measured, Moments, even_cuts
 from coffea_pol.inference.card import Card
+from coffea_pol.inference.model import Model
 from coffea_pol.zz.comparison import ALL, EXACT, GROUPS, LABELS
 from coffea_pol.zz.reference import Reference
 
@@ -23,9 +24,12 @@ class Entry:
     """A compared model. `trained_on` names a sample of the study, if the study trained it."""
 
     name: str
-    card: Card
-    sha256: str
+    model: Model
     trained_on: str | None = None
+
+    @property
+    def card(self) -> Card:
+        return self.model.card
 
     @property
     def size(self) -> str | None:
@@ -106,11 +110,6 @@ class SampleResult:
         """Each weighting of the sample with each source of ratios."""
         return [(w, source) for w in self.totals["closure"] for source in (LABELS, "model")]
 
-    def _direct_fraction(self, group: str) -> Measured | None:
-        if not self.reference or group not in self.reference:
-            return None
-        return self.reference[group].cross_section.over(self.reference[ALL].cross_section)
-
     def closure(self) -> list[dict[str, Any]]:
         """Table 1. `difference` is of σ_state/σ_UU, relative to the direct simulation's."""
         rows = []
@@ -122,9 +121,10 @@ class SampleResult:
                     "fraction": as_json(fraction),
                     "cross_section": as_json(self._femtobarns(fraction)),
                 }
-                if self.reference and (direct := self._direct_fraction(group)):
-                    states[group]["direct"] = as_json(self.reference[group].cross_section)
-                    states[group]["difference"] = as_json(fraction.over(direct), -1)
+                if self.reference and group in self.reference:
+                    part, whole = (self.reference[s].cross_section for s in (group, ALL))
+                    states[group]["direct"] = as_json(part)
+                    states[group]["difference"] = as_json(fraction.over(part.over(whole)), -1)
             rows.append({"weighting": weighting, "ratios": source, "states": states})
         return rows
 
@@ -138,7 +138,7 @@ class SampleResult:
         bins = int(np.sum(moments.edges[1:] <= _COARSE_LIMIT))
         if f"{source} {group}" not in moments.names or not bins:
             return None
-        cuts = np.append(np.arange(0, bins, math.ceil(bins / _COARSE_BINS)), bins)
+        cuts = even_cuts(bins, _COARSE_BINS)
         part, whole = (direct[state].histograms[observable].merged(cuts) for state in (group, ALL))
         ours = moments.merged(cuts).ratio(f"{source} {group}", ALL)
         return moments.edges[cuts], ours.over(part.over(whole))
@@ -169,7 +169,8 @@ class SampleResult:
             return row
         entry = self.entries[key]
         return {
-            **{name: getattr(entry, name) for name in ("name", "size", "trained_on", "sha256")},
+            **{name: getattr(entry, name) for name in ("name", "size", "trained_on")},
+            "sha256": entry.model.sha256,
             "parameters": entry.card.parameters,
             "data": entry.card.data,
             "test_events_beyond_range": test["beyond_range"][key],
