@@ -8,15 +8,13 @@ import numpy as np
 import vector
 
 from coffea_pol.core.columns import Status
-from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.lazy import on_partitions
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.model import load_model
-from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
 from coffea_pol.ttbar.analysis import TTbarAnalysis
-from coffea_pol.ttbar.candidates import Candidates, smear_candidates
+from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.scores import TASK, score_columns
+from coffea_pol.ttbar.user_input import Given, on_candidates
 
 
 def attach(
@@ -42,18 +40,6 @@ def attach(
     return TTbarAnalysis(settings).attach(events, objects)
 
 
-def _candidates(jets: Any, leptons: Any, met: Any) -> tuple[Candidates, UserCollection, Array]:
-    pair = UserCollection(ak.Array(leptons), "leptons")
-    jet_momenta, has_jets = UserCollection(ak.Array(jets), "jets").groups(2)
-    lepton_momenta, has_leptons = pair.groups(2)
-    pair.check_charges([1, -1])
-    missing = transverse_vector(ak.Array(met), "met")
-    if not len(has_jets) == len(has_leptons) == len(missing):
-        lengths = f"{len(has_jets)}, {len(has_leptons)} and {len(missing)}"
-        raise InputError(f"jets, leptons and met must be of one length, not {lengths}")
-    return Candidates(jet_momenta, lepton_momenta, missing), pair, has_jets & has_leptons
-
-
 def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:
     """`score` and `status`, for two jets, the leptons ℓ⁺ and ℓ⁻, and MET, in GeV.
 
@@ -61,20 +47,19 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
     """
     loaded = load_model(model, TASK)
 
-    def scores_of(*partitions: Any) -> ak.Array:
-        candidates, _, given = _candidates(*partitions)
-        columns = score_columns(loaded, candidates)
-        columns.status[~given] = Status.NO_CANDIDATE
+    def scores_of(given: Given) -> ak.Array:
+        columns = score_columns(loaded, given.candidates)
+        columns.status[~given.present] = Status.NO_CANDIDATE
         return columns.to_awkward()
 
-    return on_partitions(scores_of, jets, leptons, met)
+    return on_candidates(scores_of, jets, leptons, met)
 
 
 def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, Any]:
     """The arguments of `predict` after the paper's smearing. The leptons need a `pdgId`."""
 
-    def smeared_of(*partitions: Any) -> ak.Array:
-        candidates, pair, given = _candidates(*partitions)
+    def smeared_of(arguments: Given) -> ak.Array:
+        candidates, given, pair = arguments
         codes = np.zeros((len(given), 2), np.int32)
         codes[np.diff(pair.offsets) > 0] = np.nan_to_num(pair["pdgId"]).reshape(-1, 2)
         seen = smear_candidates(candidates, codes, seed)
@@ -91,7 +76,7 @@ def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, A
         }
         return ak.zip(parts, depth_limit=1)
 
-    result = on_partitions(smeared_of, jets, leptons, met)
+    result = on_candidates(smeared_of, jets, leptons, met)
     return result["jets"], result["leptons"], result["met"]
 
 

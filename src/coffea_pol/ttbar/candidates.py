@@ -1,6 +1,7 @@
 """Two jets, two leptons and MET for each event, and the paper's smearing of them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +16,20 @@ class Candidates:
     jets: Array
     leptons: Array
     met: Array
+
+    def __len__(self) -> int:
+        return len(self.met)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(self.jets[rows], self.leptons[rows], self.met[rows])
+
+    def swapped(self) -> Self:
+        """The other pairing: variables of a pairing put the first jet with ℓ⁺."""
+        return type(self)(self.jets[:, ::-1].copy(), self.leptons, self.met)
+
+    def finite(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.isfinite((self.jets + self.leptons).sum(axis=(1, 2)) + self.met.sum(axis=1))
 
 
 def _mix(bits: Array) -> Array:

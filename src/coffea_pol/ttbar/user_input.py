@@ -1,0 +1,37 @@
+"""The user's jets, leptons and MET, as the functions on two-jet candidates take them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import awkward as ak
+
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.lazy import on_partitions
+from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
+from coffea_pol.ttbar.candidates import Candidates
+
+
+class Given(NamedTuple):
+    """`present` is false where the jets or leptons are None; the momenta there are NaN."""
+
+    candidates: Candidates
+    present: Array
+    leptons: UserCollection
+
+
+def _read(jets: Any, leptons: Any, met: Any) -> Given:
+    pair = UserCollection(ak.Array(leptons), "leptons")
+    jet_momenta, has_jets = UserCollection(ak.Array(jets), "jets").groups(2)
+    lepton_momenta, has_leptons = pair.groups(2)
+    pair.check_charges([1, -1])
+    missing = transverse_vector(ak.Array(met), "met")
+    if not len(has_jets) == len(has_leptons) == len(missing):
+        lengths = f"{len(has_jets)}, {len(has_leptons)} and {len(missing)}"
+        raise InputError(f"jets, leptons and met must be of one length, not {lengths}")
+    return Given(Candidates(jet_momenta, lepton_momenta, missing), has_jets & has_leptons, pair)
+
+
+def on_candidates(function: Callable[[Given], ak.Array], jets: Any, leptons: Any, met: Any) -> Any:
+    """For eager, virtual and dask-awkward arrays alike."""
+    return on_partitions(lambda *parts: function(_read(*parts)), jets, leptons, met)
