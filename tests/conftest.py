@@ -39,7 +39,7 @@ def zz_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def ttbar_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("samples") / "ttbar.root"
-    simulate_ttbar(path, 8000, seed=12)
+    simulate_ttbar(path, 8000, seed=12, shower=False)
     return path
 
 

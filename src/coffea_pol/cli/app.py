@@ -10,8 +10,10 @@ from coffea_pol import __version__
 from coffea_pol.cli.options import (
     Assignments,
     ChunkSize,
+    CollisionEnergy,
     ColumnMap,
     ConfigFile,
+    Events,
     Executor,
     Files,
     Folder,
@@ -21,6 +23,8 @@ from coffea_pol.cli.options import (
     Model,
     Overwrite,
     Process,
+    SampleFile,
+    Seed,
     Size,
     SqrtS,
     Tree,
@@ -118,10 +122,10 @@ def ttbar(
 
 @simulate_app.command("zz")
 def simulate_zz(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The ROOT file to write.")],
-    events: Annotated[int, typer.Option("--events", "-n", help="How many events.")] = 100_000,
-    seed: Annotated[int, typer.Option(help="Files of one sample need different seeds.")] = 0,
-    sqrt_s: Annotated[float, typer.Option(help="Collision energy in GeV.")] = 13000,
+    output: SampleFile,
+    events: Events = 100_000,
+    seed: Seed = 0,
+    sqrt_s: CollisionEnergy = 13000,
     channel: Annotated[
         Literal["2e2mu", "4e", "4mu", "all"], typer.Option(help="The leptons' flavours.")
     ] = "2e2mu",
@@ -144,6 +148,26 @@ def simulate_zz(
         overwrite=overwrite,
     )
     print(f"Wrote {events:,} events to {output}. Cross section: {with_error(cross_section)} fb.")
+
+
+@simulate_app.command("ttbar")
+def simulate_ttbar(
+    output: SampleFile,
+    events: Events = 100_000,
+    seed: Seed = 0,
+    sqrt_s: CollisionEnergy = 13000,
+    m_top: Annotated[float, typer.Option(help="The top quark's mass in GeV.")] = 173,
+    shower: Annotated[
+        bool, typer.Option(help="Pythia's radiation and hadrons. Needs the `sim` extra.")
+    ] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Dilepton ttbar, with anti-kT jets, resolutions, b tags and mistags."""
+    given = dict(locals())
+    from coffea_pol.workflows import simulate
+
+    simulate.simulate_ttbar(**given)
+    print(f"Wrote {events:,} events to {output}.")
 
 
 @app.command()

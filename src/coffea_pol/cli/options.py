@@ -56,6 +56,10 @@ Size = Annotated[
     Literal["paper", "small"] | None,
     typer.Option(help="The paper's models as published, or at a size that two cores can finish."),
 ]
+SampleFile = Annotated[Path, typer.Option("--output", "-o", help="The ROOT file to write.")]
+Events = Annotated[int, typer.Option("--events", "-n", help="How many events.")]
+Seed = Annotated[int, typer.Option(help="Files of one sample need different seeds.")]
+CollisionEnergy = Annotated[float, typer.Option(help="Collision energy in GeV.")]
 
 
 def _assign(settings: dict[str, Any], assignment: str) -> None:

@@ -8,12 +8,15 @@ import numpy as np
 
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.core.particles import ELECTRON, MUON, TAU
 from coffea_pol.core.resolution import smeared
 from coffea_pol.running import trees
 
-# isPrompt, isHardProcess, fromHardProcess, isFirstCopy and isLastCopy.
-_STATUS_FLAGS = 1 << 0 | 1 << 7 | 1 << 8 | 1 << 12 | 1 << 13
+# isPrompt, fromHardProcess and isLastCopy; then also isHardProcess and isFirstCopy.
+_LAST_COPY_FLAGS = 1 << 0 | 1 << 8 | 1 << 13
+_STATUS_FLAGS = _LAST_COPY_FLAGS | 1 << 7 | 1 << 12
+# isTauDecayProduct, its prompt and direct kinds, and isLastCopy.
+_TAU_PRODUCT_FLAGS = 0b1111 << 2 | 1 << 13
 _PYTHIA_STATUS = {-1: 21, 1: 1, 2: 22}
 
 
@@ -36,6 +39,22 @@ def gen_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> a
         genPartIdxMother=mother.astype(np.int16),
     )
     return trees.collection(counts, flat, np.float32, **fields)
+
+
+def showered_record(
+    counts: Array, momenta: Array, pdg_id: Array, status: Array, mother: Array, from_tau: Array
+) -> ak.Array:
+    """Of flat arrays of last copies, with Pythia's statuses."""
+    return trees.collection(
+        counts,
+        momenta,
+        np.float32,
+        mass=kin.masses(momenta),
+        pdgId=pdg_id.astype(np.int32),
+        status=np.select([status > 0, np.abs(pdg_id) == TAU], [1, 2], -status).astype(np.int32),
+        statusFlags=np.where(from_tau, _TAU_PRODUCT_FLAGS, _LAST_COPY_FLAGS).astype(np.uint16),
+        genPartIdxMother=mother.astype(np.int16),
+    )
 
 
 def lhe_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> ak.Array:
@@ -65,11 +84,16 @@ def measured(momenta: Array, pdg_id: Array, rng: np.random.Generator) -> Array:
     return smeared(momenta, pdg_id, rng.normal(size=pdg_id.shape))
 
 
+def leptons_in_acceptance(seen: Array, pdg_id: Array) -> tuple[Array, Array]:
+    """Which are electrons, and which muons, that the detector finds."""
+    flavour = np.abs(pdg_id)
+    return (flavour == ELECTRON) & inside(seen, 5, 2.5), (flavour == MUON) & inside(seen, 3, 2.7)
+
+
 def lepton_collections(seen: Array, pdg_id: Array) -> trees.Batch:
     """Electron and Muon. Every lepton in the detector's acceptance is found and identified."""
     shared = {"pdgId": pdg_id.astype(np.int32), "charge": -np.sign(pdg_id).astype(np.int32)}
-    electrons = (np.abs(pdg_id) == ELECTRON) & inside(seen, 5, 2.5)
-    muons = (np.abs(pdg_id) == MUON) & inside(seen, 3, 2.7)
+    electrons, muons = leptons_in_acceptance(seen, pdg_id)
     muon_id = dict.fromkeys(("looseId", "mediumId", "tightId"), np.True_)
     isolated = np.float32(0)
     return {

@@ -21,7 +21,7 @@ def demo(output: str | Path, *, overwrite: bool = False) -> dict[str, dict[str, 
     if overwrite or not zz_sample.exists():
         simulate_zz(zz_sample, 200_000, overwrite=overwrite)
     if overwrite or not ttbar_sample.exists():
-        simulate_ttbar(ttbar_sample, 50_000, overwrite=overwrite)
+        simulate_ttbar(ttbar_sample, 50_000, shower=False, overwrite=overwrite)
     return {
         # The paper's numbers are at leading order and without a detector.
         "zz": run("zz", [zz_sample], folder / "zz", level="gen", model="lo", overwrite=overwrite),

@@ -9,27 +9,24 @@ import pydantic
 from rich.console import Console
 from rich.progress import track
 
-from coffea_pol.core import kinematics as kin
 from coffea_pol.core.config import DEFAULT_SQRT_S, Config
 from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.core.pythia import beam_partons
 from coffea_pol.inputs.nanoaod import QQZZ_BRANCH
 from coffea_pol.running import detector, trees
 from coffea_pol.running.staging import new_file
-from coffea_pol.ttbar import generator as ttbar_generator
-from coffea_pol.ttbar.constants import M_BOTTOM
+from coffea_pol.running.ttbar_events import showered_events, unshowered_events
+from coffea_pol.ttbar.constants import M_TOP, Masses
 from coffea_pol.zz import generator as zz_generator
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.shower import showered_leptons
 
-_BASKET = 100_000
 # The flavours of both pairs, and the rate against 2e2μ. Identical leptons do not interfere here.
 _ZZ_CHANNELS = {
     "2e2mu": ((ELECTRON, MUON), 1.0),
     "4e": ((ELECTRON, ELECTRON), 0.5),
     "4mu": ((MUON, MUON), 0.5),
 }
-_TAG_EFFICIENCY = 0.8
-_MET_RESOLUTION = 15.0
 
 
 class _Sample(Config):
@@ -37,12 +34,15 @@ class _Sample(Config):
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**32 - 1)]
     sqrt_s: Annotated[float, pydantic.Field(ge=1000, le=100_000)]
     channel: Literal["2e2mu", "4e", "4mu", "all"] = "all"
+    m_top: Annotated[float, pydantic.Field(ge=150, le=200)] = M_TOP
 
-    def batches(self, make: Callable[[int], trees.Batch]) -> Iterator[trees.Batch]:
+    def batches(
+        self, make: Callable[[int], trees.Batch], basket: int = 100_000
+    ) -> Iterator[trees.Batch]:
         """The seed is the luminosity block, so that files with other seeds share no event."""
-        starts = range(0, self.events, _BASKET)
+        starts = range(0, self.events, basket)
         for start in track(starts, "Simulating", console=Console(stderr=True)):
-            count = min(_BASKET, self.events - start)
+            count = min(basket, self.events - start)
             yield {
                 "run": np.ones(count, np.uint32),
                 "luminosityBlock": np.full(count, self.seed + 1, np.uint32),
@@ -76,8 +76,7 @@ def simulate_zz(
             hard = generator.generate(count)
             leptons = hard.leptons
             if shower:
-                pythia_seed = int(rng.integers(1, 900_000_000))
-                leptons = showered_leptons(_record(hard, leptons), hard.parton, sqrt_s, pythia_seed)
+                leptons = showered_leptons(_record(hard, leptons), hard.parton, sqrt_s, rng)
             return _zz_branches(hard, leptons, pairs, value, rng)
 
         trees.write_nanoaod(temporary, sample.batches(batch), sqrt_s, (value, error), [QQZZ_BRANCH])
@@ -86,8 +85,7 @@ def simulate_zz(
 
 def _record(hard: zz_generator.Events, leptons: np.ndarray) -> np.ndarray:
     """The incoming partons of the hard process, then the bosons and these leptons."""
-    beams = np.array([[0, 0, 1, 1], [0, 0, -1, 1]])
-    partons = 0.5 * (hard.leptons.sum(axis=1) @ beams.T)[..., None] * beams
+    partons = beam_partons(hard.leptons.sum(axis=1))
     return np.concatenate([partons, leptons[:, 0::2] + leptons[:, 1::2], leptons], axis=1)
 
 
@@ -113,40 +111,19 @@ def _zz_branches(
 
 
 def simulate_ttbar(
-    output: str | Path, events: int, *, seed: int = 0, overwrite: bool = False
+    output: str | Path,
+    events: int = 100_000,
+    *,
+    seed: int = 0,
+    sqrt_s: float = DEFAULT_SQRT_S,
+    m_top: float = M_TOP,
+    shower: bool = True,
+    overwrite: bool = False,
 ) -> None:
-    """Write the demo's dilepton tt̄ events: unit weights, no radiation, no mistagged jets."""
-    sample = _Sample.parse({"events": events, "seed": seed, "sqrt_s": DEFAULT_SQRT_S})
+    """Write dilepton tt̄ events of unit weight. Without `shower` the jets are the b quarks."""
+    sample = _Sample.parse({"events": events, "seed": seed, "sqrt_s": sqrt_s, "m_top": m_top})
+    make = showered_events if shower else unshowered_events
     with new_file(Path(output), overwrite=overwrite) as temporary:
-        rng = np.random.default_rng(seed)
-        batches = sample.batches(
-            lambda count: _ttbar_branches(ttbar_generator.generate(count, sample.sqrt_s, rng), rng)
-        )
-        trees.write_nanoaod(temporary, batches, sample.sqrt_s, None)
-
-
-def _ttbar_branches(momenta: np.ndarray, rng: np.random.Generator) -> trees.Batch:
-    count = len(momenta)
-    plus, minus = rng.choice([ELECTRON, MUON], (2, count))
-    codes = (6, 5, 24, -plus, plus + 1, -6, -5, -24, minus, -minus - 1)
-    pdg_id = np.column_stack(np.broadcast_arrays(*codes))
-    quarks, leptons, neutrinos = [1, 6], [3, 8], [4, 9]
-    jets, pair = (detector.measured(momenta[:, i], pdg_id[:, i], rng) for i in (quarks, leptons))
-    met = -(jets + pair).sum(axis=1)[:, :2] + rng.normal(0, _MET_RESOLUTION, (count, 2))
-    tags = (rng.random((count, 2)) < _TAG_EFFICIENCY).astype(np.float32)
-    true_jets = momenta[:, quarks]
-    status, mother = np.array([[2, 1, 2, 1, 1] * 2, [-1, 0, 0, 2, 2, -1, 5, 5, 7, 7]])
-    return {
-        "genWeight": np.ones(count, np.float32),
-        **detector.lepton_collections(pair, pdg_id[:, leptons]),
-        "Jet": detector.by_falling_pt(
-            jets, detector.inside(jets, 15, 4.7), M_BOTTOM, btagDeepFlavB=tags
-        ),
-        "GenJet": detector.by_falling_pt(
-            true_jets, kin.transverse_momenta(true_jets) > 10, M_BOTTOM, hadronFlavour=np.uint8(5)
-        ),
-        **detector.missing_momentum("MET", met),
-        **detector.missing_momentum("GenMET", momenta[:, neutrinos].sum(axis=1)),
-        "GenPart": detector.gen_record(momenta, pdg_id, status, mother),
-        "LHEPart": detector.lhe_record(momenta, pdg_id, status, mother),
-    }
+        rng, masses = np.random.default_rng(seed), Masses(top=m_top)
+        batches = sample.batches(lambda count: make(count, sqrt_s, masses, rng), 25_000)
+        trees.write_nanoaod(temporary, batches, sqrt_s, None)
