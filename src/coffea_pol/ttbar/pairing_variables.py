@@ -54,7 +54,10 @@ def delta_r_bl(c: Candidates) -> Array:
 
 def _mt2(visible: Array, met: Array) -> Array:
     mass, x, y = kin.masses(visible).T, visible[..., 0].T, visible[..., 1].T
-    return mt2(mass[0], x[0], y[0], mass[1], x[1], y[1], met[:, 0], met[:, 1], 0.0, 0.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = mt2(mass[0], x[0], y[0], mass[1], x[1], y[1], met[:, 0], met[:, 1], 0.0, 0.0)
+    # mt2 gives NaN if neither side has any transverse energy.
+    return np.where((mass + abs(x) + abs(y)).any(axis=0), found, 0.0)
 
 
 def mt2_bl(c: Candidates) -> Array:
