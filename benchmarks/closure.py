@@ -3,7 +3,6 @@
     python benchmarks/closure.py lo DATA [--events 8000000]
     python benchmarks/closure.py zz DATA
     python benchmarks/closure.py range DATA
-    python benchmarks/closure.py ttbar DATA
 
 DATA is the folder that `COFFEA_POL_TEST_DATA` names; docs/development.md lists its files.
 """
@@ -18,11 +17,10 @@ import numpy as np
 import uproot
 from scipy.stats import chi2
 
-from coffea_pol import ttbar, zz
+from coffea_pol import zz
 from coffea_pol.core.kinematics import isotropic
 from coffea_pol.core.moments import Moments
 from coffea_pol.inference.model import load_model
-from coffea_pol.ttbar.scores import performance
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.observables import largest_momentum_fraction
@@ -131,23 +129,6 @@ def fractions_against_direct(data, ratios, weight):
     return found
 
 
-def pairing(data, model, smear, events=None):
-    """On the test file, with the two b quarks shuffled."""
-    table = ak.from_parquet(data / "data/simulated/ttbar_lo_test.parquet")[:events]
-    jets, leptons = (
-        vectors(table, ("b", "bbar"), 4.7, ids=False),
-        vectors(table, ("lplus", "lminus")),
-    )
-    swapped = np.random.default_rng(0).random(len(table)) < 0.5
-    jets = ak.where(swapped[:, None], jets[:, ::-1], jets)
-    met = ak.zip({p: -ak.sum(jets[p] + leptons[p], axis=1) for p in ("px", "py")})
-    if smear:
-        jets, leptons, met = ttbar.smear(jets, leptons, met)
-    # An event outside the model's range counts as a wrong one.
-    score = ak.to_numpy(ak.fill_none(ttbar.predict(jets, leptons, met, model=model).score, 0.5))
-    return performance(np.where(swapped, 1 - score, score))
-
-
 def _print_leading_order(data, events):
     with tempfile.TemporaryDirectory() as folder:
         cross_sections, agreement = leading_order(data, Path(folder), events)
@@ -228,7 +209,7 @@ def _print_range(count=150_000):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["lo", "zz", "range", "ttbar"])
+    parser.add_argument("check", choices=["lo", "zz", "range"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--events", type=int, default=8_000_000)
     options = parser.parse_args()
@@ -236,9 +217,5 @@ if __name__ == "__main__":
         _print_leading_order(options.data, options.events)
     elif options.check == "zz":
         _print_zz(options.data)
-    elif options.check == "range":
-        _print_range()
     else:
-        for model, smear in (("parton", False), ("smeared", True), ("default", True)):
-            figures = pairing(options.data, model, smear)
-            print(model, *(f"{name} {value:.4f}" for name, value in figures.items()), sep="  ")
+        _print_range()

@@ -11,7 +11,8 @@ from helpers import four_leptons, needs_torch, table, vectors
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.inference.model import load_model
-from coffea_pol.learning.recipes import EventRecipe, read_recipe
+from coffea_pol.learning.recipes import read_recipe
+from coffea_pol.learning.zz_recipes import EventRecipe
 from coffea_pol.ttbar.generator import generate
 from coffea_pol.ttbar.parton_table import PARTICLES
 from coffea_pol.workflows.train import train

@@ -9,6 +9,7 @@ import typer
 from coffea_pol import __version__
 from coffea_pol.cli.options import (
     Assignments,
+    BTag,
     ChunkSize,
     CollisionEnergy,
     ColumnMap,
@@ -96,10 +97,7 @@ def zz(
 def ttbar(
     files: Files,
     output: Folder,
-    btag: Annotated[
-        tuple[str, float] | None,
-        typer.Option(metavar="NAME THRESHOLD", help="Default: btagDeepFlavB 0.3."),
-    ] = None,
+    btag: BTag = None,
     smear: Annotated[
         bool, typer.Option("--smear", help="Apply the paper's resolutions (levels gen and lhe).")
     ] = False,
@@ -117,7 +115,7 @@ def ttbar(
     overwrite: Overwrite = False,
 ) -> None:
     """b-lepton pairing scores of dilepton ttbar events. Models: default, parton, smeared."""
-    _run("ttbar", {**locals(), "btag": btag and {"name": btag[0], "threshold": btag[1]}})
+    _run("ttbar", dict(locals()))
 
 
 @simulate_app.command("zz")
@@ -172,7 +170,9 @@ def simulate_ttbar(
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(help="A TOML recipe, or a built-in one: zz_finetune.")],
+    recipe: Annotated[
+        str, typer.Argument(help="A TOML recipe, or a built-in one: zz_finetune, ttbar_finetune.")
+    ],
     files: Annotated[list[Path] | None, typer.Argument(help="The events to learn from.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Default: <the recipe's name>.onnx.")
@@ -188,6 +188,7 @@ def train(
     ] = None,
     process: Process = None,
     labels: Labels = None,
+    btag: BTag = None,
     level: Level = None,
     sqrt_s: SqrtS = None,
     config: ConfigFile = None,
@@ -262,7 +263,7 @@ def compare_zz(
     from coffea_pol.cli.printing import print_study
     from coffea_pol.core.config import read_toml
     from coffea_pol.workflows.compare import compare_zz as compare
-    from coffea_pol.workflows.study import Study
+    from coffea_pol.workflows.zz_study import Study
 
     running = settings_of({k: given.pop(k) for k in ("executor", "workers", "chunk_size")})
     sample = {"recipes": recipe, "reference": _reference(reference or []), "order": order}
@@ -278,6 +279,66 @@ def compare_zz(
     models = [*study.get("models", Study.model_fields["models"].default), *(model or ())]
     chosen = {**study, "models": models, **({"size": size} if size else {})}
     print_study(compare(chosen, output, data=data, overwrite=overwrite, **running), output)
+
+
+@compare_app.command("ttbar")
+def compare_ttbar(
+    files: Annotated[
+        list[Path], typer.Argument(help="A TOML study, a parton table, or simulated event files.")
+    ],
+    output: Folder,
+    data: Annotated[Path, typer.Option(help="The folder of the files.")] = Path(),
+    model: Annotated[
+        list[str] | None, typer.Option(help="A model to compare besides ours. Repeat it for more.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="A classical method. Repeat it for more. Default: all.")
+    ] = None,
+    assume: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="For the classical methods, as in m_top=172.5."),
+    ] = None,
+    train: Annotated[
+        Path | None, typer.Option(help="A parton table on which to train the paper's methods.")
+    ] = None,
+    recipe: Annotated[
+        list[str] | None, typer.Option(help="Train only this one. Repeat it for more.")
+    ] = None,
+    size: Size = None,
+    events: Annotated[int | None, typer.Option(help="Compare on at most this many.")] = None,
+    btag: BTag = None,
+    level: Level = None,
+    sqrt_s: SqrtS = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    column_map: ColumnMap = None,
+    tree: Tree = None,
+    hook: Hook = None,
+    executor: Executor = None,
+    workers: Workers = None,
+    chunk_size: ChunkSize = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """The ttbar paper's table and figures: every pairing method on the same events."""
+    given = dict(locals())
+    from coffea_pol.cli.printing import print_pairing
+    from coffea_pol.workflows.compare_ttbar import compare_ttbar as compare
+    from coffea_pol.workflows.study_folder import read_study
+    from coffea_pol.workflows.ttbar_study import Study, study_of
+
+    running = settings_of({k: given[k] for k in ("executor", "workers", "chunk_size")})
+    sample = {"models": model, "methods": method, "recipes": recipe, "train": train}
+    sample = settings_of({**sample, "events": events, "assume": assigned(assume, {}) or None})
+    reading = ("btag", "level", "sqrt_s", "config", "assignments", "column_map", "tree", "hook")
+    settings = settings_of({k: given[k] for k in reading})
+    if files[0].suffix.lower() != ".toml":
+        study = study_of(files, data, sample, settings)
+    elif len(files) > 1 or sample or settings:
+        raise ConfigError(f"{files[0]}: a study names its own files and settings. Put them there.")
+    else:
+        study = read_study(Study, files[0]).model_dump()
+    study |= {"size": size} if size else {}
+    print_pairing(compare(study, output, data=data, overwrite=overwrite, **running), output)
 
 
 @app.command()

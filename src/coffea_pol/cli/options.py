@@ -56,6 +56,10 @@ Size = Annotated[
     Literal["paper", "small"] | None,
     typer.Option(help="The paper's models as published, or at a size that two cores can finish."),
 ]
+BTag = Annotated[
+    tuple[str, float] | None,
+    typer.Option(metavar="NAME THRESHOLD", help="For ttbar. Default: btagDeepFlavB 0.3."),
+]
 SampleFile = Annotated[Path, typer.Option("--output", "-o", help="The ROOT file to write.")]
 Events = Annotated[int, typer.Option("--events", "-n", help="How many events.")]
 Seed = Annotated[int, typer.Option(help="Files of one sample need different seeds.")]
@@ -91,4 +95,6 @@ def settings_of(given: dict[str, Any]) -> dict[str, Any]:
     settings = assigned(given.pop("assignments", None), read_toml(config) if config else {})
     if taken := _ARGUMENTS & set(settings):
         raise ConfigError(f"{min(taken)} is not a setting. See --help for the command's arguments.")
+    if given.get("btag"):
+        given["btag"] = dict(zip(("name", "threshold"), given["btag"], strict=True))
     return settings | {key: v for key, v in given.items() if v is not None and v is not False}

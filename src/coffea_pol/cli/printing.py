@@ -42,6 +42,19 @@ def print_study(summary: Mapping[str, Any], output: Path) -> None:
     print(f"Report: {output / REPORT}")
 
 
+def print_pairing(summary: Mapping[str, Any], output: Path) -> None:
+    from coffea_pol.plotting.pairing_report import points
+
+    figures = ("purity", "efficiency_at_99", "efficiency_at_95")
+    for name, sample in summary["samples"].items():
+        print(f"{name}: {sample['events']:,} events")
+        print(f"  {'in %':<28}" + "".join(f"{f.replace('_', ' '):>18}" for f in figures))
+        for method in sample["methods"]:
+            title = f"{method['name']} ({method['size']})" if method["size"] else method["name"]
+            print(f"  {title:<28}" + "".join(f"{points(method[f]):>18}" for f in figures))
+    print(f"Report: {output / REPORT}")
+
+
 def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: Path) -> None:
     ours = summaries["zz"]["results"]["cross_sections_fb"]
     print("\nZZ → e⁺e⁻μ⁺μ⁻ at 13 TeV: fiducial cross sections at leading order [fb]")

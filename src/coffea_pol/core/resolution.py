@@ -1,28 +1,54 @@
 """The detector resolutions of the tt̄ paper (arXiv:2202.05849), which are ATLAS's for the HL-LHC."""
 
-import numpy as np
+from typing import Any
 
-from coffea_pol.core.kinematics import Array, masses, on_shell
+import numpy as np
+from numba.extending import register_jitable
+
+from coffea_pol.core.kinematics import Array, kernel, masses, on_shell
 
 _SMALLEST_FACTOR = 0.05
 
+_also_in_kernels = register_jitable(error_model="numpy")
 
-def _calorimeter(energy: Array, noise: float, stochastic: float, constant: float) -> Array:
+
+@_also_in_kernels
+def _calorimeter(energy: Any, noise: float, stochastic: float, constant: float) -> Any:
     return np.sqrt((noise / energy) ** 2 + stochastic**2 / energy + constant**2)
+
+
+@_also_in_kernels
+def _jet(energy: Any) -> Any:
+    return _calorimeter(energy, 5.3, 0.74, 0.05)
+
+
+@_also_in_kernels
+def _electron(energy: Any) -> Any:
+    return _calorimeter(energy, 0.3, 0.1, 0.01)
+
+
+@_also_in_kernels
+def _muon(energy: Any) -> Any:
+    inner2 = 0.023035**2 + (0.000347 * energy) ** 2
+    spectrometer2 = (0.12 / energy) ** 2 + 0.03278**2 + (0.00014 * energy) ** 2
+    return np.sqrt(inner2 * spectrometer2 / (inner2 + spectrometer2))
 
 
 def relative_resolution(energy: Array, pdg_id: Array) -> Array:
     """σ/E of electrons and muons; any other particle counts as a jet."""
-    inner = np.hypot(0.023035, 0.000347 * energy)
-    spectrometer = np.sqrt((0.12 / energy) ** 2 + 0.03278**2 + (0.00014 * energy) ** 2)
     return np.select(
         [np.abs(pdg_id) == 11, np.abs(pdg_id) == 13],
-        [
-            _calorimeter(energy, 0.3, 0.1, 0.01),
-            inner * spectrometer / np.hypot(inner, spectrometer),
-        ],
-        _calorimeter(energy, 5.3, 0.74, 0.05),
+        [_electron(energy), _muon(energy)],
+        _jet(energy),
     )
+
+
+@kernel
+def resolution_of(energy: float, pdg_id: int) -> float:
+    """`relative_resolution` of one particle, for kernels."""
+    if abs(pdg_id) == 11:
+        return _electron(energy)
+    return _muon(energy) if abs(pdg_id) == 13 else _jet(energy)
 
 
 def smeared(p: Array, pdg_id: Array, normal: Array) -> Array:

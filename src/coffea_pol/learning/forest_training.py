@@ -2,7 +2,7 @@
 
 import lightgbm
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, helper
 from rich.console import Console
 from rich.progress import track
 from sklearn.ensemble import RandomForestRegressor
@@ -11,10 +11,10 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.learning import tree_graph
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.export import OPSET, Trained
-from coffea_pol.learning.recipes import ForestRecipe
+from coffea_pol.learning.export import Trained
 from coffea_pol.learning.tree_graph import Trees
 from coffea_pol.learning.zz_data import TrainingData, matrix
+from coffea_pol.learning.zz_recipes import ForestRecipe
 from coffea_pol.zz.observables import FEATURE_SETS
 
 _TREES_PER_CHECKPOINT = 20
@@ -51,23 +51,13 @@ def _grow(
 
 def _graph(forest: Trees, uncertainty: Trees, inputs: int) -> ModelProto:
     nodes = [
-        helper.make_node("Cast", ["features"], ["wide"], to=TensorProto.DOUBLE),
         tree_graph.ensemble_node(forest, 1 / len(forest.roots), "wide", "mean"),
         tree_graph.ensemble_node(uncertainty, 0.5, "wide", "log_error"),
         helper.make_node("Clip", ["mean", "zero", "one"], ["ratio"]),
         helper.make_node("Exp", ["log_error"], ["error"]),
-        helper.make_node("Concat", ["ratio", "error"], ["both"], axis=1),
-        helper.make_node("Cast", ["both"], ["outputs"], to=TensorProto.FLOAT),
+        helper.make_node("Concat", ["ratio", "error"], ["found"], axis=1),
     ]
-    graph = helper.make_graph(
-        nodes,
-        "forest",
-        [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["events", inputs])],
-        [helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["events", 2])],
-        [numpy_helper.from_array(np.array(v), k) for k, v in (("zero", 0.0), ("one", 1.0))],
-    )
-    versions = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 5)]
-    return helper.make_model(graph, opset_imports=versions, ir_version=10)
+    return tree_graph.model_of(nodes, {"zero": 0.0, "one": 1.0}, inputs, 2)
 
 
 def train(recipe: ForestRecipe, data: TrainingData, checkpoints: Checkpoints) -> Trained:

@@ -1,6 +1,5 @@
 """Fitting our ZZ network to a user's events, from scratch or from a trained one."""
 
-import onnx
 import torch
 from torch import Tensor, nn
 
@@ -8,12 +7,13 @@ from coffea_pol.core.errors import InputError, ModelError
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
-from coffea_pol.learning.perceptron import Perceptron
-from coffea_pol.learning.recipes import Network, OwnRecipe, ZZRecipe
+from coffea_pol.learning.perceptron import Perceptron, stored_perceptron
+from coffea_pol.learning.recipe_parts import Network
 from coffea_pol.learning.schedules import FallingSoap
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.learning.zz_data import TrainingData, training_columns
 from coffea_pol.learning.zz_network import INPUTS, SpinDensityNetwork, fold
+from coffea_pol.learning.zz_recipes import OwnRecipe, ZZRecipe
 from coffea_pol.zz.constants import M_Z, STATES, THRESHOLD, WIDTH_Z
 from coffea_pol.zz.ratios import PRODUCTION, TASK
 
@@ -62,20 +62,13 @@ class CorrectedNetwork(nn.Module):
 
 
 def _trained_base(model: Model) -> SpinDensityNetwork:
-    """A model file holds no torch state, but its Gemm nodes hold the layers in order."""
     if "points" not in model.card.recipe:
         raise ModelError(
             f"{model.card.name}: start must be a model of the amplitudes, such as default or lo"
         )
     recipe = ZZRecipe.parse(model.card.recipe)
     base = SpinDensityNetwork(recipe.network, recipe.order)
-    graph = onnx.load_from_string(model.content).graph
-    stored = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in graph.initializer}
-    state = {name: stored[f"perceptron.{name}"] for name in ("mean", "inverse_spread")}
-    for depth, node in enumerate(node for node in graph.node if node.op_type == "Gemm"):
-        state[f"layers.{depth}.weight"] = stored[node.input[0]]
-        state[f"layers.{depth}.bias"] = stored[node.input[2]][:, 0]
-    base.perceptron.load_state_dict(state)
+    base.perceptron = stored_perceptron(model.content, "perceptron")
     return base
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.learning.recipes import Network, PaperRecipe
+from coffea_pol.learning.recipe_parts import Network
+from coffea_pol.learning.zz_recipes import PaperRecipe
 from coffea_pol.zz.observables import FEATURE_SETS
 
 _MOMENTA = FEATURE_SETS["eq23"]

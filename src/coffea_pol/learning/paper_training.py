@@ -6,10 +6,10 @@ from torch import Tensor
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
 from coffea_pol.learning.paper_networks import PaperNetwork
-from coffea_pol.learning.recipes import PaperRecipe
 from coffea_pol.learning.schedules import HalvingOnPlateau
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.learning.zz_data import TrainingData, training_columns
+from coffea_pol.learning.zz_recipes import PaperRecipe
 from coffea_pol.zz.labelled import LabelledEvents
 
 # A batch's σ_LL may be off by this share before the penalty begins.

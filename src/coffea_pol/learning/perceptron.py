@@ -2,10 +2,11 @@
 
 import itertools
 
+import onnx
 import torch
 from torch import Tensor, nn
 
-from coffea_pol.learning.recipes import Network
+from coffea_pol.learning.recipe_parts import Network
 
 
 class Perceptron(nn.Module):
@@ -23,13 +24,38 @@ class Perceptron(nn.Module):
         self.mean.copy_(sample.mean(1, keepdim=True))
         self.inverse_spread.copy_(torch.where(spread > 1e-4, 1 / spread, 0))
 
-    def forward(self, values: Tensor) -> Tensor:
+    def hidden(self, values: Tensor) -> Tensor:
+        """The last hidden layer."""
         values = (values - self.mean) * self.inverse_spread
-        for depth, layer in enumerate(self.layers):
-            values = nn.functional.silu(values) if depth else values
-            values = torch.addmm(layer.bias[:, None], layer.weight, values)
+        for layer in self.layers[:-1]:
+            values = nn.functional.silu(torch.addmm(layer.bias[:, None], layer.weight, values))
         return values
+
+    def output(self, hidden: Tensor) -> Tensor:
+        return torch.addmm(self.layers[-1].bias[:, None], self.layers[-1].weight, hidden)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.output(self.hidden(values))
 
     def start_at_zero(self) -> None:
         nn.init.zeros_(self.layers[-1].weight)
         nn.init.zeros_(self.layers[-1].bias)
+
+
+def stored_perceptron(content: bytes, name: str) -> Perceptron:
+    """A model file holds no torch state, but its Gemm nodes hold the layers of each perceptron."""
+    graph = onnx.load_from_string(content).graph
+    stored = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in graph.initializer}
+    state = {key: stored[f"{name}.{key}"] for key in ("mean", "inverse_spread")}
+    biases = {
+        node.input[0]: node.input[2]
+        for node in graph.node
+        if node.op_type == "Gemm" and node.input[0].startswith(f"{name}.")
+    }
+    for depth, (weight, bias) in enumerate(biases.items()):
+        state[f"layers.{depth}.weight"] = stored[weight]
+        state[f"layers.{depth}.bias"] = stored[bias][:, 0]
+    (width, inputs), outputs = state["layers.0.weight"].shape, len(stored[weight])
+    perceptron = Perceptron(inputs, Network(width=width, depth=depth), outputs)
+    perceptron.load_state_dict(state)
+    return perceptron

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from coffea_pol.learning.optimiser import Soap
-from coffea_pol.learning.recipes import PaperTraining, Steps
+from coffea_pol.learning.recipe_parts import Steps
+from coffea_pol.learning.zz_recipes import PaperTraining
 
 _WARM_UP = 0.02
 
@@ -51,6 +52,28 @@ class FallingSoap:
         for matrix, saved in zip(self._matrices, state["matrices"], strict=True):
             matrix.state = saved
         self._biases.load_state_dict(state["biases"])
+
+
+class SteadyAdam:
+    """The tt̄ paper's training."""
+
+    def __init__(self, network: nn.Module, training: Steps) -> None:
+        self.rate = training.learning_rate
+        self._optimiser = torch.optim.AdamW(
+            network.parameters(), self.rate, weight_decay=training.weight_decay, fused=True
+        )
+
+    def step(self, done: float) -> None:
+        self._optimiser.step()
+
+    def goes_on(self, validation_losses: Sequence[float]) -> bool:
+        return True
+
+    def state(self) -> dict[str, Any]:
+        return self._optimiser.state_dict()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._optimiser.load_state_dict(state)
 
 
 class HalvingOnPlateau:

@@ -11,7 +11,8 @@ from rich.console import Console
 
 from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.recipes import NetworkRecipe, changed
+from coffea_pol.learning.recipes import changed
+from coffea_pol.learning.zz_recipes import NetworkRecipe
 
 _TABLES = {"learning_rate": "training", "batch_size": "training"}
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from coffea_pol.core.errors import ModelError
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.recipes import Steps
+from coffea_pol.learning.recipe_parts import Steps
 from coffea_pol.learning.schedules import Schedule
 
 History = dict[str, list[float]]

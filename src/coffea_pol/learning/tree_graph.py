@@ -1,15 +1,17 @@
-"""Decision trees from scikit-learn and LightGBM, as ONNX `TreeEnsemble` nodes.
+"""Decision trees from scikit-learn, LightGBM and XGBoost, as ONNX `TreeEnsemble` nodes.
 
 The usual converters loop over nodes in Python, and a forest of the paper's size has 20 million.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from coffea_pol.core.kinematics import Array
+from coffea_pol.learning.export import OPSET
 
 _LESS_OR_EQUAL, _SUM = 0, 1
 
@@ -62,6 +64,17 @@ def of_booster(booster: Any) -> Trees:
     )
 
 
+def of_xgboost(booster: Any) -> Trees:
+    """XGBoost goes left below its float32 threshold, and keeps a leaf's value in that place."""
+    model, parts = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"], []
+    for tree in model["trees"]:
+        left, right = np.array([tree["left_children"], tree["right_children"]])
+        feature, values = np.array(tree["split_indices"]), np.array(tree["split_conditions"], "f4")
+        below = np.nextafter(values, -np.inf)
+        parts.append(Trees(np.zeros(1, int), left, right, feature, below, values))
+    return joined(parts)
+
+
 def _with_stumps(trees: Trees) -> Trees:
     """ONNX cannot hold a tree that is one leaf, so that gets a split with it on both sides."""
     lone = trees.left[trees.roots] < 0
@@ -102,3 +115,22 @@ def ensemble_node(trees: Trees, scale: float, source: str, target: str) -> NodeP
         attribute.type = attribute.INTS
         attribute.ints.extend(values.astype(int).tolist())
     return node
+
+
+def model_of(
+    nodes: Sequence[NodeProto], constants: Mapping[str, Any], inputs: int, outputs: int
+) -> ModelProto:
+    """`nodes` make `found` from `wide`, both in float64."""
+    graph = helper.make_graph(
+        [
+            helper.make_node("Cast", ["features"], ["wide"], to=TensorProto.DOUBLE),
+            *nodes,
+            helper.make_node("Cast", ["found"], ["outputs"], to=TensorProto.FLOAT),
+        ],
+        "forest",
+        [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["events", inputs])],
+        [helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["events", outputs])],
+        [numpy_helper.from_array(np.array(value), name) for name, value in constants.items()],
+    )
+    versions = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 5)]
+    return helper.make_model(graph, opset_imports=versions, ir_version=10)

@@ -1,90 +1,91 @@
 """The antisymmetric pairing network, and its training on parton-level events."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
-from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
 from coffea_pol.learning.perceptron import Perceptron
-from coffea_pol.learning.recipes import Network, TTbarRecipe
+from coffea_pol.learning.recipe_parts import Network
 from coffea_pol.learning.schedules import FallingSoap
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
-from coffea_pol.ttbar.candidates import smear_candidates
-from coffea_pol.ttbar.observables import FRAME, INPUTS, PAIRING_FEATURES, describe_pairings
-from coffea_pol.ttbar.parton_table import candidates_of, read_parton_table
-from coffea_pol.ttbar.scores import TASK, performance
-
-VALID_RANGE = {
-    "min_pt_lepton": (10.0, 7000.0),
-    "min_pt_jet": (1.0, 7000.0),
-    "max_abs_eta": (0.0, 3.0),
-}
+from coffea_pol.learning.ttbar_data import PartonEvents, observed, pairing_card
+from coffea_pol.learning.ttbar_recipes import TTbarRecipe, UnknownMassesRecipe
+from coffea_pol.ttbar.features import Features, of_both
+from coffea_pol.ttbar.observables import PAIRING_FEATURES
+from coffea_pol.ttbar.performance import Choices
+from coffea_pol.ttbar.scores import TASK, probability
 
 
 class PairingNetwork(nn.Module):
-    """One perceptron scores each pairing, and the logit is the difference: P(a) + P(b) = 1."""
+    """One perceptron scores each pairing, and the logit is the difference: P(a) + P(b) = 1.
 
-    def __init__(self, shape: Network) -> None:
+    With `crossed` it also sees the other pairing, which says something of unknown masses.
+    """
+
+    def __init__(self, features: tuple[str, ...], shape: Network, *, crossed: bool) -> None:
         super().__init__()
-        self.perceptron = Perceptron(len(PAIRING_FEATURES), shape, 1)
+        self.inputs, self._crossed = of_both(features), crossed
+        self.perceptron = Perceptron(len(features) * (1 + crossed), shape, 1)
+
+    def views(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = inputs.T.chunk(2)
+        return (inputs.T, torch.cat([b, a])) if self._crossed else (a, b)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        a, b = inputs.T.split(len(PAIRING_FEATURES))
+        a, b = self.views(inputs)
         return (self.perceptron(a) - self.perceptron(b)).T
 
 
-def train(recipe: TTbarRecipe, data: Path, checkpoints: Checkpoints) -> Trained:
-    all_momenta, lepton_ids = read_parton_table(data)
+def fit_pairing(
+    recipe: TTbarRecipe | UnknownMassesRecipe,
+    features: tuple[str, ...],
+    draw: Callable[[bool, np.random.Generator], Features],
+    description: str,
+    checkpoints: Checkpoints,
+) -> Trained:
+    """`draw(for_validation, rng)` gives events whose true pairing is `a`."""
     rng = np.random.default_rng(recipe.seed)
-    order = rng.permutation(len(lepton_ids))
-    held = max(int(len(order) * recipe.training.validation_share), 1)
 
-    def observed(rows: Array) -> list[Tensor]:
-        """Detector effects are drawn anew at each call. Pairing `a` is the true one."""
-        momenta = all_momenta[rows]
-        disturbed = rng.random(len(rows)) < recipe.recoil_share
-        momenta[disturbed] = kin.with_recoil(momenta[disturbed], recipe.recoil, rng)
-        seen = candidates_of(momenta)
-        if recipe.smear:
-            seen = smear_candidates(seen, lepton_ids[rows], int(rng.integers(2**32)))
-        resolution = disturbed * rng.uniform(*recipe.met_resolution, len(rows))
-        noise = rng.normal(size=(len(rows), 2)) * resolution[:, None]
-        return [torch.from_numpy(describe_pairings(seen.jets, seen.leptons, seen.met + noise))]
+    def drawn(for_validation: bool = False) -> list[Tensor]:
+        return [torch.from_numpy(draw(for_validation, rng).matrix(network.inputs))]
 
     # The network is antisymmetric, so it cannot learn that the true pairing always comes first.
-    def loss(features: Tensor) -> Tensor:
-        return nn.functional.softplus(-network(features)).mean()
+    def loss(inputs: Tensor) -> Tensor:
+        return nn.functional.softplus(-in_pieces(inputs)).mean()
+
+    def in_pieces(inputs: Tensor) -> Tensor:
+        return network(inputs) if network.training else in_blocks(network, inputs)
 
     with repeatable(recipe.seed, one_thread=True):
-        network = PairingNetwork(recipe.network)
-        validation = observed(order[:held])
-        network.perceptron.standardise(observed(order[held:])[0].view(-1, len(PAIRING_FEATURES)).T)
-        network.to(device())
-        problem = Problem(network, loss, lambda: observed(order[held:]), loss, validation, rng)
+        crossed = isinstance(recipe, UnknownMassesRecipe)
+        network = PairingNetwork(features, recipe.network, crossed=crossed)
+        validation = drawn(for_validation=True)
+        network.perceptron.standardise(torch.cat(network.views(drawn()[0]), dim=1))
+        problem = Problem(network.to(device()), loss, drawn, loss, validation, rng)
         schedule = FallingSoap(network, recipe.training)
-        own = checkpoints.of(all_momenta, lepton_ids)
-        best, history = fit(problem, schedule, recipe.training, own)
-        logits = in_blocks(network, validation[0])
-    figures = performance(logits.sigmoid()[:, 0].numpy())
-    card = Card(
-        task=TASK.name,
-        name=recipe.name,
-        inputs=INPUTS,
-        outputs=TASK.outputs,
-        frame=FRAME,
-        valid_range=VALID_RANGE,
-        recipe=recipe.model_dump(mode="json"),
-        seed=recipe.seed,
-        data=f"{len(order) - held} events of {data.name}; {held} more for validation",
+        best, history = fit(problem, schedule, recipe.training, checkpoints)
+        logits = in_blocks(network, validation[0]).numpy()
+    card = pairing_card(
+        recipe,
+        network.inputs,
+        TASK.outputs,
+        data=description,
         parameters=parameter_count(network),
         history=history,
-        accuracy={f"validation_{name}": value for name, value in figures.items()},
+        accuracy=Choices.of_scores(probability(logits[:, 0])).card_figures(),
     )
-    inputs = validation[0].numpy()
-    return Trained(card, best, lambda: network_graph(network, card), inputs, logits.numpy())
+    return Trained(card, best, lambda: network_graph(network, card), validation[0].numpy(), logits)
+
+
+def train(recipe: TTbarRecipe, table: PartonEvents, checkpoints: Checkpoints) -> Trained:
+    splits = table.split(recipe.seed, recipe.training.validation_share)
+
+    def draw(for_validation: bool, rng: np.random.Generator) -> Features:
+        rows = splits[for_validation]
+        return observed(table.momenta[rows], table.lepton_ids[rows], recipe.smear, recipe, rng)
+
+    return fit_pairing(recipe, PAIRING_FEATURES, draw, table.describe(*splits), checkpoints)

@@ -10,7 +10,7 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
-from coffea_pol.learning.recipes import EventRecipe
+from coffea_pol.learning.zz_recipes import EventRecipe
 from coffea_pol.zz.labelled import LabelledEvents
 from coffea_pol.zz.observables import FRAME
 from coffea_pol.zz.scores import log_squared_error

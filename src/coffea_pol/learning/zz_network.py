@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pol.learning.perceptron import Perceptron
-from coffea_pol.learning.recipes import Network
+from coffea_pol.learning.recipe_parts import Network
 from coffea_pol.zz.constants import M_Z, MIN_RECOIL, THRESHOLD
 from coffea_pol.zz.observables import DECAY_1, DECAY_2
 from coffea_pol.zz.one_loop import apply_factors

@@ -10,10 +10,10 @@ from coffea_pol.core.kinematics import Array, directions, isotropic
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
-from coffea_pol.learning.recipes import ZZRecipe
 from coffea_pol.learning.schedules import FallingSoap
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.learning.zz_network import INPUTS, SpinDensityNetwork, fold
+from coffea_pol.learning.zz_recipes import ZZRecipe
 from coffea_pol.zz.constants import MIN_RECOIL, PAIR_MASS_WINDOW, STATES, THRESHOLD
 from coffea_pol.zz.observables import FRAME, largest_momentum_fraction
 from coffea_pol.zz.ratios import Amplitudes, decayed

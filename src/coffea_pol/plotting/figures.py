@@ -1,7 +1,11 @@
-"""Figures of a run's histograms."""
+"""The figures of a run's histograms, and what the comparisons' figures share."""
 
+import base64
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import hist
 import matplotlib.style
@@ -9,6 +13,46 @@ import mplhep
 from matplotlib.figure import Figure
 
 STYLE = {"font.size": 10, "xtick.direction": "in", "ytick.direction": "in", "svg.hashsalt": "0"}
+LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 9}
+FIGURES = "figures"
+
+
+class Drawn(NamedTuple):
+    name: str
+    caption: str
+    figure: Figure
+
+
+def literal(text: str) -> str:
+    """Matplotlib reads $…$ as mathematics, and hides a label that starts with an underscore."""
+    return (" " + text if text.startswith("_") else text).replace("$", r"\$")
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9+-]+", "_", name)[:40].strip("_-") or "sample"
+
+
+def grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(max(4 * columns, 6), height), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **options)
+    for panel in axes.flat:
+        panel.locator_params(axis="x", nbins=6)
+    return figure, axes
+
+
+def save_figures(sample: str, figures: Iterable[Drawn], folder: Path) -> list[dict[str, str]]:
+    """As PNG and PDF. A generator of `figures` draws them in our style."""
+    (folder / FIGURES).mkdir(exist_ok=True)
+    saved = []
+    with matplotlib.style.context(["petroff10", STYLE]):
+        for name, caption, figure in figures:
+            stem = f"{FIGURES}/{file_stem(sample)}-{name}"
+            figure.savefig(folder / f"{stem}.png", dpi=110)
+            figure.set_layout_engine("none")  # laid out already, which is most of the cost
+            figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
+            image = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+            saved.append({"stem": stem, "name": name, "caption": caption, "image": image})
+    return saved
 
 
 def distribution_svg(histogram: hist.Hist, parts: Sequence[str], *, log_scale: bool) -> bytes:

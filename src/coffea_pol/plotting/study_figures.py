@@ -1,7 +1,7 @@
 """The figures of `coffea-pol compare zz`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import mplhep
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.moments import Measured, Moments, even_cuts
+from coffea_pol.plotting.figures import LEGEND, Drawn, grid, literal
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.comparison import ALL, GROUPS, LABELS, OBSERVABLES, SCATTER_EDGES
 from coffea_pol.zz.study_results import COARSE_OBSERVABLES, Entry, SampleResult, roc
@@ -18,18 +19,6 @@ from coffea_pol.zz.study_results import COARSE_OBSERVABLES, Entry, SampleResult,
 _FALLING = ("pt_l1plus", "pt4l", "m4l", "r_LL")
 _MODEL_OBSERVABLES = ("cos_theta_star_1", "pt_l1plus", "y_l1plus", "dphi_pair_1", "pt4l", "r_LL")
 _R_LL = r"$r_\mathrm{LL}$"
-_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 9}
-
-
-class Drawn(NamedTuple):
-    name: str
-    caption: str
-    figure: Figure
-
-
-def _literal(text: str) -> str:
-    """Matplotlib reads $…$ as mathematics, and hides a label that starts with an underscore."""
-    return (" " + text if text.startswith("_") else text).replace("$", r"\$")
 
 
 def _axis_label(observable: str) -> str:
@@ -38,14 +27,6 @@ def _axis_label(observable: str) -> str:
 
 def _density_label(sample: SampleResult) -> str:
     return "(1/σ) dσ/dx" if sample.normalised_by == "unity" else "dσ/dx [fb per unit]"
-
-
-def _grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(max(4 * columns, 6), height), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **options)
-    for panel in axes.flat:
-        panel.locator_params(axis="x", nbins=6)
-    return figure, axes
 
 
 def _steps(
@@ -77,14 +58,14 @@ def _around_one(axes: Axes, ratios: Sequence[Measured], share: float = 0.9) -> N
 
 
 def _shared_legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, **_LEGEND)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, **LEGEND)
 
 
 def _closure_label(sample: SampleResult, weighting: str, source: str) -> str:
     name = "labels" if source == LABELS else f"model {sample.model}"
     if sample.match:
         name += f", {'with' if weighting == 'matched' else 'without'} {sample.match}"
-    return _literal(name)
+    return literal(name)
 
 
 def _closure_style(source: str) -> dict[str, Any]:
@@ -97,7 +78,7 @@ def _has_recoil(sample: SampleResult) -> bool:
 
 
 def _recoil_by_state(sample: SampleResult) -> Figure:
-    figure, ((top,), (bottom,)) = _grid(2, 1, 5.5, sharex=True, height_ratios=[2, 1])
+    figure, ((top,), (bottom,)) = grid(2, 1, 5.5, sharex=True, height_ratios=[2, 1])
     binned = sample.totals["closure"]["plain"]
     moments = binned["pt4l"]
     curves = {
@@ -111,14 +92,14 @@ def _recoil_by_state(sample: SampleResult) -> Figure:
             _steps(bottom, moments.edges, moments.ratio(curve, ALL), colour)
     _scale(top, "pt4l", np.concatenate([density.value for density in densities]))
     top.set_ylabel(_density_label(sample))
-    top.legend(ncols=2, **_LEGEND)
+    top.legend(ncols=2, **LEGEND)
     bottom.set(xlabel=_axis_label("pt4l"), ylabel="Fraction of UU", ylim=(0, 1))
     return figure
 
 
 def _closure(sample: SampleResult, observable: str, groups: Sequence[str]) -> Figure:
     assert sample.reference
-    figure, axes = _grid(3, len(groups), 6.5, sharex=True, height_ratios=[3, 1, 1.3])
+    figure, axes = grid(3, len(groups), 6.5, sharex=True, height_ratios=[3, 1, 1.3])
     for group, (top, middle, bottom) in zip(groups, axes.T, strict=True):
         edges = sample.reference[group].edges[observable]
         direct = sample.reference[group].histograms[observable].scaled(1 / np.diff(edges))
@@ -157,7 +138,7 @@ def _closure(sample: SampleResult, observable: str, groups: Sequence[str]) -> Fi
 def _binned_fractions(
     sample: SampleResult, observables: Sequence[str], groups: Sequence[str]
 ) -> Figure:
-    figure, axes = _grid(len(groups), len(observables), 0.7 + 2 * len(groups), sharex="col")
+    figure, axes = grid(len(groups), len(observables), 0.7 + 2 * len(groups), sharex="col")
     for (row, column), panel in np.ndenumerate(axes):
         ratios = []
         for number, (weighting, source) in enumerate(sample.closure_curves()):
@@ -177,7 +158,7 @@ def _models(
     sample: SampleResult, entries: Mapping[str, Entry], observables: Sequence[str]
 ) -> Figure:
     test = sample.totals["test"]
-    figure, axes = _grid(2, len(observables), 5.5, sharex="col", height_ratios=[3, 2])
+    figure, axes = grid(2, len(observables), 5.5, sharex="col", height_ratios=[3, 2])
     for observable, (top, bottom) in zip(observables, axes.T, strict=True):
         moments: Moments = test[observable] if observable == "r_LL" else test["binned"][observable]
         # The test split is a fifth of the events, so it gets wider bins.
@@ -189,7 +170,7 @@ def _models(
                 _colour(sample, key),
                 sample.density(moments, key, test["binned"]["total"]),
             )
-            _steps(top, moments.edges, ours, colour, band=False, label=_literal(entry.title))
+            _steps(top, moments.edges, ours, colour, band=False, label=literal(entry.title))
             _steps(bottom, moments.edges, moments.ratio(key, LABELS), colour)
         _scale(top, observable, true.value)
         shown = 0.9 if observable in _FALLING else 1
@@ -212,7 +193,7 @@ def _colour(sample: SampleResult, key: str) -> str:
 def _scatter(sample: SampleResult, entries: Mapping[str, Entry]) -> Figure:
     columns = min(len(entries), 3)
     rows = -(-len(entries) // columns)
-    figure, axes = _grid(rows, columns, 3.5 * rows)
+    figure, axes = grid(rows, columns, 3.5 * rows)
     test = sample.totals["test"]
     norm = LogNorm(1e-6, 1e-1, clip=True)
     for panel, (key, entry) in zip(axes.flat, entries.items(), strict=False):
@@ -221,7 +202,7 @@ def _scatter(sample: SampleResult, entries: Mapping[str, Entry]) -> Figure:
         )
         mesh = panel.pcolormesh(SCATTER_EDGES, SCATTER_EDGES, share.T, norm=norm, rasterized=True)
         panel.axline((0, 0), slope=1, color="black", lw=0.5)
-        panel.set(title=_literal(entry.title), xlabel=f"Label {_R_LL}", ylabel=f"Predicted {_R_LL}")
+        panel.set(title=literal(entry.title), xlabel=f"Label {_R_LL}", ylabel=f"Predicted {_R_LL}")
     for unused in axes.flat[len(entries) :]:
         unused.remove()
     figure.colorbar(mesh, ax=figure.axes, label="Share of the cross section", aspect=15 * rows)
@@ -229,30 +210,30 @@ def _scatter(sample: SampleResult, entries: Mapping[str, Entry]) -> Figure:
 
 
 def _roc(sample: SampleResult, entries: Mapping[str, Entry]) -> Figure:
-    figure, ((axes,),) = _grid(1, 1, 5)
-    curves = {key: (_literal(e.title), _colour(sample, key)) for key, e in entries.items()}
+    figure, ((axes,),) = grid(1, 1, 5)
+    curves = {key: (literal(e.title), _colour(sample, key)) for key, e in entries.items()}
     for key, (name, colour) in {LABELS: ("labels", "black"), **curves}.items():
         kept, passed, area = roc(sample.totals["test"]["tagging"][key])
         label = f"{name}: area {area.value:.4f} ± {area.error:.4f}"
         axes.plot(kept, 1 - passed, color=colour, lw=1, label=label)
     axes.set(xlabel="LL efficiency", ylabel="Rejection of the rest", xlim=(0, 1), ylim=(0, 1.02))
-    axes.legend(loc="lower left", **_LEGEND)
+    axes.legend(loc="lower left", **LEGEND)
     return figure
 
 
 def _loss_curves(entries: Sequence[Entry]) -> Figure:
-    figure, axes = _grid(2, len(entries), 4.5, sharex="col", height_ratios=[3, 1])
+    figure, axes = grid(2, len(entries), 4.5, sharex="col", height_ratios=[3, 1])
     for entry, (top, bottom) in zip(entries, axes.T, strict=True):
         history = entry.card.history
         epochs = np.arange(len(history["rate"])) + 1
         for name in ("training", "validation"):
             top.semilogy(epochs, history[name], label=name, marker=".", ms=3)
         bottom.step(epochs, history["rate"], where="mid", color="black")
-        top.set_title(_literal(entry.title))
+        top.set_title(literal(entry.title))
         bottom.set(xlabel="Epoch", ylim=(0, None))
     axes[0, 0].set_ylabel("Loss")
     axes[1, 0].set_ylabel("Rate")
-    axes[0, 0].legend(**_LEGEND)
+    axes[0, 0].legend(**LEGEND)
     return figure
 
 

@@ -1,26 +1,16 @@
 """A comparison's figure files, and the one HTML page that holds them with its tables."""
 
-import base64
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
-
-from coffea_pol.plotting.figures import STYLE
+from coffea_pol.plotting.figures import save_figures
 from coffea_pol.plotting.report import render, with_error
 from coffea_pol.plotting.study_figures import sample_figures
 from coffea_pol.zz.analysis import ORIGINS
 from coffea_pol.zz.comparison import GROUPS
 from coffea_pol.zz.study_results import SampleResult
-
-FIGURES = "figures"
-
-
-def file_stem(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9+-]+", "_", name)[:40].strip("_-") or "sample"
 
 
 def percent(result: Mapping[str, float] | None) -> str:
@@ -29,19 +19,6 @@ def percent(result: Mapping[str, float] | None) -> str:
     decimals = 3 if result["error"] < 5e-5 else 2
     text = f"{100 * result['value']:+.{decimals}f} ± {100 * result['error']:.{decimals}f}%"
     return text.replace("-", "−")
-
-
-def _save_figures(sample: SampleResult, folder: Path) -> list[dict[str, str]]:
-    saved = []
-    with matplotlib.style.context(["petroff10", STYLE]):
-        for name, caption, figure in sample_figures(sample):
-            stem = f"{FIGURES}/{file_stem(sample.name)}-{name}"
-            figure.savefig(folder / f"{stem}.png", dpi=110)
-            figure.set_layout_engine("none")  # laid out already, which is most of the cost
-            figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
-            image = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
-            saved.append({"stem": stem, "name": name, "caption": caption, "image": image})
-    return saved
 
 
 def _table_3(samples: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,13 +34,12 @@ def _table_3(samples: Mapping[str, Any]) -> dict[str, Any]:
 
 def render_study(samples: Sequence[SampleResult], summary: Mapping[str, Any], folder: Path) -> str:
     """Also writes each figure to `folder`/figures, as PNG and PDF."""
-    (folder / FIGURES).mkdir()
     recorded = {key: summary[key] for key in ("study", "versions")}
     return render(
         "study.html.jinja",
         title="ZZ → 4ℓ polarisation: labels, models and direct simulation",
         samples=summary["samples"],
-        figures={sample.name: _save_figures(sample, folder) for sample in samples},
+        figures={s.name: save_figures(s.name, sample_figures(s), folder) for s in samples},
         table_3=_table_3(summary["samples"]),
         groups=GROUPS,
         origins=ORIGINS,

@@ -111,7 +111,7 @@ def _tag_scores(flavour: Array, rng: np.random.Generator) -> Array:
 
 
 def _lepton_collections(seen: _Rows, isolation: Array, events: int) -> trees.Batch:
-    shared = {
+    shared: dict[str, Array] = {
         "mass": np.zeros(len(isolation)),
         "pdgId": seen.pdg_id.astype(np.int32),
         "charge": -np.sign(seen.pdg_id).astype(np.int32),

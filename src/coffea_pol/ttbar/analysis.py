@@ -1,6 +1,7 @@
 """The tt̄ analysis: `TTPair`, the chosen pairing, and `GenTTPair`, the true one."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import awkward as ak
@@ -17,16 +18,34 @@ from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
-from coffea_pol.ttbar.candidates import Candidates, smear_candidates
-from coffea_pol.ttbar.scores import TASK, score_columns
+from coffea_pol.ttbar.candidates import smear_candidates
+from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
+from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
 from coffea_pol.ttbar.selection import Chosen, select
 from coffea_pol.ttbar.settings import TTbarSettings
-from coffea_pol.ttbar.truth import true_jets
+from coffea_pol.ttbar.truth import Truth, true_jets
+
+_NO_TRUTH = "GenTTPair was not made: at this level the input has no particles with mothers."
+_NO_CHOICE = (
+    "TTPair.score equals order_score: the two leading tagged jets were taken as the b jets."
+)
 
 
 def _by_side(template: str, values: Array, dtype: type) -> dict[str, Array]:
     sides = enumerate(("plus", "minus"))
     return {template.format(side): values[:, i].astype(dtype) for i, side in sides}
+
+
+@dataclass(frozen=True)
+class TTbarEvaluation(Evaluation):
+    """`paired` are the events that reached the model. All but `truth` cover those alone."""
+
+    chunk: Source
+    paired: Array
+    pairs: JetPairs
+    jet_count: Array
+    lepton_ids: Array
+    truth: Truth | None
 
 
 class TTbarAnalysis(Analysis):
@@ -36,6 +55,7 @@ class TTbarAnalysis(Analysis):
     parts = ("right", "swapped", "unmatched")
     binnings: ClassVar = {
         # A score of exactly 1 must fall inside the last bin.
+        "score": Binning(25, 0, 1 + 1e-9, "TTPair score", log_scale=True),
         "order_score": Binning(25, 0.5, 1 + 1e-9, "TTPair order score", log_scale=True),
         "m_bl_plus": Binning(30, 0, 300, r"$m(b\ell^+)$, chosen pairing [GeV]"),
         "m_bl_minus": Binning(30, 0, 300, r"$m(b\ell^-)$, chosen pairing [GeV]"),
@@ -52,7 +72,12 @@ class TTbarAnalysis(Analysis):
     def provenance(self) -> dict[str, Any]:
         return {"model": self.model.provenance(), **self.reader.provenance()}
 
-    def evaluate(self, events: ak.Array, objects: Objects) -> Evaluation:
+    def most_jets(self, level: str) -> int:
+        """At the level lhe the jets are the b quarks. Smearing is defined for two jets."""
+        free = chooses_jets(self.model) and level != "lhe" and not self.settings.smear
+        return MOST_JETS if free else 2
+
+    def evaluate(self, events: ak.Array, objects: Objects) -> TTbarEvaluation:
         source, settings, cuts = (
             self.reader.open(events, objects),
             self.settings,
@@ -67,24 +92,31 @@ class TTbarAnalysis(Analysis):
         cutflow = source.start_cutflow(leptons.bad | jets.bad | ~np.isfinite(met).all(axis=1))
         chosen = select(leptons, jets, met, cuts, cutflow)
 
-        pair, jet_rows = leptons.rows[chosen.leptons[cutflow.alive]], chosen.jets[cutflow.alive]
-        seen = Candidates(jets.rows[jet_rows, :4], pair[..., :4].copy(), met[cutflow.alive])
-        if settings.smear:
-            seen = smear_candidates(seen, pair[..., PDG_ID], settings.smear_seed)
-        scores = score_columns(self.model, seen)
-        cutflow.require_scored(scores.status)
-
-        score, scored = scores.values["score"], scores.good
-        order = np.where(score[:, None] >= 0.5, [0, 1], [1, 0])
-        assigned = np.take_along_axis(jet_rows[scored], order, axis=1)
-        sides = (
-            np.take_along_axis(seen.jets[scored], order[..., None], axis=1) + seen.leptons[scored]
+        paired, most = np.flatnonzero(cutflow.alive), self.most_jets(source.level)
+        pair = leptons.rows[chosen.leptons[paired]]
+        pairs = jet_pairs(
+            jets,
+            chosen.clean,
+            paired,
+            pair[..., :4].copy(),
+            met[paired],
+            most=most,
+            pt_cut=cuts.jet_pt_min,
+            all_tagged=settings.btag is False,
         )
-        order_score = np.maximum(score, 1 - score).astype(np.float32)
+        if settings.smear:
+            smeared = smear_candidates(pairs.candidates, pair[..., PDG_ID], settings.smear_seed)
+            pairs = replace(pairs, candidates=smeared)
+        best = assign(self.model, pairs, among_jets=most > 2)
+        cutflow.require_scored(best.status)
+
+        scored = best.status == Status.OK.value
+        rows, order = best.row[scored], np.where(best.logit[scored, None] >= 0, [0, 1], [1, 0])
+        assigned, seen = np.take_along_axis(pairs.jets[rows], order, axis=1), pairs.candidates[rows]
+        sides = np.take_along_axis(seen.jets, order[..., None], axis=1) + seen.leptons
         values = {
-            # The models know only events whose two jets are the b jets, so these two agree.
-            "score": order_score,
-            "order_score": order_score,
+            "score": best.score[scored].astype(np.float32),
+            "order_score": best.order_score[scored].astype(np.float32),
             **_by_side("jet_{}", jets.rows[assigned, INDEX], np.int32),
             **_by_side("lepton_{}", pair[scored, :, INDEX], np.int32),
             **_by_side("lepton_{}_pdgId", pair[scored, :, PDG_ID], np.int32),
@@ -92,25 +124,19 @@ class TTbarAnalysis(Analysis):
         }
         always = {"sqrt_s": source.sqrt_s.astype(np.float32)}
         columns = {"TTPair": Columns(cutflow.status, values, always)}
-        observables = {**values, "met": np.hypot(*seen.met[scored].T)}
+        observables = {**values, "met": np.hypot(*seen.met.T)}
 
-        truth = _truth(source, leptons, jets, chosen)
+        truth, categories = _truth(source, leptons, jets, chosen), {}
+        notes = [] if most > 2 or source.level == "lhe" else [_NO_CHOICE]
         if truth is None:
-            note = "GenTTPair was not made: at this level the input has no particles with mothers."
-            return Evaluation(source, cutflow, columns, observables.__getitem__, {}, (note,))
-        matched = (truth >= 0).all(axis=1) & (truth[:, 0] != truth[:, 1])
-        columns["GenTTPair"] = Columns(
-            statuses(source.count, (~matched, Status.NO_CANDIDATE)),
-            _by_side("jet_{}", jets.rows[truth[matched], INDEX], np.int32),
+            notes.append(_NO_TRUTH)
+        else:
+            columns["GenTTPair"] = _true_columns(truth, jets)
+            categories = _categories(truth.jets[cutflow.alive], assigned)
+        return TTbarEvaluation(
+            *(source, cutflow, columns, observables.__getitem__, categories, tuple(notes)),
+            *(paired, pairs, chosen.clean_count[paired], pair[..., PDG_ID].astype(int), truth),
         )
-        right, swapped = ((truth[cutflow.alive] == a).all(1) for a in (assigned, assigned[:, ::-1]))
-        categories = {
-            "right": right,
-            "swapped": swapped,
-            "unmatched": ~(right | swapped),
-            "matched": right | swapped,
-        }
-        return Evaluation(source, cutflow, columns, observables.__getitem__, categories, ())
 
     def results(
         self, sums: Mapping[str, Sums], normalisation: Normalisation | None
@@ -125,7 +151,21 @@ class TTbarAnalysis(Analysis):
         }
 
 
-def _truth(source: Source, leptons: Accepted, jets: Accepted, chosen: Chosen) -> Array | None:
+def _true_columns(truth: Truth, jets: Accepted) -> Columns:
+    matched = (truth.jets >= 0).all(axis=1) & np.not_equal(*truth.jets.T)
+    return Columns(
+        statuses(len(matched), (~matched, Status.NO_CANDIDATE)),
+        _by_side("jet_{}", jets.rows[truth.jets[matched], INDEX], np.int32),
+    )
+
+
+def _categories(true: Array, assigned: Array) -> dict[str, Array]:
+    right, swapped = ((true == jets).all(axis=1) for jets in (assigned, assigned[:, ::-1]))
+    matched = right | swapped
+    return {"right": right, "swapped": swapped, "unmatched": ~matched, "matched": matched}
+
+
+def _truth(source: Source, leptons: Accepted, jets: Accepted, chosen: Chosen) -> Truth | None:
     # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
     levels, cone = (["lhe"], 1e-3) if source.level == "lhe" else (["gen", "lhe"], 0.4)
     for level in levels:

@@ -1,5 +1,6 @@
 """The functions that `coffea_pol.ttbar` offers."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,16 @@ import awkward as ak
 import numpy as np
 import vector
 
-from coffea_pol.core.columns import Status
+from coffea_pol.core.columns import Columns, Status, statuses
+from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.inference.model import load_model
+from coffea_pol.inference.model import Model, load_model
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
-from coffea_pol.ttbar.scores import TASK, score_columns
+from coffea_pol.ttbar.features import Features
+from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
+from coffea_pol.ttbar.scores import TASK, model_columns, score_columns
 from coffea_pol.ttbar.user_input import Given, on_candidates
 
 
@@ -55,14 +59,48 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
     return on_candidates(scores_of, jets, leptons, met)
 
 
+def choose(
+    jets: Any, leptons: Any, met: Any, method: str | Path = "default", **assumptions: Any
+) -> Any:
+    """`choice`, `confidence` and `status`, from any classical method or model.
+
+    `choice` is 1 if the first jet goes with ℓ⁺, −1 if with ℓ⁻, and 0 if the method cannot tell.
+    `assumptions`, such as `m_top` and `m_w`, are those of `docs/ttbar_methods.md`.
+    """
+    assumed = Assumptions.parse(assumptions, "ttbar.choose")
+    model = None if method in METHODS else _model_or_methods(method, assumptions)
+
+    def verdicts_of(given: Given) -> ak.Array:
+        if model:
+            found = model_columns(model, Features(given.candidates))
+            status, verdict = found.status, Verdict.of_logit(found.values["logit"])
+        else:
+            finite = given.candidates.finite()
+            status = statuses(len(finite), (~finite, Status.BAD_INPUT))
+            codes = given.lepton_ids()[finite] if "pdgId" in given.leptons else None
+            verdict = METHODS[str(method)](given.candidates[finite], assumed, codes)
+        status[~given.present] = Status.NO_CANDIDATE
+        return Columns(status, verdict._asdict()).to_awkward()
+
+    return on_candidates(verdicts_of, jets, leptons, met)
+
+
+def _model_or_methods(name: str | Path, assumptions: Mapping[str, Any]) -> Model:
+    try:
+        model = load_model(name, TASK)
+    except ModelError as error:
+        raise ModelError(f"{error}. The classical methods are {', '.join(METHODS)}.") from None
+    if assumptions:
+        raise ConfigError(f"{name}: a model is trained with its own {min(assumptions)}")
+    return model
+
+
 def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, Any]:
     """The arguments of `predict` after the paper's smearing. The leptons need a `pdgId`."""
 
     def smeared_of(arguments: Given) -> ak.Array:
-        candidates, given, pair = arguments
-        codes = np.zeros((len(given), 2), np.int32)
-        codes[np.diff(pair.offsets) > 0] = np.nan_to_num(pair["pdgId"]).reshape(-1, 2)
-        seen = smear_candidates(candidates, codes, seed)
+        given, codes = arguments.present, arguments.lepton_ids()
+        seen = smear_candidates(arguments.candidates, codes, seed)
 
         def vectors(p: Array, name: str, **more: Array) -> ak.Array:
             fields = dict(zip(("px", "py", "pz", "E"), np.moveaxis(p, -1, 0), strict=False))

@@ -1,4 +1,4 @@
-"""Named features of both pairings. Pairing `a` puts the first jet with ℓ⁺; `b` puts it with ℓ⁻.
+"""Our networks' features. Pairing `a` puts the first jet with ℓ⁺; `b` puts it with ℓ⁻.
 
 Side 1 holds the lepton with the larger pT, so no feature knows the charges. None changes under
 a rotation about the beam or a reflection. A jet's mass is replaced by that of the b quark.
@@ -8,13 +8,10 @@ import math
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, mass_of, pt_of
-from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import M_BOTTOM
 from coffea_pol.ttbar.mass_shell import neutrino_ellipse, scan
 
-FRAME = "laboratory"
 _SIDE = (
     "log_pt_jet",
     "log_pt_lepton",
@@ -38,9 +35,9 @@ _SIDE = (
 )
 _SHARED = ("log_met", "log_m_ll", "log_m_bb", "log_m_visible", "cos_dphi_sides", "log_recoil")
 PAIRING_FEATURES = (*(f"{name}_{side}" for side in "12" for name in _SIDE), *_SHARED)
-INPUTS = tuple(f"{pairing}_{name}" for pairing in "ab" for name in PAIRING_FEATURES)
-_EXTREMES = ("min_pt_lepton", "min_pt_jet", "max_abs_eta")
-FEATURE_NAMES = (*INPUTS, *_EXTREMES)
+# Those that assume neither m_t nor m_W. m_bl and m_bl_crossed are capped a little above m_t.
+_ASSUMING = ("m_bl", "log_rho", "solutions", "log_solution", "log_m_tt", "log_miss")
+MASS_FREE_FEATURES = tuple(name for name in PAIRING_FEATURES if not name.startswith(_ASSUMING))
 _WIDTH, _SIDE_WIDTH = len(PAIRING_FEATURES), len(_SIDE)
 
 
@@ -101,7 +98,7 @@ def _describe_pairing(
 
 @kernel
 def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
-    """(events, INPUTS)."""
+    """(events, 2 × PAIRING_FEATURES)."""
     out = np.empty((len(jets), 2 * _WIDTH), np.float32)
     for i in range(len(jets)):
         both = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
@@ -115,15 +112,3 @@ def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
                 out[i, pairing * _WIDTH : (pairing + 1) * _WIDTH],
             )
     return out
-
-
-def features_of(candidates: Candidates) -> dict[str, Array]:
-    jets, leptons = candidates.jets, candidates.leptons
-    with np.errstate(all="ignore"):
-        extremes = (
-            kin.transverse_momenta(leptons).min(axis=1),
-            kin.transverse_momenta(jets).min(axis=1),
-            np.abs(kin.pseudorapidities(np.concatenate([jets, leptons], axis=1))).max(axis=1),
-        )
-    described = describe_pairings(jets, leptons, candidates.met).T
-    return dict(zip(FEATURE_NAMES, (*described, *extremes), strict=True))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array, on_shell
+from coffea_pol.core.kinematics import Array, on_shell, pseudorapidities, transverse_momenta
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import M_BOTTOM
 
@@ -36,3 +36,17 @@ def candidates_of(momenta: Array) -> Candidates:
     """What a perfect detector sees. The first jet goes with ℓ⁺."""
     jets, leptons = momenta[:, :2].copy(), momenta[:, 2:4].copy()
     return Candidates(jets, leptons, momenta[:, 4:, :2].sum(axis=1))
+
+
+def in_acceptance(momenta: Array) -> Array:
+    """The cuts on b quarks and leptons of the table that our models learned from."""
+    visible = momenta[:, :4]
+    central = np.abs(pseudorapidities(visible)) < 2.5
+    return np.logical_and.reduce(central & (transverse_momenta(visible) > [30, 30, 20, 20]), axis=1)
+
+
+def is_parton_table(path: Path) -> bool:
+    try:
+        return _MOMENTA[0] in pq.read_schema(path).names
+    except (OSError, pa.ArrowException):
+        return False

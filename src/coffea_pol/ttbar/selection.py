@@ -1,4 +1,4 @@
-"""The dilepton selection: two leptons, MET, and the two leading tagged jets."""
+"""The dilepton selection: two leptons, MET, and tagged jets."""
 
 import math
 from typing import NamedTuple
@@ -7,22 +7,22 @@ import numpy as np
 
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.kinematics import Array, add, as_vector, delta_r2, kernel, mass_of
-from coffea_pol.core.particles import ETA, PDG_ID, PHI, PT, Accepted
+from coffea_pol.core.particles import ETA, PDG_ID, PHI, Accepted
 from coffea_pol.ttbar.settings import Cuts
 
 _M_Z = 91.1876
 
 
 class Chosen(NamedTuple):
-    """Rows of the accepted objects, −1 for none: ℓ⁺ and ℓ⁻, and the tagged jets by falling pT.
+    """`leptons` are the rows of ℓ⁺ and ℓ⁻ among the accepted ones, or −1.
 
     `clean` marks the accepted jets that are clear of both leptons.
     """
 
     leptons: Array
-    jets: Array
     clean: Array
     clean_count: Array
+    tag_count: Array
     m_ll: Array
     same_flavour: Array
 
@@ -32,8 +32,8 @@ def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
     events = len(leptons.offsets) - 1
     chosen = Chosen(
         np.full((events, 2), -1),
-        np.full((events, 2), -1),
         np.zeros(len(jets.rows), np.bool_),
+        np.zeros(events, np.int32),
         np.zeros(events, np.int32),
         np.zeros(events),
         np.zeros(events, np.bool_),
@@ -48,7 +48,6 @@ def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
         chosen.leptons[event, 0], chosen.leptons[event, 1] = plus, minus
         chosen.m_ll[event] = mass_of(add(as_vector(table[plus]), as_vector(table[minus])))
         chosen.same_flavour[event] = table[plus, PDG_ID] == -table[minus, PDG_ID]
-        first = second = -1
         for i in range(jets.offsets[event], jets.offsets[event + 1]):
             jet, nearest2 = jets.rows[i], math.inf
             for k in (plus, minus):
@@ -57,13 +56,7 @@ def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
                 continue
             chosen.clean[i] = True
             chosen.clean_count[event] += 1
-            if jet[PDG_ID] == 0:
-                continue
-            if first < 0 or jet[PT] > jets.rows[first, PT]:
-                first, second = i, first
-            elif second < 0 or jet[PT] > jets.rows[second, PT]:
-                second = i
-        chosen.jets[event, 0], chosen.jets[event, 1] = first, second
+            chosen.tag_count[event] += jet[PDG_ID] != 0
     return chosen
 
 
@@ -76,5 +69,7 @@ def select(leptons: Accepted, jets: Accepted, met: Array, cuts: Cuts, cutflow: C
     cutflow.require("Z veto", ~chosen.same_flavour | (np.abs(chosen.m_ll - _M_Z) >= cuts.z_veto))
     cutflow.require("MET", np.hypot(*met.T) >= met_min)
     cutflow.require("two jets", chosen.clean_count >= 2)
-    cutflow.require("two b tags", chosen.jets[:, 1] >= 0)
+    if cuts.tags_min:
+        name = "two b tags" if cuts.tags_min == 2 else "one b tag"
+        cutflow.require(name, chosen.tag_count >= cuts.tags_min)
     return chosen

@@ -18,6 +18,7 @@ class Cuts(Config):
     jet_pt_min: NotNegative = 30.0
     jet_eta_max: NotNegative = 2.4
     jet_lepton_delta_r_min: NotNegative = 0.4
+    tags_min: int = pydantic.Field(default=2, ge=0, le=2)
 
 
 class TTbarSettings(JetSettings):

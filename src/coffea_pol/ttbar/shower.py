@@ -15,8 +15,8 @@ from coffea_pol.ttbar.generator import TOPS, incoming_partons
 
 _GLUON, _PHOTON = 21, 22
 _STATUS = (-1, -1, *(2, 1, 2, 1, 1) * 2)
-_MOTHERS = ((0, 0), (0, 0), (1, 2), (3, 3), (3, 3), (5, 5), (5, 5), (1, 2))
-_MOTHERS += ((8, 8), (8, 8), (10, 10), (10, 10))
+_MOTHERS = [(0, 0), (0, 0), (1, 2), (3, 3), (3, 3), (5, 5), (5, 5)]
+_MOTHERS += [(1, 2), (8, 8), (8, 8), (10, 10), (10, 10)]
 _SETTINGS = (
     # Experiments subtract the underlying event from jets, and it would take six times as long.
     "PartonLevel:MPI = off",

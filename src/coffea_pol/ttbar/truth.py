@@ -1,13 +1,22 @@
 """The true jet of each lepton, from the generator's mother links."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, delta_r2, kernel
+from coffea_pol.core.kinematics import Array, add, delta_r2, from_pt_eta_phi, kernel, mass_of
 from coffea_pol.core.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
 from coffea_pol.inputs.record import BOTTOM, TOP, W_BOSON
 from coffea_pol.ttbar.selection import Chosen
 
 _LEPTON_CONE = 0.2
+
+
+class Truth(NamedTuple):
+    """`jets`, (events, 2), are the accepted jets of ℓ⁺ and ℓ⁻, or −1. `m_tt` is NaN if unknown."""
+
+    jets: Array
+    m_tt: Array
 
 
 @kernel
@@ -46,16 +55,14 @@ def _last_bottom(p: Particles, mothers: Array, first: int, last: int, top: int) 
 @kernel
 def true_jets(
     p: Particles, mothers: Array, leptons: Accepted, jets: Accepted, chosen: Chosen, cone: float
-) -> Array:
-    """(events, 2): the accepted jet that belongs with ℓ⁺ and with ℓ⁻, or −1.
-
-    The lepton must match one from a top, and that top's b quark exactly one clean jet in the cone.
-    """
-    found = np.full(chosen.leptons.shape, -1)
+) -> Truth:
+    """A lepton must match one from a top, and that top's b quark just one clean jet in the cone."""
+    found, m_tt = np.full(chosen.leptons.shape, -1), np.full(len(chosen.leptons), np.nan)
     for event in range(len(found)):
         if chosen.leptons[event, 0] < 0:
             continue
         first, last = p.offsets[event], p.offsets[event + 1]
+        pair, tops = (0.0, 0.0, 0.0, 0.0), 0
         for side in range(2):
             lepton, top = leptons.rows[chosen.leptons[event, side]], -1
             for i in range(first, last):
@@ -66,7 +73,8 @@ def true_jets(
             quark = _last_bottom(p, mothers, first, last, top) if top >= 0 else -1
             if quark < 0:
                 continue
-            matches = 0
+            pair = add(pair, from_pt_eta_phi(p.pt[top], p.eta[top], p.phi[top], p.mass[top]))
+            tops, matches = tops + 1, 0
             for i in range(jets.offsets[event], jets.offsets[event + 1]):
                 distance2 = delta_r2(
                     p.eta[quark], p.phi[quark], jets.rows[i, ETA], jets.rows[i, PHI]
@@ -74,4 +82,5 @@ def true_jets(
                 if chosen.clean[i] and distance2 < cone**2:
                     matches += 1
                     found[event, side] = i if matches == 1 else -1
-    return found
+        m_tt[event] = mass_of(pair) if tops == 2 else np.nan
+    return Truth(found, m_tt)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import awkward as ak
+import numpy as np
 
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
@@ -18,6 +19,13 @@ class Given(NamedTuple):
     candidates: Candidates
     present: Array
     leptons: UserCollection
+
+    def lepton_ids(self) -> Array:
+        """(events, 2), and 0 where there are no leptons."""
+        codes = np.zeros((len(self.present), 2), np.int32)
+        listed = np.diff(self.leptons.offsets) > 0
+        codes[listed] = np.nan_to_num(self.leptons["pdgId"]).reshape(-1, 2)
+        return codes
 
 
 def _read(jets: Any, leptons: Any, met: Any) -> Given:

@@ -1,31 +1,21 @@
-"""What a study file may say: samples, the recipes to train on each, and further models."""
+"""What the study files of both analyses share."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import pydantic
 
 from coffea_pol.core.config import Config, Text
-from coffea_pol.learning.recipes import Size
-from coffea_pol.plotting.study_report import file_stem
+from coffea_pol.inference.model import Model, Task, load_model
+from coffea_pol.learning.checkpoints import digest
+from coffea_pol.plotting.figures import file_stem
+from coffea_pol.running.files import check_paths
 
 
-class Simulation(Config):
-    events: pydantic.PositiveInt
-    seed: pydantic.NonNegativeInt
-    shower: bool = False
-
-
-class Sample(Config):
-    """`settings` are those of a run. `order` is the sample's name in a JSON reference."""
-
+class FilesOrSimulation(Config):
     files: tuple[Text, ...] = ()
-    simulate: Simulation | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    match: str | None = None
-    reference: Text | dict[str, Text] | None = None
-    order: str | None = None
-    recipes: tuple[Text, ...] = ()
+    simulate: Any = None
 
     @pydantic.model_validator(mode="after")
     def _has_events(self) -> Self:
@@ -33,19 +23,27 @@ class Sample(Config):
             raise ValueError("give either files or simulate")
         return self
 
-    def reference_in(self, folder: Path) -> Path | dict[str, Path] | None:
-        if isinstance(self.reference, dict):
-            return {state: folder / name for state, name in self.reference.items()}
-        return folder / self.reference if self.reference else None
+    def paths(self, name: str, data: Path, output: Path) -> list[Path]:
+        """A simulated sample's file need not exist yet."""
+        if self.simulate:
+            stem = f"{file_stem(name)}-{digest(self.simulate.model_dump_json())[:8]}"
+            return [output / "samples" / f"{stem}.root"]
+        paths = [data / file for file in self.files]
+        check_paths(paths)
+        return paths
 
 
-class Study(Config):
-    samples: Annotated[dict[str, Sample], pydantic.Field(min_length=1)]
-    models: tuple[Text, ...] = ("default", "lo")
-    size: Size = "small"
+def _distinct(samples: Mapping[str, Any]) -> Mapping[str, Any]:
+    if len({file_stem(name).casefold() for name in samples}) < len(samples):
+        raise ValueError("the samples' names must differ in their first letters and digits")
+    return samples
 
-    @pydantic.model_validator(mode="after")
-    def _distinct(self) -> Self:
-        if len({file_stem(name).casefold() for name in self.samples}) < len(self.samples):
-            raise ValueError("the samples' names must differ in their first letters and digits")
-        return self
+
+DistinctNames = pydantic.AfterValidator(_distinct)
+
+
+def named_models(names: Sequence[str], task: Task) -> dict[str, Model]:
+    """Named as on their cards, or as the user named them where two cards agree."""
+    models = {name: load_model(name, task) for name in names}
+    on_cards = [model.card.name for model in models.values()]
+    return {m.card.name if on_cards.count(m.card.name) == 1 else k: m for k, m in models.items()}

@@ -5,38 +5,56 @@ import importlib
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from coffea_pol.core.config import merged
 from coffea_pol.core.errors import ConfigError, missing_extra
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.recipes import (
+from coffea_pol.learning.jet_choice_data import JetChoiceData
+from coffea_pol.learning.recipe_parts import Recipe, Size
+from coffea_pol.learning.recipes import read_recipe
+from coffea_pol.learning.ttbar_data import PartonEvents
+from coffea_pol.learning.ttbar_recipes import (
+    JetChoiceRecipe,
+    PairingNetworkRecipe,
+    PairingTreesRecipe,
+    TableRecipe,
+    TTbarRecipe,
+    UnknownMassesRecipe,
+)
+from coffea_pol.learning.zz_data import TrainingData
+from coffea_pol.learning.zz_recipes import (
     EventRecipe,
     ForestRecipe,
     NetworkRecipe,
     OwnRecipe,
     PaperRecipe,
-    Recipe,
-    Size,
-    TTbarRecipe,
     ZZRecipe,
-    read_recipe,
 )
-from coffea_pol.learning.zz_data import Labelled, TrainingData
 from coffea_pol.running.staging import new_file
-from coffea_pol.workflows.samples import read_labelled
+from coffea_pol.workflows.samples import read_labelled, read_paired
 
 if TYPE_CHECKING:
     from coffea_pol.learning.export import Trained
 
-# A tt̄ table, or a function that reads ZZ events.
-Source = Path | Callable[[], Labelled]
+
+class Data(Protocol):
+    """What a trainer learns from."""
+
+    def digest(self) -> str: ...
+
+
 _TRAINERS: dict[type[Recipe], str] = {
     ZZRecipe: "zz_training",
-    TTbarRecipe: "ttbar_training",
     PaperRecipe: "paper_training",
     OwnRecipe: "own_training",
     ForestRecipe: "forest_training",
+    TTbarRecipe: "ttbar_training",
+    JetChoiceRecipe: "jet_choice_training",
+    UnknownMassesRecipe: "unknown_masses_training",
+    PairingNetworkRecipe: "pairing_network_training",
+    PairingTreesRecipe: "pairing_tree_training",
 }
 
 
@@ -65,26 +83,37 @@ def train(
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
     _check(plan, str(recipe), files, options, search)
     path = Path(output or f"{plan.name}.onnx")
-    if isinstance(plan, TTbarRecipe):
-        source: Source = files[0] if files else Path(plan.data)
-    else:
-        source = functools.partial(read_labelled, files, options, path.parent)
-    return path, write_model(plan, path, source, search=search, overwrite=overwrite)
+    read = functools.partial(_read, plan, files, options, path.parent)
+    return path, write_model(plan, path, read, search=search, overwrite=overwrite)
+
+
+def _read(
+    plan: Recipe, files: Sequence[Path], options: Mapping[str, Any], workspace: Path
+) -> Data | None:
+    if isinstance(plan, EventRecipe):
+        return TrainingData.of(read_labelled(files, options, workspace), plan.events)
+    if isinstance(plan, JetChoiceRecipe):
+        selections = [read_paired(files, merged(s, options), workspace) for s in plan.selections]
+        return JetChoiceData.of(selections, keep_test_split=plan.keep_test_split)
+    if isinstance(plan, TableRecipe):
+        return PartonEvents(files[0] if files else Path(plan.data))
+    return None
 
 
 def write_model(
-    plan: Recipe, path: Path, source: Source, *, search: int | None = None, overwrite: bool = False
+    plan: Recipe,
+    path: Path,
+    read: Callable[[], Data | None],
+    *,
+    search: int | None = None,
+    overwrite: bool = False,
 ) -> Card:
     """Checkpoints lie beside `path` until it is written. A search's stay, so that it can go on."""
     trainer = _learning(_TRAINERS[type(plan)])
     checkpoints = Checkpoints(path.with_name(f"{path.name}.{'search' if search else 'resume'}"))
     with new_file(path, overwrite=overwrite) as temporary:
-        given: list[Any] = []
-        if isinstance(source, Path):
-            given = [source]
-        elif isinstance(plan, EventRecipe):
-            given = [TrainingData.of(source(), plan.events)]
-            checkpoints = checkpoints.of(given[0].digest())
+        given = [] if (data := read()) is None else [data]
+        checkpoints = checkpoints.of(*(data.digest() for data in given))
 
         def fitted(chosen: Recipe) -> "Trained":
             return trainer.train(chosen, *given, checkpoints.of(chosen.model_dump_json()))
@@ -104,16 +133,16 @@ def _check(
 ) -> None:
     if search is not None and (search < 1 or not isinstance(plan, NetworkRecipe)):
         raise ConfigError(f"{name}: a search needs a trial or more, and a network on ZZ events")
-    if isinstance(plan, EventRecipe):
+    if isinstance(plan, EventRecipe | JetChoiceRecipe):
         if not files:
             raise ConfigError(f"{name}: this recipe learns from events. Name their files.")
         return
     if options:
         raise ConfigError(f"{name}: this recipe reads no event files, so {min(options)} has no use")
-    if isinstance(plan, ZZRecipe) and files:
+    if files and not isinstance(plan, TableRecipe):
         raise ConfigError(
             f"{name}: this recipe makes its own points, so it cannot use {files[0]}. "
-            "The recipes zz_own and zz_finetune fit its network to your files."
+            f"The recipe {plan.task}_finetune fits a network to your files."
         )
     if len(files) > 1:
         raise ConfigError(f"{name}: this recipe takes one table, not {len(files)}")

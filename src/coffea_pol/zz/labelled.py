@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
 from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.splits import Split, in_split
 from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.observables import Features
 
-Split = Literal["train", "validation", "test"]
-# By the entry number in its file, so that no level, cut, label or chunking moves an event.
-_SPLIT_OF_ENTRY = np.array(["train", "train", "train", "validation", "test"])
 _COLUMNS = ("leptons", "sqrt_s", "weight", "entry")
 
 
@@ -45,7 +43,7 @@ class LabelledEvents:
         return cls(**columns, ratios=ratios)
 
     def in_split(self, split: Split) -> Array:
-        return np.equal(_SPLIT_OF_ENTRY, split)[self.entry % len(_SPLIT_OF_ENTRY)]
+        return in_split(self.entry, split)
 
     def features(self) -> Features:
         return Features(self.leptons, self.sqrt_s)

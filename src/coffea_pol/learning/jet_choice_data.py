@@ -1,0 +1,59 @@
+"""Simulated tt̄ events, under one or more selections, split for training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from coffea_pol.core.config import Level
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.splits import in_split
+from coffea_pol.learning.checkpoints import digest
+from coffea_pol.learning.ttbar_data import FEWEST_EVENTS
+from coffea_pol.ttbar.labelled import PairedEvents
+
+
+@dataclass(frozen=True)
+class Paired:
+    events: PairedEvents
+    level: Level
+    origin: str
+
+
+@dataclass(frozen=True)
+class JetChoiceData:
+    """`validation` keeps the selections apart, since a card's figures are those of the first."""
+
+    train: PairedEvents
+    validation: Sequence[PairedEvents]
+    level: Level
+    description: str
+
+    @classmethod
+    def of(cls, selections: Sequence[Paired], *, keep_test_split: bool) -> Self:
+        train, validation, first = [], [], selections[0]
+        for events in (selection.events for selection in selections):
+            held = in_split(events.entry, "validation")
+            train.append(
+                events.where(in_split(events.entry, "train") if keep_test_split else ~held)
+            )
+            validation.append(events.where(held))
+        matched = [np.count_nonzero(part.truth) for part in (first.events, train[0], validation[0])]
+        if matched[0] < FEWEST_EVENTS or not all(matched):
+            raise InputError(
+                f"{first.origin}: only {matched[0]} selected events have both true jets, and "
+                f"training needs {FEWEST_EVENTS}, from files of at least five"
+            )
+        text = f"{len(train[0])} events, and {len(validation[0])} for validation, of {first.origin}"
+        if len(selections) > 1:
+            text += f"; {sum(map(len, train))} under all {len(selections)} selections"
+        return cls(PairedEvents.joined(train), validation, first.level, text)
+
+    def digest(self) -> str:
+        columns = [
+            (seen.jets, seen.leptons, seen.met, part.pairs.context, part.truth, part.weight)
+            for part in (self.train, *self.validation)
+            for seen in [part.pairs.candidates]
+        ]
+        return digest(*(column for part in columns for column in part))

@@ -1,0 +1,44 @@
+"""The pairing network on decay chains of many masses, which it is not told."""
+
+import numpy as np
+
+from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.kinematics import Array
+from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.learning.checkpoints import Checkpoints
+from coffea_pol.learning.export import Trained
+from coffea_pol.learning.ttbar_data import observed
+from coffea_pol.learning.ttbar_recipes import UnknownMassesRecipe
+from coffea_pol.learning.ttbar_training import fit_pairing
+from coffea_pol.ttbar.decay_chains import decay_chains, random_masses
+from coffea_pol.ttbar.features import Features
+from coffea_pol.ttbar.observables import MASS_FREE_FEATURES
+from coffea_pol.ttbar.parton_table import in_acceptance
+
+# A held-out point keeps away the events whose three masses are all within this share of its m_A.
+_HOLE = 0.05
+_BATCH = 20_000
+
+
+def _events(count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator) -> Array:
+    batches: list[Array] = []
+    while sum(map(len, batches)) < count:
+        masses = random_masses(_BATCH, recipe.m_a, rng)
+        for point in recipe.held_out:
+            masses = masses[(np.abs(masses - point) > _HOLE * point[0]).any(axis=1)]
+        momenta = decay_chains(masses, rng)
+        batches.append(momenta[in_acceptance(momenta)])
+        if not len(batches[-1]):
+            raise ConfigError(f"{recipe.name}: no events pass the cuts at these masses")
+    return np.concatenate(batches)[:count]
+
+
+def train(recipe: UnknownMassesRecipe, checkpoints: Checkpoints) -> Trained:
+    held = max(int(recipe.events * recipe.training.validation_share), 1)
+
+    def draw(for_validation: bool, rng: np.random.Generator) -> Features:
+        momenta = _events(held if for_validation else recipe.events, recipe, rng)
+        return observed(momenta, rng.choice([ELECTRON, MUON], (len(momenta), 2)), True, recipe, rng)
+
+    description = f"{recipe.events} new phase-space events in each epoch; {held} for validation"
+    return fit_pairing(recipe, MASS_FREE_FEATURES, draw, description, checkpoints)
