@@ -16,6 +16,8 @@ from coffea_pol.ttbar.constants import Masses
 
 MOST_SOLUTIONS = 4
 
+# The two jets, ℓ⁺, ℓ⁻, and MET's px and py.
+Event = tuple[Vector, Vector, Vector, Vector, float, float]
 # The b, the lepton, and two space-like unit vectors orthogonal to both and to each other.
 Decay = tuple[Vector, Vector, Vector, Vector]
 Triple = tuple[float, float, float]
@@ -46,7 +48,7 @@ def decay_of(b: Vector, lepton: Vector) -> Decay:
 
 
 @kernel
-def _ellipse(decay: Decay, top2: float, w2: float) -> tuple[Vector, float, float]:
+def ellipse_of(decay: Decay, top2: float, w2: float) -> tuple[Vector, float, float]:
     """The centre, the squared radius (not positive if there is no ellipse) and a Gram factor."""
     b, lepton = decay[0], decay[1]
     overlap, b2, lepton2 = dot(b, lepton), dot(b, b), dot(lepton, lepton)
@@ -159,8 +161,8 @@ def solve(
     Each fills a row of `out`, (MOST_SOLUTIONS, 9): ν, ν̄, and the Jacobian from
     d³ν/2E d³ν̄/2Ē δ²(νT + ν̄T − MET) to the four squared masses.
     """
-    centre_1, radius2_1, gram_1 = _ellipse(plus, masses2[0], masses2[1])
-    centre_2, radius2_2, gram_2 = _ellipse(minus, masses2[2], masses2[3])
+    centre_1, radius2_1, gram_1 = ellipse_of(plus, masses2[0], masses2[1])
+    centre_2, radius2_2, gram_2 = ellipse_of(minus, masses2[2], masses2[3])
     if not (radius2_1 > 0 and radius2_2 > 0):
         return 0
     radius_1, radius_2 = math.sqrt(radius2_1), math.sqrt(radius2_2)
@@ -207,11 +209,16 @@ def solve(
 
 
 @kernel
+def event_at(jets: Array, leptons: Array, met: Array, i: int) -> Event:
+    b_1, b_2 = as_vector(jets[i, 0]), as_vector(jets[i, 1])
+    return b_1, b_2, as_vector(leptons[i, 0]), as_vector(leptons[i, 1]), met[i, 0], met[i, 1]
+
+
+@kernel
 def _solve_all(jets: Array, leptons: Array, met: Array, masses2: Vector, out: Array) -> None:
     for i in range(len(met)):
-        plus = decay_of(as_vector(jets[i, 0]), as_vector(leptons[i, 0]))
-        minus = decay_of(as_vector(jets[i, 1]), as_vector(leptons[i, 1]))
-        solve(plus, minus, met[i, 0], met[i, 1], masses2, out[i])
+        b_1, b_2, plus, minus, met_x, met_y = event_at(jets, leptons, met, i)
+        solve(decay_of(b_1, plus), decay_of(b_2, minus), met_x, met_y, masses2, out[i])
 
 
 def kernel_arrays(c: Candidates) -> tuple[Array, Array, Array]:
@@ -220,7 +227,7 @@ def kernel_arrays(c: Candidates) -> tuple[Array, Array, Array]:
     return jets, leptons, met
 
 
-def neutrino_solutions(c: Candidates, masses: Masses = Masses()) -> tuple[Array, Array]:  # noqa: B008
+def neutrino_solutions(c: Candidates, masses: Masses = Masses()) -> tuple[Array, Array]:
     """How many solutions each event has, and their ν and ν̄, (events, 4, 2, 4), padded with NaN."""
     out = np.full((len(c), MOST_SOLUTIONS, 9), np.nan)
     top2, w2 = float(masses.top) ** 2, float(masses.w) ** 2
