@@ -43,6 +43,15 @@ def ttbar_file(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def showered_file(tmp_path_factory):
+    for package in ("pythia8mc", "fastjet"):
+        pytest.importorskip(package, reason="needs the sim extra")
+    path = tmp_path_factory.mktemp("samples") / "showered.root"
+    simulate_ttbar(path, 6000, seed=13, m_top=171)
+    return path
+
+
 @pytest.fixture
 def command(monkeypatch, tmp_path):
     """Runs it in an empty folder, and gives its exit status or its error message."""

@@ -14,7 +14,9 @@ from coffea_pol.core import kinematics as kin
 M_Z = 91.1535
 STATES = ("LL", "LT", "TL", "TT")
 needs_torch = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ("torch", "onnxscript", "lightgbm", "optuna"))),
+    not all(
+        map(importlib.util.find_spec, ("torch", "onnxscript", "lightgbm", "optuna", "xgboost"))
+    ),
     reason="needs the train extra",
 )
 

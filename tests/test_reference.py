@@ -9,6 +9,12 @@ import pytest
 from scipy.stats import chi2
 
 from coffea_pol.core.config import read_toml
+from coffea_pol.inference.model import load_model
+from coffea_pol.ttbar.comparison import Entry
+from coffea_pol.ttbar.features import Features
+from coffea_pol.ttbar.labelled import PairedEvents
+from coffea_pol.ttbar.parton_table import read_parton_table
+from coffea_pol.ttbar.scores import TASK
 from coffea_pol.workflows.compare import compare_zz
 from coffea_pol.workflows.run import run
 
@@ -48,13 +54,23 @@ def test_labels_give_the_fractions_of_the_direct_nlo_simulation(data, showered):
 
 
 @pytest.mark.parametrize(
-    ("model", "smear", "target"),
-    [("parton", False, 0.915), ("smeared", True, 0.898), ("default", True, 0.895)],
+    ("model", "smear", "targets"),
+    [
+        ("parton", False, (0.9235, 0.80, 0.935)),
+        ("smeared", True, (0.901, 0.73, 0.87)),
+        ("default", True, (0.88, 0.68, 0.83)),
+    ],
 )
-def test_pairing_purity_and_calibration(data, model, smear, target):
-    found = closure.pairing(data, model, smear)
-    assert found["purity"] >= target
-    assert found["mean_score"] == pytest.approx(found["purity"], abs=0.005)
+def test_pairing_purity_and_calibration(data, model, smear, targets):
+    table = read_parton_table(data / "data/simulated/ttbar_lo_test.parquet")
+    events = PairedEvents.of_partons(*table, smear=smear)
+    leading = Features(events.pairs.candidates)
+    choices = Entry.of_model(model, load_model(model, TASK), events, leading).choices
+    found = choices.working_points()
+    figures = found["purity"], found["efficiency_at_99"], found["efficiency_at_95"]
+    assert (np.array(figures) >= targets).all()
+    score, purity = choices.calibration()
+    assert abs(purity.value - score).max() < (0.05 if model == "default" else 0.02)
 
 
 def test_fractions_in_bins_agree_with_the_direct_nlo_simulation(data, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ _UNSOLVED = 1e6
 
 
 class Assumptions(Config):
-    """`smeared` says that momenta have the paper's resolutions; `jet_pt_min` is on true momenta."""
+    """`smeared` says that momenta have the paper's resolutions; cuts are on the true ones."""
 
     m_top: float = sm.M_TOP
     m_w: float = sm.M_W
@@ -36,6 +36,8 @@ class Assumptions(Config):
     sqrt_s: SqrtS = DEFAULT_SQRT_S
     smeared: bool = True
     jet_pt_min: NotNegative = 0.0
+    met_min_emu: NotNegative = 0.0
+    met_min_same_flavour: NotNegative = 0.0
 
     @property
     def masses(self) -> sm.Masses:
@@ -123,6 +125,8 @@ def _analytic(seen: Candidates, assumed: Assumptions, *_: object) -> Verdict:
 
 def _matrix_element(seen: Candidates, assumed: Assumptions, lepton_ids: Array | None) -> Verdict:
     known = assumed.model_dump(include={"sqrt_s", "smeared", "jet_pt_min"})
+    same_flavour = lepton_ids is not None and lepton_ids.sum(axis=1) == 0
+    known["met_min"] = np.where(same_flavour, assumed.met_min_same_flavour, assumed.met_min_emu)
     return Verdict.of_logit(log_weight_ratio(seen, assumed.masses, lepton_ids=lepton_ids, **known))
 
 
