@@ -10,7 +10,7 @@ from coffea_pol.core import kinematics as kin
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.ttbar import constants as sm
 from coffea_pol.ttbar.generator import generate
-from coffea_pol.ttbar.mass_shell import neutrino_ellipse, scan
+from coffea_pol.ttbar.mass_shell import SCRATCH, neutrino_ellipse, scan
 
 models = pytest.mark.parametrize("model", ["default", "parton", "smeared"])
 
@@ -95,7 +95,7 @@ def test_the_ellipse_holds_the_neutrinos_that_give_both_masses():
         found = kin.masses(np.array([nu, nu + lepton[i, 0], nu + lepton[i, 0] + b[i, 0]]))
         np.testing.assert_allclose(found, [0, sm.M_W, sm.M_TOP], atol=1e-2)
         visible, met = (b + lepton)[i].sum(axis=0), neutrino[i].sum(axis=0)
-        solved += scan(*ellipses, tuple(visible), met[0], met[1])[2] >= 2
+        solved += scan(*ellipses, tuple(visible), met[0], met[1], np.empty(SCRATCH))[2] >= 2
     assert (
         solved >= 0.9 * len(events) > 35
     )  # a scan can step over two solutions that nearly coincide

@@ -51,7 +51,7 @@ def scores(p, model):
 @pytest.mark.parametrize(
     ("recipe", "changes", "purity"),
     [
-        ("ttbar_smeared", NETWORK, 0.85),
+        ("ttbar_smeared", {**NETWORK, "generated": {"events": 1000}}, 0.85),
         ("ttbar_dnn_both", NETWORK, 0.83),
         ("ttbar_dnn_one_score", NETWORK, 0.68),
         ("ttbar_lstm", NETWORK, 0.6),

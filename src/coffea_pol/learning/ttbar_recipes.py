@@ -28,9 +28,19 @@ class Recoil(Config):
     met_resolution: tuple[NotNegative, NotNegative] = (0.0, 35.0)
 
 
+class Generated(Config):
+    """Events from our own generator, before the cuts."""
+
+    events: Count
+    sqrt_s: Annotated[float, pydantic.Field(ge=1000, le=100_000)]
+
+
 class TTbarRecipe(Recoil, TableRecipe):
+    """`generated` adds new events to each epoch. Without them a long training overfits."""
+
     network: Network
     training: Training
+    generated: Generated | None = None
 
 
 class UnknownMassesRecipe(Recoil, Recipe):

@@ -15,9 +15,14 @@ from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, r
 from coffea_pol.learning.ttbar_data import PartonEvents, observed, pairing_card
 from coffea_pol.learning.ttbar_recipes import TTbarRecipe, UnknownMassesRecipe
 from coffea_pol.ttbar.features import Features, of_both
+from coffea_pol.ttbar.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.observables import PAIRING_FEATURES
+from coffea_pol.ttbar.parton_table import in_acceptance
 from coffea_pol.ttbar.performance import Choices
 from coffea_pol.ttbar.scores import TASK, probability
+
+# A top pair then gives about one event.
+_REUSE = 16
 
 
 class PairingNetwork(nn.Module):
@@ -64,7 +69,7 @@ def fit_pairing(
         crossed = isinstance(recipe, UnknownMassesRecipe)
         network = PairingNetwork(features, recipe.network, crossed=crossed)
         validation = drawn(for_validation=True)
-        network.perceptron.standardise(torch.cat(network.views(drawn()[0]), dim=1))
+        network.perceptron.standardise(torch.cat(network.views(validation[0]), dim=1))
         problem = Problem(network.to(device()), loss, drawn, loss, validation, rng)
         schedule = FallingSoap(network, recipe.training)
         best, history = fit(problem, schedule, recipe.training, checkpoints)
@@ -86,6 +91,16 @@ def train(recipe: TTbarRecipe, table: PartonEvents, checkpoints: Checkpoints) ->
 
     def draw(for_validation: bool, rng: np.random.Generator) -> Features:
         rows = splits[for_validation]
-        return observed(table.momenta[rows], table.lepton_ids[rows], recipe.smear, recipe, rng)
+        momenta, codes = table.momenta[rows], table.lepton_ids[rows]
+        if recipe.generated and not for_validation:
+            more = generate(recipe.generated.events, recipe.generated.sqrt_s, rng, reuse=_REUSE)
+            more = more[:, FINAL_STATE]
+            more = more[in_acceptance(more)]
+            momenta, codes = (
+                np.vstack([momenta, more]),
+                np.vstack([codes, rng.choice(codes, len(more))]),
+            )
+        return observed(momenta, codes, recipe.smear, recipe, rng)
 
-    return fit_pairing(recipe, PAIRING_FEATURES, draw, table.describe(*splits), checkpoints)
+    description = table.describe(*splits) + ("; new ones in each epoch" if recipe.generated else "")
+    return fit_pairing(recipe, PAIRING_FEATURES, draw, description, checkpoints)

@@ -78,12 +78,15 @@ def _decays(top: Array, masses: Masses, rng: np.random.Generator) -> tuple[Array
 
 
 def generate(
-    count: int, sqrt_s: float, rng: np.random.Generator, masses: Masses = Masses()
+    count: int, sqrt_s: float, rng: np.random.Generator, masses: Masses = Masses(), reuse: int = 1
 ) -> Array:
-    """Unweighted (events, 10, 4), in the rows named above."""
+    """Unweighted (events, 10, 4), in the rows named above.
+
+    With `reuse`, that many decays of each top pair are tried: quicker, but events may share tops.
+    """
     batches: list[Array] = []
     while sum(map(len, batches)) < count:
-        tops, averaged = _top_pairs(sqrt_s, masses, rng)
+        tops, averaged = (np.repeat(x, reuse, axis=0) for x in _top_pairs(sqrt_s, masses, rng))
         (first, weight_1), (second, weight_2) = (_decays(tops[:, i], masses, rng) for i in (0, 1))
         events = np.concatenate([first, second], axis=1)
         correlated = _production(tops, events[:, LEPTONS].copy(), sqrt_s, pdf_grid()).sum(axis=1)

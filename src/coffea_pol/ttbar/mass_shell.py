@@ -8,15 +8,16 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Vector, add, dot, kernel, scale, subtract
+from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, scale, subtract
 from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP, M_W
 
 # The centre and two semi-axes: ν(t) = centre + first cos t + second sin t.
 Ellipse = tuple[Vector, Vector, Vector]
 
 _STEPS = 48
-_COS = np.cos(np.linspace(0, 2 * np.pi, _STEPS + 1))
-_SIN = np.sin(np.linspace(0, 2 * np.pi, _STEPS + 1))
+_COS = np.cos(np.linspace(0, 2 * np.pi, _STEPS, endpoint=False))
+_SIN = np.sin(np.linspace(0, 2 * np.pi, _STEPS, endpoint=False))
+SCRATCH = 2, _STEPS
 # Past the m_bℓ endpoint there is no ellipse; one of this radius in GeV stands in for it.
 _SMALLEST_RADIUS = 5.0
 
@@ -52,8 +53,23 @@ def _on(ellipse: Ellipse, cos: float, sin: float) -> Vector:
 
 
 @kernel
+def _needed(walked: Ellipse, other: Ellipse, met_x: float, met_y: float, step: int) -> Vector:
+    """Where the second neutrino must be: x and y from its centre in GeV, then along its axes."""
+    centre, first, second = other
+    neutrino, inverse = _on(walked, _COS[step], _SIN[step]), 1 / _area(other)
+    x, y = met_x - neutrino[0] - centre[0], met_y - neutrino[1] - centre[1]
+    return x, y, (x * second[1] - y * second[0]) * inverse, (y * first[0] - x * first[1]) * inverse
+
+
+@kernel
+def _area(ellipse: Ellipse) -> float:
+    area = ellipse[1][0] * ellipse[2][1] - ellipse[1][1] * ellipse[2][0]
+    return math.copysign(max(abs(area), 1.0), area)
+
+
+@kernel
 def scan(
-    walked: Ellipse, other: Ellipse, visible: Vector, met_x: float, met_y: float
+    walked: Ellipse, other: Ellipse, visible: Vector, met_x: float, met_y: float, scratch: Array
 ) -> tuple[float, float, float, float, float, float, float]:
     """Walk one neutrino round its ellipse; MET then gives the other's transverse momentum.
 
@@ -61,38 +77,41 @@ def scan(
     least and largest ρ, the number of solutions, ln of their summed weight and of the best one's
     m(tt̄), and, at the closest approach, ln of the miss in GeV and of m(tt̄).
     """
-    centre, first, second = other
-    area = first[0] * second[1] - first[1] * second[0]
-    area = math.copysign(max(abs(area), 1.0), area)
+    rho, miss2 = scratch[0], scratch[1]
+    # A loop without branches, which the compiler turns into vector instructions.
+    for step in range(_STEPS):
+        x, y, u, v = _needed(walked, other, met_x, met_y, step)
+        found = math.sqrt(u * u + v * v) + 1e-6
+        rho[step], miss2[step] = found, (x * x + y * y) * (1 - 1 / found) ** 2
+
+    def mass2_at(step: int) -> float:
+        _, _, u, v = _needed(walked, other, met_x, met_y, step)
+        both = add(_on(walked, _COS[step], _SIN[step]), _on(other, u / rho[step], v / rho[step]))
+        return max(dot(add(visible, both), add(visible, both)), 4 * M_TOP**2)
+
     least, largest, solutions, total_weight = math.inf, 0.0, 0.0, 0.0
-    best_weight, best_mass2, closest, closest_mass2 = 0.0, 0.0, math.inf, 0.0
-    last_rho = last_mass2 = 0.0
-    for step in range(_STEPS + 1):
-        neutrino = _on(walked, _COS[step], _SIN[step])
-        x, y = met_x - neutrino[0] - centre[0], met_y - neutrino[1] - centre[1]
-        u, v = (x * second[1] - y * second[0]) / area, (y * first[0] - x * first[1]) / area
-        rho = math.sqrt(u * u + v * v) + 1e-6
-        system = add(add(visible, neutrino), _on(other, u / rho, v / rho))
-        mass2 = max(dot(system, system), 4 * M_TOP**2)
-        least, largest = min(least, rho), max(largest, rho)
-        miss2 = (x * x + y * y) * (1 - 1 / rho) ** 2
-        if miss2 < closest:
-            closest, closest_mass2 = miss2, mass2
-        if step > 0 and (rho < 1) != (last_rho < 1):
-            crossing = last_mass2 + (mass2 - last_mass2) * (1 - last_rho) / (rho - last_rho)
+    best_weight, best_mass2, least_miss2, closest, last = 0.0, 0.0, math.inf, 0, _STEPS - 1
+    for step in range(_STEPS):
+        least, largest = min(least, rho[step]), max(largest, rho[step])
+        closest = step if miss2[step] < least_miss2 else closest
+        least_miss2 = min(least_miss2, miss2[step])
+        if (rho[step] < 1) != (rho[last] < 1):
+            before, rise = mass2_at(last), rho[step] - rho[last]
+            crossing = before + (mass2_at(step) - before) * (1 - rho[last]) / rise
             # The Jacobian of the MET constraint, times a parton luminosity that falls as m⁻⁶.
-            weight = (4 * M_TOP**2 / crossing) ** 3 / (abs(area) * (abs(rho - last_rho) + 0.01))
+            weight = (4 * M_TOP**2 / crossing) ** 3 / (abs(_area(other)) * (abs(rise) + 0.01))
             solutions += 1
             total_weight += weight
             if weight > best_weight:
                 best_weight, best_mass2 = weight, crossing
-        last_rho, last_mass2 = rho, mass2
+        last = step
+    log_closest = 0.5 * math.log(mass2_at(closest))
     return (
         math.log(least + 0.02),
         math.log(largest + 0.02),
         solutions,
         math.log(total_weight + 1e-7),
-        0.5 * math.log(best_mass2 if solutions else closest_mass2),
-        0.5 * math.log(closest + 1),
-        0.5 * math.log(closest_mass2),
+        0.5 * math.log(best_mass2) if solutions else log_closest,
+        0.5 * math.log(least_miss2 + 1),
+        log_closest,
     )

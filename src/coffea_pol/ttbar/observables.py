@@ -10,7 +10,7 @@ import numpy as np
 
 from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, mass_of, pt_of
 from coffea_pol.ttbar.constants import M_BOTTOM
-from coffea_pol.ttbar.mass_shell import neutrino_ellipse, scan
+from coffea_pol.ttbar.mass_shell import SCRATCH, neutrino_ellipse, scan
 
 _SIDE = (
     "log_pt_jet",
@@ -58,7 +58,11 @@ def _log_mass(p: Vector) -> float:
 
 @kernel
 def _describe_pairing(
-    jets: tuple[Vector, Vector], leptons: tuple[Vector, Vector], met: Vector, out: Array
+    jets: tuple[Vector, Vector],
+    leptons: tuple[Vector, Vector],
+    met: Vector,
+    scratch: Array,
+    out: Array,
 ) -> None:
     sides = add(jets[0], leptons[0]), add(jets[1], leptons[1])
     visible = add(sides[0], sides[1])
@@ -81,7 +85,7 @@ def _describe_pairing(
             _cos_azimuth(jet, met),
             _cos_azimuth(lepton, met),
             min(mass_of(add(jet, leptons[1 - side])), 220.0),
-        ) + scan(ellipses[side], ellipses[1 - side], visible, met[0], met[1])
+        ) + scan(ellipses[side], ellipses[1 - side], visible, met[0], met[1], scratch)
         for column in range(_SIDE_WIDTH):
             out[side * _SIDE_WIDTH + column] = values[column]
     shared = (
@@ -99,7 +103,7 @@ def _describe_pairing(
 @kernel
 def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
     """(events, 2 × PAIRING_FEATURES)."""
-    out = np.empty((len(jets), 2 * _WIDTH), np.float32)
+    out, scratch = np.empty((len(jets), 2 * _WIDTH), np.float32), np.empty(SCRATCH)
     for i in range(len(jets)):
         both = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
         pair = _with_mass(leptons[i, 0], 0.0), _with_mass(leptons[i, 1], 0.0)
@@ -109,6 +113,7 @@ def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
                 (both[lead ^ pairing], both[1 - (lead ^ pairing)]),
                 (pair[lead], pair[1 - lead]),
                 (met[i, 0], met[i, 1], 0.0, 0.0),
+                scratch,
                 out[i, pairing * _WIDTH : (pairing + 1) * _WIDTH],
             )
     return out

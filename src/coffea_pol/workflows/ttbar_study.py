@@ -10,7 +10,7 @@ from coffea_pol.core.config import Config, Text
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.learning.recipe_parts import Size
 from coffea_pol.learning.recipes import built_in_recipes, read_recipe
-from coffea_pol.learning.ttbar_recipes import PaperPairingRecipe
+from coffea_pol.learning.ttbar_recipes import TableRecipe
 from coffea_pol.ttbar.constants import M_TOP
 from coffea_pol.ttbar.methods import METHODS
 from coffea_pol.ttbar.parton_table import is_parton_table
@@ -45,10 +45,15 @@ class Sample(FilesOrSimulation):
         return self
 
     def recipe_names(self) -> Sequence[str]:
-        """With a table to learn from, all the paper's methods unless some are named."""
+        """With `train`, every built-in recipe that needs no more, unless some are named."""
         if self.recipes is not None or not self.train:
             return self.recipes or ()
-        return [n for n in built_in_recipes() if isinstance(read_recipe(n), PaperPairingRecipe)]
+        recipes = {name: read_recipe(name) for name in built_in_recipes()}
+        return [
+            name
+            for name, recipe in recipes.items()
+            if isinstance(recipe, TableRecipe) and not getattr(recipe, "generated", None)
+        ]
 
 
 class Study(Config):
