@@ -177,7 +177,7 @@ def unknown_masses(point, events):
 
 def _print_unknown_masses(events):
     print("m_A, m_B, m_C; events; purity in % of ours, and our lead over", ", ".join(MASS_FREE))
-    for point in load_model("unknown_masses", TASK).card.recipe["held_out"]:
+    for point in ttbar.card("unknown_masses").recipe["held_out"]:
         right = unknown_masses(point, events)
         leads = (shown(mean(right["ours"] - right[name]), 100) for name in MASS_FREE)
         print(point, len(right["ours"]), shown(mean(right["ours"]), 100), *leads)

@@ -9,12 +9,10 @@ from helpers import nanoevents, vectors
 from coffea_pol import ttbar
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.errors import ConfigError, ModelError
-from coffea_pol.inference.model import load_model
 from coffea_pol.ttbar.decay_chains import decay_chains
 from coffea_pol.ttbar.methods import METHODS
 from coffea_pol.ttbar.parton_table import in_acceptance
 from coffea_pol.ttbar.performance import Choices
-from coffea_pol.ttbar.scores import TASK
 
 NEED_MASSES = ("endpoint_2", "topness", "likelihood", "analytic", "matrix_element")
 
@@ -105,12 +103,12 @@ def test_calibration_finds_overconfidence():
 
 @pytest.mark.parametrize("name", ["default", "parton", "smeared", "unknown_masses"])
 def test_each_card_has_its_cuts(name):
-    figures = load_model(name, TASK).card.accuracy
+    figures = ttbar.card(name).accuracy
     assert 0 < figures["cut_for_90"] < figures["cut_for_95"] < figures["cut_for_99"] < 1
 
 
 def test_the_unknown_masses_model_beats_the_rules_at_points_it_never_saw():
-    for point in load_model("unknown_masses", TASK).card.recipe["held_out"]:
+    for point in ttbar.card("unknown_masses").recipe["held_out"]:
         right = pairing.unknown_masses(point, 10_000)
         assert right["ours"].mean() > max(right[name].mean() for name in pairing.MASS_FREE), point
 

@@ -2,6 +2,6 @@
 
 from coffea_pol.core.columns import Status
 from coffea_pol.ttbar import variables
-from coffea_pol.ttbar.api import Processor, attach, choose, predict, smear
+from coffea_pol.ttbar.api import Processor, attach, card, choose, predict, smear
 
-__all__ = ["Processor", "Status", "attach", "choose", "predict", "smear", "variables"]
+__all__ = ["Processor", "Status", "attach", "card", "choose", "predict", "smear", "variables"]

@@ -12,6 +12,7 @@ from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
@@ -93,6 +94,11 @@ def _model_or_methods(name: str | Path, assumptions: Mapping[str, Any]) -> Model
     if assumptions:
         raise ConfigError(f"{name}: a model is trained with its own {min(assumptions)}")
     return model
+
+
+def card(model: str | Path = "default") -> Card:
+    """How a model was made. Its `accuracy` has the cuts for a purity, such as `cut_for_95`."""
+    return load_model(model, TASK).card
 
 
 def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, Any]:
