@@ -208,7 +208,7 @@ def train(
     given["changes"] = assigned(given.pop("change"), {})
     path, card = train_model(**settings_of(given))
     for name, value in card.accuracy.items():
-        print(f"  {name:<32}{value:.4g}")
+        print(f"  {name:<36}{value:.4g}")
     print(f"Model: {path}")
 
 

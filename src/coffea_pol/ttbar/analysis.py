@@ -72,10 +72,8 @@ class TTbarAnalysis(Analysis):
     def provenance(self) -> dict[str, Any]:
         return {"model": self.model.provenance(), **self.reader.provenance()}
 
-    def most_jets(self, level: str) -> int:
-        """At the level lhe the jets are the b quarks. Smearing is defined for two jets."""
-        free = chooses_jets(self.model) and level != "lhe" and not self.settings.smear
-        return MOST_JETS if free else 2
+    def needs_all_pairs(self) -> bool:
+        return chooses_jets(self.model)
 
     def evaluate(self, events: ak.Array, objects: Objects) -> TTbarEvaluation:
         source, settings, cuts = (
@@ -92,7 +90,9 @@ class TTbarAnalysis(Analysis):
         cutflow = source.start_cutflow(leptons.bad | jets.bad | ~np.isfinite(met).all(axis=1))
         chosen = select(leptons, jets, met, cuts, cutflow)
 
-        paired, most = np.flatnonzero(cutflow.alive), self.most_jets(source.level)
+        # At the level lhe the jets are the b quarks. Smearing is defined for two jets.
+        choosing = self.needs_all_pairs() and source.level != "lhe" and not settings.smear
+        paired = np.flatnonzero(cutflow.alive)
         pair = leptons.rows[chosen.leptons[paired]]
         pairs = jet_pairs(
             jets,
@@ -100,14 +100,14 @@ class TTbarAnalysis(Analysis):
             paired,
             pair[..., :4].copy(),
             met[paired],
-            most=most,
+            most=MOST_JETS if choosing else 2,
             pt_cut=cuts.jet_pt_min,
             all_tagged=settings.btag is False,
         )
         if settings.smear:
             smeared = smear_candidates(pairs.candidates, pair[..., PDG_ID], settings.smear_seed)
             pairs = replace(pairs, candidates=smeared)
-        best = assign(self.model, pairs, among_jets=most > 2)
+        best = assign(self.model, pairs)
         cutflow.require_scored(best.status)
 
         scored = best.status == Status.OK.value
@@ -127,7 +127,7 @@ class TTbarAnalysis(Analysis):
         observables = {**values, "met": np.hypot(*seen.met.T)}
 
         truth, categories = _truth(source, leptons, jets, chosen), {}
-        notes = [] if most > 2 or source.level == "lhe" else [_NO_CHOICE]
+        notes = [] if choosing or source.level == "lhe" else [_NO_CHOICE]
         if truth is None:
             notes.append(_NO_TRUTH)
         else:

@@ -43,8 +43,8 @@ class Entry:
     @classmethod
     def of_model(cls, name: str, model: Model, events: PairedEvents, leading: Features) -> Self:
         """`leading` describes the leading tagged jets. An event out of range is unresolved."""
-        if chooses_jets(model) and events.pairs.context.any():
-            best = assign(model, events.pairs, among_jets=True)
+        if chooses_jets(model) and events.pairs.open_choice:
+            best = assign(model, events.pairs)
             verdict = Verdict.of_lead(best.logit * (best.status == Status.OK.value), best.score)
             return cls(name, _choices(events, best.row, verdict), model.card)
         outputs = dict(model_columns(model, leading).filled())

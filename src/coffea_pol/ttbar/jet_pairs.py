@@ -36,6 +36,8 @@ class JetPairs:
     jets: Array
     candidates: Candidates
     context: Array
+    # False where two jets are taken to be the b jets, so that there is nothing to choose.
+    open_choice: bool
 
     @property
     def first(self) -> Array:
@@ -47,7 +49,9 @@ class JetPairs:
 
     def of_events(self, keep: Array) -> Self:
         rows, offsets = self.spread(keep), np.append(0, np.diff(self.offsets)[keep].cumsum())
-        return type(self)(offsets, self.jets[rows], self.candidates[rows], self.context[rows])
+        return type(self)(
+            offsets, self.jets[rows], self.candidates[rows], self.context[rows], self.open_choice
+        )
 
 
 @kernel
@@ -136,4 +140,4 @@ def jet_pairs(
     offsets, rows, context = _pairs(jets.rows, *_ranked(jets, clean, events), leptons, met, most)
     context[:, -len(_OF_SELECTION) :] = np.clip(pt_cut, *_PT_CUTS), all_tagged
     shared = (np.repeat(values, np.diff(offsets), axis=0) for values in (leptons, met))
-    return JetPairs(offsets, rows, Candidates(jets.rows[rows, :4], *shared), context)
+    return JetPairs(offsets, rows, Candidates(jets.rows[rows, :4], *shared), context, most > 2)

@@ -13,7 +13,7 @@ from coffea_pol.core.kinematics import Array
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
-from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_JETS, JetPairs
+from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
 from coffea_pol.ttbar.parton_table import candidates_of
 
 _OF_EVENTS = ("weight", "entry", "m_tt", "jet_count", "lepton_ids")
@@ -49,7 +49,13 @@ class PairedEvents:
         offsets = np.concatenate([[0], *(np.diff(p.offsets) for p in pairs)]).cumsum()
         seen = [p.candidates for p in pairs]
         candidates = Candidates(*(column(name, seen) for name in ("jets", "leptons", "met")))
-        whole = JetPairs(offsets, column("jets", pairs), candidates, column("context", pairs))
+        whole = JetPairs(
+            offsets,
+            column("jets", pairs),
+            candidates,
+            column("context", pairs),
+            pairs[0].open_choice,
+        )
         return cls(whole, *(column(name, parts) for name in ("truth", *_OF_EVENTS)))
 
     @classmethod
@@ -61,7 +67,7 @@ class PairedEvents:
         seen.jets[reverse] = seen.jets[reverse, ::-1]
         jets, context = np.arange(2 * count).reshape(-1, 2), np.zeros((count, len(CONTEXT)))
         return cls(
-            JetPairs(np.arange(count + 1), jets, seen, context),
+            JetPairs(np.arange(count + 1), jets, seen, context, open_choice=False),
             np.where(reverse, -1, 1),
             np.ones(count),
             np.arange(count),
@@ -72,8 +78,8 @@ class PairedEvents:
 
 
 class _AllPairs(TTbarAnalysis):
-    def most_jets(self, level: str) -> int:
-        return 2 if level == "lhe" or self.settings.smear else MOST_JETS
+    def needs_all_pairs(self) -> bool:
+        return True
 
 
 class PairedEventsProcessor(AnalysisProcessor):

@@ -67,9 +67,9 @@ def best_assignment(pairs: JetPairs, status: Array, logit: Array, pair_logit: Ar
     return Assignment(status[pairs.first], row, logit[row], order_score[row], score[row])
 
 
-def assign(model: Model, pairs: JetPairs, *, among_jets: bool) -> Assignment:
-    """Without a choice `among_jets`, the two leading tagged ones are taken to be the b jets."""
-    if among_jets:
+def assign(model: Model, pairs: JetPairs) -> Assignment:
+    """Without a choice, the two leading tagged jets are taken to be the b jets."""
+    if pairs.open_choice and chooses_jets(model):
         found = model_columns(model, Features(pairs.candidates, pairs.context))
         outputs = dict(found.filled())
         return best_assignment(pairs, found.status, outputs["logit"], outputs[PAIR_LOGIT])
