@@ -57,7 +57,7 @@ class JetChoiceNetwork(nn.Module):
 def _network(start: Model, shape: Network, sample: Tensor) -> JetChoiceNetwork:
     if start.card.inputs not in (_PAIRINGS, INPUTS):
         raise ModelError(
-            f"{start.card.name}: start must be default, smeared, parton, or a model made from them"
+            f"{start.card.name}: start must be default, smeared, or a model made from them"
         )
     perceptron = stored_perceptron(start.content, "perceptron")
     if chooses_jets(start):

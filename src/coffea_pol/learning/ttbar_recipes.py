@@ -43,6 +43,12 @@ class TTbarRecipe(Recoil, TableRecipe):
     generated: Generated | None = None
 
 
+class CoarseWeightsRecipe(TTbarRecipe):
+    """The network also sees a rough matrix element, which takes several times as long."""
+
+    architecture: Literal["coarse_weights"]
+
+
 class UnknownMassesRecipe(Recoil, Recipe):
     """`events` are drawn anew for each epoch, none with masses near a `held_out` point."""
 
@@ -130,6 +136,7 @@ class PairingTreesRecipe(PaperPairingRecipe):
 
 ARCHITECTURES: dict[str | None, type[Recipe]] = {
     None: TTbarRecipe,
+    "coarse_weights": CoarseWeightsRecipe,
     "jet_choice": JetChoiceRecipe,
     "unknown_masses": UnknownMassesRecipe,
     **dict.fromkeys(("dnn", "lstm", "attention", "lbn"), PairingNetworkRecipe),

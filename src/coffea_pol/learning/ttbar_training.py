@@ -13,7 +13,8 @@ from coffea_pol.learning.recipe_parts import Network
 from coffea_pol.learning.schedules import FallingSoap
 from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
 from coffea_pol.learning.ttbar_data import PartonEvents, observed, pairing_card
-from coffea_pol.learning.ttbar_recipes import TTbarRecipe, UnknownMassesRecipe
+from coffea_pol.learning.ttbar_recipes import CoarseWeightsRecipe, TTbarRecipe, UnknownMassesRecipe
+from coffea_pol.ttbar.coarse_weights import COARSE_WEIGHTS
 from coffea_pol.ttbar.features import Features, of_both
 from coffea_pol.ttbar.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.observables import PAIRING_FEATURES
@@ -103,4 +104,5 @@ def train(recipe: TTbarRecipe, table: PartonEvents, checkpoints: Checkpoints) ->
         return observed(momenta, codes, recipe.smear, recipe, rng)
 
     description = table.describe(*splits) + ("; new ones in each epoch" if recipe.generated else "")
-    return fit_pairing(recipe, PAIRING_FEATURES, draw, description, checkpoints)
+    more = COARSE_WEIGHTS if isinstance(recipe, CoarseWeightsRecipe) else ()
+    return fit_pairing(recipe, PAIRING_FEATURES + more, draw, description, checkpoints)

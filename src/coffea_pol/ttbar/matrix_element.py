@@ -205,6 +205,22 @@ def _integrate(
             )
 
 
+@kernel
+def _sum_events(
+    jets: Array, leptons: Array, met: Array, sqrt_s: float, table: Array, grid: Array
+) -> Array:
+    sums, exact = np.empty((len(met), 2)), np.full(4, _EXACT)
+    for i in range(len(met)):
+        event = event_at(jets, leptons, met, i)
+        sums[i, 0], sums[i, 1] = _sum_points(event, 0, exact, (0.0, 0.0), sqrt_s, table, grid)
+    return sums
+
+
+def weight_sums(c: Candidates, sqrt_s: float, points: int) -> Array:
+    """(events, 2): Σ w and Σ w² over the first `points`, for exact momenta paired as given."""
+    return _sum_events(*kernel_arrays(c), sqrt_s, _point_table(Masses(), points), pdf_grid())
+
+
 def _log_ratios(sums: Array) -> Array:
     counts = sums[:, :, 0]
     means = sums[:, :, 1] / counts

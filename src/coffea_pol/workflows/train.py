@@ -16,6 +16,7 @@ from coffea_pol.learning.recipe_parts import Recipe, Size
 from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.learning.ttbar_data import PartonEvents
 from coffea_pol.learning.ttbar_recipes import (
+    CoarseWeightsRecipe,
     JetChoiceRecipe,
     PairingNetworkRecipe,
     PairingTreesRecipe,
@@ -51,6 +52,7 @@ _TRAINERS: dict[type[Recipe], str] = {
     OwnRecipe: "own_training",
     ForestRecipe: "forest_training",
     TTbarRecipe: "ttbar_training",
+    CoarseWeightsRecipe: "ttbar_training",
     JetChoiceRecipe: "jet_choice_training",
     UnknownMassesRecipe: "unknown_masses_training",
     PairingNetworkRecipe: "pairing_network_training",
