@@ -128,29 +128,32 @@ def best_tagged(path, tagger="btagDeepFlavB", **settings):
     """
     events = NanoEventsFactory.from_root({str(path): "Events"}).events()
     events = ttbar.attach(events, **settings)
-    made = events.GenPart[events.GenPart.hasFlags(["isPrompt", "isLastCopy"])]
-    dilepton = ak.sum(np.isin(abs(made.pdgId), [12, 14, 16]), axis=1) == 2
+    made = abs(events.GenPart.pdgId[events.GenPart.hasFlags(["isPrompt", "isLastCopy"])])
+    dilepton = ak.sum((made == 12) | (made == 14) | (made == 16), axis=1) == 2
     events = events[(events.TTPair.status == 0) & dilepton]
     pair, truth = events.TTPair, ak.fill_none(events.GenTTPair[["jet_plus", "jet_minus"]], -1)
 
     def lepton(side):
         index, electron = pair[f"lepton_{side}"], abs(pair[f"lepton_{side}_pdgId"]) == 11
         kinds = (events.Electron, electron), (events.Muon, ~electron)
-        found = [kind[(ak.local_index(kind) == index) & ak.drop_none(own)] for kind, own in kinds]
+        found = [
+            kind[(ak.local_index(kind, axis=1) == index) & ak.drop_none(own)] for kind, own in kinds
+        ]
         fields = ("pt", "eta", "phi", "mass")
         return ak.zip({f: ak.concatenate([kind[f] for kind in found], axis=1) for f in fields})
 
     leptons = ak.drop_none(ak.concatenate([lepton("plus"), lepton("minus")], axis=1))
     leptons = ak.with_name(leptons, "PtEtaPhiMLorentzVector", behavior=events.behavior)
-    jets = ak.with_field(events.Jet, ak.local_index(events.Jet), "index")
+    jets = ak.with_field(events.Jet, ak.local_index(events.Jet, axis=1), "index")
     good = (jets.pt > settings.get("cuts", {}).get("jet_pt_min", 30)) & (abs(jets.eta) < 2.4)
     good = good & ak.all(jets.metric_table(leptons) >= 0.4, axis=2)
     jets = jets[good & (jets.jetId >= 2) if "jetId" in jets.fields else good]
     jets = jets[ak.argsort(jets[tagger], ascending=False)[:, :2]]
     right = {"default": (pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus)}
+    both = jets.index[:, 0], jets.index[:, 1]
     for method in ("smeared", "min_m_bl"):
         straight = ak.fill_none(ttbar.choose(jets, leptons, events.MET, method).choice, 0) > 0
-        plus, minus = ak.where(straight[:, None], jets.index, jets.index[:, ::-1]).to_numpy().T
+        plus, minus = (ak.where(straight, *order) for order in (both, both[::-1]))
         right[method] = (plus == truth.jet_plus) & (minus == truth.jet_minus)
     return {k: np.asarray(v, float) for k, v in {**right, "score": pair.score}.items()}
 

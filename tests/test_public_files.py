@@ -98,6 +98,15 @@ def test_truth_in_nanoaod_agrees_with_the_status_flags(public):
         assert ak.all(ak.any(quarks[quarks.pdgId == code].delta_r(jet) < 0.4, axis=1))
 
 
+@pytest.mark.filterwarnings("ignore:Branch Photon_.* already exists")
+def test_a_hook_may_filter_and_sort_the_jets_of_real_nanoaod(public):
+    events = nanoevents(public / "nanoaod/NanoAODv5_sample.root")
+    own = ttbar.Processor(jets=lambda e: e.Jet[e.Jet.jetId >= 2][:, ::-1], cuts={"tags_min": 0})
+    found = own.evaluate(events).columns["TTPair"].to_awkward()
+    assert found.tolist() == ttbar.attach(events, cuts={"tags_min": 0}).TTPair.tolist()
+    assert ak.sum(found.status == 0) > 5
+
+
 def test_truth_from_lhe_mothers(data, public, tmp_path):
     sample = public / "flat/ttbar_1K_14TeV.root"
     summary = run("ttbar", [sample], tmp_path / "a", model="parton")

@@ -47,7 +47,7 @@ class AnalysisProcessor(ProcessorABC):
             return {}
         for name in self.analysis.settings.collections():
             if name in events.fields:
-                index = ak.local_index(events[name])
+                index = ak.local_index(events[name], axis=1)
                 events = ak.with_field(events, index, (name, SOURCE_INDEX))
         returned = self.hook(events) if self.hook else {}
         allowed = self.analysis.object_names

@@ -12,6 +12,7 @@ from coffea_pol.learning.ttbar_recipes import UnknownMassesRecipe
 from coffea_pol.learning.ttbar_training import fit_pairing
 from coffea_pol.ttbar.decay_chains import decay_chains, random_masses
 from coffea_pol.ttbar.features import Features
+from coffea_pol.ttbar.mass_bounds import MASS_BOUNDS
 from coffea_pol.ttbar.observables import MASS_FREE_FEATURES
 from coffea_pol.ttbar.parton_table import in_acceptance
 
@@ -41,4 +42,4 @@ def train(recipe: UnknownMassesRecipe, checkpoints: Checkpoints) -> Trained:
         return observed(momenta, rng.choice([ELECTRON, MUON], (len(momenta), 2)), True, recipe, rng)
 
     description = f"{recipe.events} new phase-space events in each epoch; {held} for validation"
-    return fit_pairing(recipe, MASS_FREE_FEATURES, draw, description, checkpoints)
+    return fit_pairing(recipe, MASS_FREE_FEATURES + MASS_BOUNDS, draw, description, checkpoints)

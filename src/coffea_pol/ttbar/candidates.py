@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.kinematics import Array, on_shell
 from coffea_pol.core.resolution import smeared
+from coffea_pol.ttbar.constants import M_BOTTOM
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Candidates:
     def swapped(self) -> Self:
         """The other pairing: variables of a pairing put the first jet with ℓ⁺."""
         return type(self)(self.jets[:, ::-1].copy(), self.leptons, self.met)
+
+    def as_partons(self) -> Self:
+        """With the masses of b quarks and massless leptons. No model may see a jet's own mass."""
+        jets, leptons = on_shell(self.jets[..., :3], M_BOTTOM), on_shell(self.leptons[..., :3], 0.0)
+        return type(self)(jets, leptons, self.met)
 
     def finite(self) -> Array:
         with np.errstate(invalid="ignore"):

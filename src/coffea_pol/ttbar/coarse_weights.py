@@ -9,7 +9,6 @@ import numpy as np
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array
 from coffea_pol.ttbar.candidates import Candidates
-from coffea_pol.ttbar.constants import M_BOTTOM
 from coffea_pol.ttbar.matrix_element import weight_sums
 
 COARSE_WEIGHTS = ("log_coarse_weight", "has_coarse_weight", "log_coarse_points")
@@ -19,17 +18,14 @@ _SQRT_S = 14_000.0
 _LOG_FLOOR = -31.0
 
 
-def coarse_weights(seen: Candidates) -> Array:
+def coarse_weights(given: Candidates) -> Array:
     """(events, COARSE_WEIGHTS), for the first jet with ℓ⁺."""
-    jets, leptons = (
-        kin.on_shell(seen.jets[..., :3], M_BOTTOM),
-        kin.on_shell(seen.leptons[..., :3], 0),
-    )
+    seen = given.as_partons()
     # The points treat the two sides differently. Ordering them by pT keeps the charges out of it.
-    reverse = np.less(*kin.transverse_momenta(leptons).T)
-    for sides in (jets, leptons):
+    reverse = np.less(*kin.transverse_momenta(seen.leptons).T)
+    for sides in (seen.jets, seen.leptons):
         sides[reverse] = sides[reverse, ::-1]
-    total, squares = weight_sums(Candidates(jets, leptons, seen.met), _SQRT_S, _POINTS).T
+    total, squares = weight_sums(seen, _SQRT_S, _POINTS).T
     found = squares > 0
     height = np.maximum(np.log(np.where(found, total, 1)) - _LOG_FLOOR, 0)
     effective_points = np.where(found, total**2 / squares, 1)

@@ -14,8 +14,8 @@ _MASSLESS_SHARE = 0.1
 
 
 def random_masses(count: int, m_a: tuple[float, float], rng: np.random.Generator) -> Array:
-    """(events, 3): m_A, m_B and m_C, each even over what the one before allows."""
-    heaviest = rng.uniform(*m_a, count)
+    """(events, 3): m_A, even in its logarithm; m_B and m_C, each even below the one before."""
+    heaviest = np.exp(rng.uniform(*np.log(m_a), count))
     middle = rng.uniform(1, heaviest - M_BOTTOM)
     lightest = rng.uniform(0, middle) * (rng.random(count) > _MASSLESS_SHARE)
     return np.column_stack([heaviest, middle, lightest])

@@ -13,6 +13,7 @@ from coffea_pol.ttbar import paper_inputs
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.coarse_weights import COARSE_WEIGHTS, coarse_weights
 from coffea_pol.ttbar.jet_pairs import CONTEXT
+from coffea_pol.ttbar.mass_bounds import MASS_BOUNDS, mass_bounds
 from coffea_pol.ttbar.observables import PAIRING_FEATURES, describe_pairings
 
 FRAME = "laboratory"
@@ -38,6 +39,7 @@ _GROUPS: dict[tuple[str, ...], Group] = {
     of_both(paper_inputs.MOMENTA): _twice(paper_inputs.momenta),
     of_both(paper_inputs.VARIABLES): _twice(paper_inputs.variables),
     of_both(COARSE_WEIGHTS): _twice(coarse_weights),
+    of_both(MASS_BOUNDS): _twice(mass_bounds),
     ("min_pt_lepton", "min_pt_jet", "max_abs_eta"): _extremes,
     # Of two jets alone nothing more is known. The order of the two never depends on it.
     CONTEXT: lambda seen: np.zeros((len(seen), len(CONTEXT)), np.float32),

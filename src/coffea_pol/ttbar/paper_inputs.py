@@ -9,28 +9,23 @@ from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array
 from coffea_pol.ttbar import pairing_variables
 from coffea_pol.ttbar.candidates import Candidates
-from coffea_pol.ttbar.constants import M_BOTTOM
+from coffea_pol.ttbar.mass_bounds import NO_SOLUTION
 
 VISIBLE = tuple(f"{c}_{p}" for p in ("b1", "l1", "b2", "l2") for c in ("px", "py", "pz", "e"))
 MOMENTA = (*VISIBLE, "px_met", "py_met")
 _OF_SIDES = ("log_m_b1", "log_m_b2", "delta_r_b1", "delta_r_b2")
 VARIABLES = (*_OF_SIDES, "log_m2ct", "log_m2cw", "log_topness")
-# Stands for an M2 variable whose constraints cannot be met.
-_NO_SOLUTION = 1e4
 
 
-def _as_quarks(given: Candidates) -> tuple[Candidates, Array]:
-    """No model may see a jet's mass. Also gives where the second jet leads."""
-    jets, leptons = kin.on_shell(given.jets[..., :3], M_BOTTOM), given.leptons[..., :3]
+def _second_leads(jets: Array) -> Array:
     pt = kin.transverse_momenta(jets)
     # Jets of equal pT are told apart all the same, or the two scores would not sum to 1.
-    reverse = np.where(pt[:, 1] == pt[:, 0], jets[:, 1, 0] > jets[:, 0, 0], pt[:, 1] > pt[:, 0])
-    return Candidates(jets, kin.on_shell(leptons, 0.0), given.met), reverse
+    return np.where(pt[:, 1] == pt[:, 0], jets[:, 1, 0] > jets[:, 0, 0], pt[:, 1] > pt[:, 0])
 
 
 def momenta(given: Candidates) -> Array:
     """(events, MOMENTA)."""
-    seen, reverse = _as_quarks(given)
+    seen, reverse = given.as_partons(), _second_leads(given.jets)
     sides = np.concatenate([seen.jets, seen.leptons], axis=2)
     sides[reverse] = sides[reverse, ::-1]
     return np.hstack([sides.reshape(-1, len(VISIBLE)), seen.met], dtype=np.float32)
@@ -38,10 +33,10 @@ def momenta(given: Candidates) -> Array:
 
 def variables(given: Candidates) -> Array:
     """(events, VARIABLES). Logarithms leave trees unchanged, and suit networks."""
-    seen, reverse = _as_quarks(given)
+    seen, reverse = given.as_partons(), _second_leads(given.jets)
     masses, openings = np.log1p(pairing_variables.m_bl(seen)), pairing_variables.delta_r_bl(seen)
     for sides in (masses, openings):
         sides[reverse] = sides[reverse, ::-1]
-    bounds = np.minimum([pairing_variables.m2ct(seen), pairing_variables.m2cw(seen)], _NO_SOLUTION)
+    bounds = np.minimum([pairing_variables.m2ct(seen), pairing_variables.m2cw(seen)], NO_SOLUTION)
     topness = np.log1p(pairing_variables.topness(seen))
     return np.column_stack([masses, openings, np.log1p(bounds).T, topness]).astype(np.float32)

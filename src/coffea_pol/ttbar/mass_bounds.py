@@ -1,0 +1,19 @@
+"""Features that bound a decay chain's masses from below, and assume none of them."""
+
+import numpy as np
+
+from coffea_pol.core.kinematics import Array
+from coffea_pol.ttbar import pairing_variables as variables
+from coffea_pol.ttbar.candidates import Candidates
+
+_VARIABLES = variables.m2cc_bl, variables.m2cc_l, variables.mt2_bl, variables.mt2_l
+MASS_BOUNDS = tuple(f"log_{variable.__name__}" for variable in _VARIABLES)
+# In GeV. Stands for an M2 variable whose constraints cannot be met.
+NO_SOLUTION = 1e4
+
+
+def mass_bounds(given: Candidates) -> Array:
+    """(events, MASS_BOUNDS), for the first jet with ℓ⁺."""
+    seen = given.as_partons()
+    found = np.column_stack([variable(seen) for variable in _VARIABLES])
+    return np.log(np.minimum(found, NO_SOLUTION) + 5).astype(np.float32)
