@@ -23,7 +23,7 @@ from coffea_pol.inference.model import load_model
 from coffea_pol.plotting.figures import LEGEND, STYLE, grid
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
-from coffea_pol.ttbar.decay_chains import decay_chains
+from coffea_pol.ttbar.decay_chains import decay_chains, random_masses
 from coffea_pol.ttbar.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.methods import METHODS, Assumptions
 from coffea_pol.ttbar.pairing_variables import m_bl
@@ -31,6 +31,7 @@ from coffea_pol.ttbar.parton_table import candidates_of, in_acceptance
 from coffea_pol.ttbar.scores import TASK, score_columns
 
 SCORE_CUT = 0.9
+RANDOM_POINTS = 40
 MASS_FREE = ("endpoint_1", "hemisphere", "min_m_bl")
 
 
@@ -184,6 +185,16 @@ def _print_unknown_masses(events):
         right = unknown_masses(point, events)
         leads = (shown(mean(right["ours"] - right[name]), 100) for name in MASS_FREE)
         print(point, len(right["ours"]), shown(mean(right["ours"]), 100), *leads)
+    points = random_masses(RANDOM_POINTS, (200, 1500), np.random.default_rng(2027))
+    found = [(point, unknown_masses(point, events)) for point in points]
+    found = [(point, right) for point, right in found if len(right["ours"]) >= 1000]
+    print(f"{len(found)} of {len(points)} random points have 1000 events or more")
+    for name in MASS_FREE:
+        leads = [
+            (mean(right["ours"] - right[name]), point.round().tolist()) for point, right in found
+        ]
+        (lead, point), ahead = min(leads), sum(lead[0] > 0 for lead, _ in leads)
+        print(f"ahead of {name} at {ahead}; least by {shown(lead, 100)}, at {point}")
 
 
 if __name__ == "__main__":

@@ -58,6 +58,7 @@ class UnknownMassesRecipe(Recoil, Recipe):
     training: Training
     events: Count
     m_a: tuple[Annotated[float, pydantic.Field(ge=100)], Annotated[float, pydantic.Field(le=3000)]]
+    m_b_rates: Annotated[tuple[PositiveFloat, ...], pydantic.Field(min_length=1)] = (1.0,)
     held_out: tuple[tuple[PositiveFloat, PositiveFloat, NotNegative], ...] = ()
 
     @pydantic.model_validator(mode="after")

@@ -24,7 +24,7 @@ _BATCH = 20_000
 def _events(count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator) -> Array:
     batches: list[Array] = []
     while sum(map(len, batches)) < count:
-        masses = random_masses(_BATCH, recipe.m_a, rng)
+        masses = random_masses(_BATCH, recipe.m_a, rng, recipe.m_b_rates)
         for point in recipe.held_out:
             masses = masses[(np.abs(masses - point) > _HOLE * point[0]).any(axis=1)]
         momenta = decay_chains(masses, rng)

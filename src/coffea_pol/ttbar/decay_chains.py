@@ -1,5 +1,7 @@
 """Pairs of A → b B, B → ℓ C with any masses, by phase space alone. C is unseen."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from coffea_pol.core import kinematics as kin
@@ -13,10 +15,19 @@ _TRIALS = 16
 _MASSLESS_SHARE = 0.1
 
 
-def random_masses(count: int, m_a: tuple[float, float], rng: np.random.Generator) -> Array:
-    """(events, 3): m_A, even in its logarithm; m_B and m_C, each even below the one before."""
+def random_masses(
+    count: int,
+    m_a: tuple[float, float],
+    rng: np.random.Generator,
+    m_b_rates: Sequence[float] = (1,),
+) -> Array:
+    """(events, 3): m_A, even in its logarithm; m_B, at these rates in equal steps of its range;
+    and m_C, even below m_B.
+    """
     heaviest = np.exp(rng.uniform(*np.log(m_a), count))
-    middle = rng.uniform(1, heaviest - M_BOTTOM)
+    steps = len(m_b_rates)
+    step = rng.choice(steps, count, p=np.divide(m_b_rates, sum(m_b_rates)))
+    middle = 1 + (heaviest - M_BOTTOM - 1) * (step + rng.random(count)) / steps
     lightest = rng.uniform(0, middle) * (rng.random(count) > _MASSLESS_SHARE)
     return np.column_stack([heaviest, middle, lightest])
 
