@@ -19,6 +19,8 @@ from coffea_pol.ttbar.parton_table import in_acceptance
 # A held-out point keeps away the events whose three masses are all within this share of its m_A.
 _HOLE = 0.05
 _BATCH = 20_000
+# Masses whose event fails the cuts are tried again, or soft spectra would hardly be seen.
+_TRIES = 12
 
 
 def _events(count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator) -> Array:
@@ -27,9 +29,13 @@ def _events(count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator) -
         masses = random_masses(_BATCH, recipe.m_a, rng, recipe.m_b_rates)
         for point in recipe.held_out:
             masses = masses[(np.abs(masses - point) > _HOLE * point[0]).any(axis=1)]
-        momenta = decay_chains(masses, rng)
-        batches.append(momenta[in_acceptance(momenta)])
-        if not len(batches[-1]):
+        waiting = len(masses)
+        for _ in range(_TRIES):
+            momenta = decay_chains(masses, rng)
+            passed = in_acceptance(momenta)
+            batches.append(momenta[passed])
+            masses = masses[~passed]
+        if len(masses) == waiting:
             raise ConfigError(f"{recipe.name}: no events pass the cuts at these masses")
     return np.concatenate(batches)[:count]
 

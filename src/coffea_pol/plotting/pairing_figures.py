@@ -39,7 +39,7 @@ def _families(sample: SampleResult) -> dict[str, list[Entry]]:
 
 def _panels(sample: SampleResult, **labels: str) -> tuple[Figure, list[tuple[Axes, Entry, Any]]]:
     families = _families(sample)
-    figure, axes = grid(1, len(families), 4.2, sharey=True)
+    figure, axes = grid(1, len(families), 5.2, sharey=True)
     drawn = []
     for panel, (title, entries) in zip(axes.flat, families.items(), strict=True):
         panel.set(title=title, **labels)
@@ -48,10 +48,11 @@ def _panels(sample: SampleResult, **labels: str) -> tuple[Figure, list[tuple[Axe
     return figure, drawn
 
 
-def _with_legends(figure: Figure, place: Any) -> Figure:
+def _with_legends(figure: Figure) -> Figure:
+    """Under the panels, since no corner is free for every sample."""
+    style = {**LEGEND, "fontsize": 8, "ncols": 2, "bbox_to_anchor": (0.5, -0.15)}
     for panel in figure.axes:
-        if panel.get_legend_handles_labels()[0]:
-            panel.legend(loc=place, **{**LEGEND, "fontsize": 8})
+        panel.legend(loc="upper center", **style)
     return figure
 
 
@@ -66,7 +67,7 @@ def _curves(sample: SampleResult) -> Figure:
         panel.set_xlim(0, 1.01)
         lowest = min(lowest, purity[-1])
     figure.axes[0].set_ylim(lowest - 0.01, 1.005)
-    return _with_legends(figure, "lower left")
+    return _with_legends(figure)
 
 
 def _purity_against(sample: SampleResult, values: Array, edges: Array, label: str) -> Figure:
@@ -76,7 +77,7 @@ def _purity_against(sample: SampleResult, values: Array, edges: Array, label: st
         purity = entry.choices.purity_in(inside, edges)
         panel.errorbar((edges[1:] + edges[:-1]) / 2, *purity, marker=".", elinewidth=0.7, **style)
         panel.locator_params(axis="x", integer=True)
-    return _with_legends(figure, "best")
+    return _with_legends(figure)
 
 
 def _small_panels(entries: Sequence[Entry]) -> tuple[Figure, list[tuple[Axes, Entry]]]:
@@ -150,7 +151,7 @@ def _calibration(sample: SampleResult) -> Figure:
             score, purity = entry.choices.calibration()
             gap = 100 * (purity.value - score)
             panel.errorbar(score, gap, 100 * purity.error, marker=".", elinewidth=0.7, **style)
-    return _with_legends(figure, "best")
+    return _with_legends(figure)
 
 
 def pairing_figures(sample: SampleResult) -> Iterator[Drawn]:

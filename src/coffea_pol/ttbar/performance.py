@@ -60,7 +60,8 @@ class Choices:
         """The mean score and the purity in each tenth of the events, by rising score."""
         tenth = np.empty(len(self.right))
         tenth[self._ranking[0][::-1]] = np.arange(len(tenth)) * 10 // len(tenth)
-        weights = {"score": self.weight * self.confidence, "all": self.weight}
+        score = np.where(self.confidence > 0, self.confidence, 0.5)
+        weights = {"score": self.weight * score, "all": self.weight}
         mean = Moments.of(weights, tenth, np.arange(11)).ratio("score", "all").value
         return mean, self.purity_in(tenth, np.arange(11))
 
