@@ -185,7 +185,7 @@ def _print_unknown_masses(events):
         right = unknown_masses(point, events)
         leads = (shown(mean(right["ours"] - right[name]), 100) for name in MASS_FREE)
         print(point, len(right["ours"]), shown(mean(right["ours"]), 100), *leads)
-    points = random_masses(RANDOM_POINTS, (200, 1500), np.random.default_rng(2027))
+    points = random_masses(RANDOM_POINTS, (200, 1500), np.random.default_rng(2))
     found = [(point, unknown_masses(point, events)) for point in points]
     found = [(point, right) for point, right in found if len(right["ours"]) >= 1000]
     print(f"{len(found)} of {len(points)} random points have 1000 events or more")

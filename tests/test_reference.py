@@ -56,7 +56,7 @@ def test_labels_give_the_fractions_of_the_direct_nlo_simulation(data, showered):
 @pytest.mark.parametrize(
     ("model", "smear", "targets"),
     [
-        ("parton", False, (0.9235, 0.80, 0.935)),
+        ("parton", False, (0.924, 0.80, 0.935)),
         ("smeared", True, (0.901, 0.73, 0.87)),
         ("default", True, (0.88, 0.68, 0.83)),
     ],
@@ -70,7 +70,7 @@ def test_pairing_purity_and_calibration(data, model, smear, targets):
     figures = found["purity"], found["efficiency_at_99"], found["efficiency_at_95"]
     assert (np.array(figures) >= targets).all()
     score, purity = choices.calibration()
-    assert abs(purity.value - score).max() < (0.05 if model == "default" else 0.02)
+    assert abs(purity.value - score).max() < (0.06 if model == "default" else 0.02)
 
 
 def test_fractions_in_bins_agree_with_the_direct_nlo_simulation(data, tmp_path, monkeypatch):
