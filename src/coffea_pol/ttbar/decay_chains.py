@@ -24,7 +24,7 @@ def random_masses(
     """(events, 3): m_A, even in its logarithm; m_B, at these rates in equal steps of its range;
     and m_C, even below m_B.
     """
-    heaviest = np.exp(rng.uniform(*np.log(m_a), count))
+    heaviest = np.exp(rng.uniform(np.log(m_a[0]), np.log(m_a[1]), count))
     steps = len(m_b_rates)
     step = rng.choice(steps, count, p=np.divide(m_b_rates, sum(m_b_rates)))
     middle = 1 + (heaviest - M_BOTTOM - 1) * (step + rng.random(count)) / steps
