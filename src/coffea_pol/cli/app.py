@@ -221,6 +221,14 @@ def _reference(given: list[str]) -> str | dict[str, str] | None:
     return {state: file for state, _, file in pairs} or None
 
 
+def _is_study(files: list[Path], options: dict[str, Any]) -> bool:
+    if files[0].suffix.lower() != ".toml":
+        return False
+    if len(files) > 1 or options:
+        raise ConfigError(f"{files[0]}: a study names its own files and settings. Put them there.")
+    return True
+
+
 @compare_app.command("zz")
 def compare_zz(
     files: Annotated[list[Path], typer.Argument(help="A TOML study, or the files of one sample.")],
@@ -261,8 +269,8 @@ def compare_zz(
     """The ZZ paper's tables and figures: labels, models and direct simulations, side by side."""
     given = dict(locals())
     from coffea_pol.cli.printing import print_study
-    from coffea_pol.core.config import read_toml
     from coffea_pol.workflows.compare import compare_zz as compare
+    from coffea_pol.workflows.study_folder import read_study
     from coffea_pol.workflows.zz_study import Study
 
     running = settings_of({k: given.pop(k) for k in ("executor", "workers", "chunk_size")})
@@ -270,12 +278,10 @@ def compare_zz(
     sample = settings_of({**sample, "match": match})
     own = ("files", "output", "data", "size", "model", "recipe", "reference", "order", "match")
     settings = settings_of({k: v for k, v in given.items() if k not in (*own, "overwrite")})
-    if files[0].suffix.lower() != ".toml":
-        study = {"samples": {order or "sample": {**sample, "files": files, "settings": settings}}}
-    elif len(files) > 1 or sample or settings:
-        raise ConfigError(f"{files[0]}: a study names its own files and settings. Put them there.")
+    if _is_study(files, sample | settings):
+        study = read_study(Study, files[0]).model_dump()
     else:
-        study = Study.parse(read_toml(files[0]), files[0]).model_dump()
+        study = {"samples": {order or "sample": {**sample, "files": files, "settings": settings}}}
     models = [*study.get("models", Study.model_fields["models"].default), *(model or ())]
     chosen = {**study, "models": models, **({"size": size} if size else {})}
     print_study(compare(chosen, output, data=data, overwrite=overwrite, **running), output)
@@ -331,12 +337,10 @@ def compare_ttbar(
     sample = settings_of({**sample, "events": events, "assume": assigned(assume, {}) or None})
     reading = ("btag", "level", "sqrt_s", "config", "assignments", "column_map", "tree", "hook")
     settings = settings_of({k: given[k] for k in reading})
-    if files[0].suffix.lower() != ".toml":
-        study = study_of(files, data, sample, settings)
-    elif len(files) > 1 or sample or settings:
-        raise ConfigError(f"{files[0]}: a study names its own files and settings. Put them there.")
-    else:
+    if _is_study(files, sample | settings):
         study = read_study(Study, files[0]).model_dump()
+    else:
+        study = study_of(files, data, sample, settings)
     study |= {"size": size} if size else {}
     print_pairing(compare(study, output, data=data, overwrite=overwrite, **running), output)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Measured(NamedTuple):
     def merged(self, cuts: Array) -> "Measured":
         """Independent bins, joined between the edges numbered `cuts`."""
         return Measured(_join(self.value, cuts), np.sqrt(_join(self.error**2, cuts)))
+
+
+def as_json(measured: Measured, offset: float = 0) -> Any:
+    """One {value, error}, or a list for several bins. None where there is no finite value."""
+    pairs = zip(np.ravel(measured.value).tolist(), np.ravel(measured.error).tolist(), strict=True)
+    found = [{"value": v + offset, "error": e} if math.isfinite(v + e) else None for v, e in pairs]
+    return found if len(found) > 1 else found[0]
 
 
 def even_cuts(bins: int, most: int) -> Array:

@@ -9,6 +9,8 @@ from coffea_pol.core.kinematics import Array
 Split = Literal["train", "validation", "test"]
 # By the entry number in its file, so that no level, cut, label or chunking moves an event.
 _SPLIT_OF_ENTRY = np.array(["train", "train", "train", "validation", "test"])
+# Training refuses a smaller sample.
+FEWEST_EVENTS = 100
 
 
 def in_split(entry: Array, split: Split) -> Array:

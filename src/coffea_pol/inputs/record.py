@@ -18,7 +18,7 @@ from coffea_pol.core.kinematics import (
 from coffea_pol.core.particles import ELECTRON, MUON, TAU, Particles
 
 PHOTON, BOTTOM, TOP, W_BOSON = 22, 5, 6, 24
-_NEUTRINOS = (12, 14, 16)
+NEUTRINOS = (12, 14, 16)
 
 
 @kernel
@@ -78,7 +78,7 @@ class Record:
     def neutrino_sum(self) -> Array:
         p = self.particles
         events = len(p.offsets) - 1
-        rows = np.flatnonzero((self.prompt | self.from_tau) & np.isin(np.abs(p.pdg_id), _NEUTRINOS))
+        rows = np.flatnonzero((self.prompt | self.from_tau) & np.isin(np.abs(p.pdg_id), NEUTRINOS))
         event = np.searchsorted(p.offsets, rows, side="right") - 1
         parts = (p.pt[rows] * trig(p.phi[rows]) for trig in (np.cos, np.sin))
         return np.column_stack([np.bincount(event, part, events) for part in parts]).astype(float)

@@ -8,9 +8,8 @@ import numpy as np
 
 from coffea_pol.core.config import Level
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.splits import in_split
+from coffea_pol.core.splits import FEWEST_EVENTS, in_split
 from coffea_pol.learning.checkpoints import digest
-from coffea_pol.learning.ttbar_data import FEWEST_EVENTS
 from coffea_pol.ttbar.labelled import PairedEvents
 
 

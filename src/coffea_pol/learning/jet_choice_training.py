@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pol.core.errors import ModelError
+from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
@@ -101,9 +102,9 @@ class _Table:
         return torch.cat([self.losses(network, *block) for block in blocks]).mean()
 
 
-def _figures(network: nn.Module, events: PairedEvents) -> dict[str, float]:
-    """Of `score`; and of `order_score`, on the true jets."""
-    logit, pair_logit = in_blocks(network, _Table.of(events).inputs.cpu()).numpy().T
+def _figures(outputs: Array, events: PairedEvents) -> dict[str, float]:
+    """Of `score`; and of `order_score`, on the true jets. `events` own the first `outputs`."""
+    logit, pair_logit = outputs[: len(events.truth)].T
     best = best_assignment(events.pairs, np.zeros(len(logit), np.int8), logit, pair_logit)
     right = events.truth[best.row] * best.logit > 0
     figures = Choices(right, best.score, events.weight).card_figures()
@@ -128,7 +129,7 @@ def train(recipe: JetChoiceRecipe, data: JetChoiceData, checkpoints: Checkpoints
         schedule = FallingSoap(network, recipe.training)
         best, history = fit(problem, schedule, recipe.training, checkpoints.of(start.sha256))
         inputs = validation.inputs.cpu()
-        outputs, accuracy = in_blocks(network, inputs), _figures(network, data.validation[0])
+        outputs = in_blocks(network, inputs).numpy()
     card = pairing_card(
         recipe,
         INPUTS,
@@ -137,8 +138,6 @@ def train(recipe: JetChoiceRecipe, data: JetChoiceData, checkpoints: Checkpoints
         data=data.description,
         parameters=parameter_count(network),
         history=history,
-        accuracy=accuracy,
+        accuracy=_figures(outputs, data.validation[0]),
     )
-    return Trained(
-        card, best, lambda: network_graph(network, card), inputs.numpy(), outputs.numpy()
-    )
+    return Trained(card, best, lambda: network_graph(network, card), inputs.numpy(), outputs)

@@ -9,6 +9,7 @@ import numpy as np
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
+from coffea_pol.core.splits import FEWEST_EVENTS
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.learning.recipe_parts import Recipe
@@ -29,7 +30,6 @@ PAPER_INPUTS = {
     "variables": paper_inputs.VARIABLES,
     "both": paper_inputs.MOMENTA + paper_inputs.VARIABLES,
 }
-FEWEST_EVENTS = 100
 _PAPER_VALIDATION_SHARE = 0.1
 
 
@@ -78,14 +78,10 @@ class PartonEvents:
 def pairing_card(
     recipe: Recipe, inputs: Sequence[str], outputs: Sequence[str], **more: Any
 ) -> Card:
-    return Card(
-        task="ttbar",
-        name=recipe.name,
+    return recipe.card(
         inputs=tuple(inputs),
         outputs=tuple(outputs),
         frame=FRAME,
         valid_range=VALID_RANGE,
-        recipe=recipe.model_dump(mode="json"),
-        seed=recipe.seed,
         **more,
     )

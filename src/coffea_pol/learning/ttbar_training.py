@@ -61,17 +61,17 @@ def fit_pairing(
 
     # The network is antisymmetric, so it cannot learn that the true pairing always comes first.
     def loss(inputs: Tensor) -> Tensor:
-        return nn.functional.softplus(-in_pieces(inputs)).mean()
+        return nn.functional.softplus(-network(inputs)).mean()
 
-    def in_pieces(inputs: Tensor) -> Tensor:
-        return network(inputs) if network.training else in_blocks(network, inputs)
+    def validation_loss(inputs: Tensor) -> Tensor:
+        return nn.functional.softplus(-in_blocks(network, inputs)).mean()
 
     with repeatable(recipe.seed, one_thread=True):
         crossed = isinstance(recipe, UnknownMassesRecipe)
         network = PairingNetwork(features, recipe.network, crossed=crossed)
         validation = drawn(for_validation=True)
         network.perceptron.standardise(torch.cat(network.views(validation[0]), dim=1))
-        problem = Problem(network.to(device()), loss, drawn, loss, validation, rng)
+        problem = Problem(network.to(device()), loss, drawn, validation_loss, validation, rng)
         schedule = FallingSoap(network, recipe.training)
         best, history = fit(problem, schedule, recipe.training, checkpoints)
         logits = in_blocks(network, validation[0]).numpy()

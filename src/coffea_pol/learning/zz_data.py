@@ -8,6 +8,7 @@ import numpy as np
 from coffea_pol.core.config import Level
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
+from coffea_pol.core.splits import FEWEST_EVENTS
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.learning.zz_recipes import EventRecipe
@@ -15,7 +16,6 @@ from coffea_pol.zz.labelled import LabelledEvents
 from coffea_pol.zz.observables import FRAME
 from coffea_pol.zz.scores import log_squared_error
 
-_FEWEST_EVENTS = 100
 _RANGE_FEATURES = ("sqrt_s", "m_z1", "m_z2", "m4l", "min_pt_lepton", "max_pt_lepton", "max_abs_eta")
 # Events just inside a cut lie a little beyond the last training event.
 _MARGIN = 0.02
@@ -55,10 +55,10 @@ class TrainingData:
     def of(cls, sample: Labelled, most: int | None) -> "TrainingData":
         events, level, origin = sample.events[:most], sample.level, sample.origin
         train, validation = (events[events.in_split(name)] for name in ("train", "validation"))
-        if len(events) < _FEWEST_EVENTS or not (len(train) and len(validation)):
+        if len(events) < FEWEST_EVENTS or not (len(train) and len(validation)):
             raise InputError(
                 f"{origin}: only {len(events)} selected events have a label, and training needs "
-                f"{_FEWEST_EVENTS}, from files of at least five"
+                f"{FEWEST_EVENTS}, from files of at least five"
             )
         text = f"{len(train)} events, and {len(validation)} for validation, of {origin}"
         return cls(train, validation, level, text)
@@ -94,15 +94,11 @@ class TrainingData:
     ) -> Card:
         """`fitted_ll` is the model's r_LL for the validation events."""
         true, weight = self.validation.ratios["LL"], self.validation.weight
-        return Card(
-            task="zz",
-            name=recipe.name,
+        return recipe.card(
             inputs=tuple(inputs),
             outputs=tuple(outputs),
             frame=FRAME,
             valid_range=self._valid_range(),
-            recipe=recipe.model_dump(mode="json"),
-            seed=recipe.seed,
             level=self.level,
             parameters=parameters,
             history=history or {},

@@ -7,7 +7,6 @@ from rich.progress import track
 from torch import Tensor
 
 from coffea_pol.core.kinematics import Array, directions, isotropic
-from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import Trained, in_blocks, network_graph
 from coffea_pol.learning.schedules import FallingSoap
@@ -138,15 +137,11 @@ def train(recipe: ZZRecipe, checkpoints: Checkpoints) -> Trained:
         decays = [isotropic(rng, held) for _ in range(2)]
         inputs = torch.tensor(np.hstack([points[:held], *decays])).float()
         fitted = in_blocks(network, inputs).numpy()
-    card = Card(
-        task="zz",
-        name=recipe.name,
+    card = recipe.card(
         inputs=INPUTS,
         outputs=STATES,
         frame=FRAME,
         valid_range=VALID_RANGE,
-        recipe=recipe.model_dump(mode="json"),
-        seed=recipe.seed,
         data=f"{len(points)} points across the valid range, labelled by the amplitudes "
         f"(order {recipe.order})",
         parameters=parameter_count(network),

@@ -80,7 +80,9 @@ def _purity_against(sample: SampleResult, values: Array, edges: Array, label: st
     return _with_legends(figure)
 
 
-def _small_panels(entries: Sequence[Entry]) -> tuple[Figure, list[tuple[Axes, Entry]]]:
+def _small_panels(
+    entries: Sequence[Entry], xlabel: str, ylabel: str
+) -> tuple[Figure, list[tuple[Axes, Entry]]]:
     rows = math.ceil(len(entries) / _COLUMNS)
     figure, axes = grid(rows, min(len(entries), _COLUMNS), 0.4 + 2.2 * rows)
     figure.set_figwidth(0.78 * figure.get_figwidth())
@@ -89,6 +91,8 @@ def _small_panels(entries: Sequence[Entry]) -> tuple[Figure, list[tuple[Axes, En
     panels = list(zip(axes.flat, entries, strict=False))
     for panel, entry in panels:
         panel.set_title(literal(entry.name), fontsize=10)
+    figure.supxlabel(xlabel, fontsize=10)
+    figure.supylabel(ylabel, fontsize=10)
     return figure, panels
 
 
@@ -101,33 +105,29 @@ def _histogram(panel: Axes, values: Array, weight: Array, edges: Array, **style:
 
 
 def _scores(entries: Sequence[Entry], *, two_jets: bool) -> Figure:
-    figure, panels = _small_panels(entries)
+    figure, panels = _small_panels(entries, "Score", "Weighted pairings")
     for panel, entry in panels:
         choices = entry.choices
         score, right, weight = choices.confidence, choices.right, choices.weight
         if two_jets:  # as in the paper: the score of each of an event's two pairings
-            score, weight = np.where(score > 0, score, 0.5), np.tile(weight, 2)
-            score, right = np.append(score, 1 - score), np.append(right, 1 - right)
+            score = np.append(choices.score, 1 - choices.score)
+            right, weight = np.append(right, 1 - right), np.tile(weight, 2)
         for label, share in (("right", right), ("wrong", 1 - right)):
             _histogram(panel, score, weight * share, np.linspace(0, 1, 41), label=label)
     panels[0][0].legend(loc="upper center", **LEGEND)
-    figure.supxlabel("Score", fontsize=10)
-    figure.supylabel("Weighted pairings", fontsize=10)
     return figure
 
 
 def _raw_sums(entries: Sequence[Entry]) -> Figure:
-    figure, panels = _small_panels(entries)
+    figure, panels = _small_panels(entries, "f(pairing) + f(other pairing)", "Weighted events")
     for panel, entry in panels:
         assert entry.raw_sum is not None
         _histogram(panel, entry.raw_sum, entry.choices.weight, np.linspace(0, 2, 82))
-    figure.supxlabel("f(pairing) + f(other pairing)", fontsize=10)
-    figure.supylabel("Weighted events", fontsize=10)
     return figure
 
 
 def _training(entries: Sequence[Entry]) -> Figure:
-    figure, panels = _small_panels(entries)
+    figure, panels = _small_panels(entries, "Epoch, or boosting round", "Cross-entropy")
     for panel, entry in panels:
         assert entry.card is not None
         for label, colour in (("training", "C0"), ("validation", "C1")):
@@ -135,8 +135,6 @@ def _training(entries: Sequence[Entry]) -> Figure:
                 panel.plot(np.arange(len(losses)) + 1, losses, color=colour, label=label)
         panel.locator_params(axis="x", integer=True)
     panels[0][0].legend(**LEGEND)
-    figure.supxlabel("Epoch, or boosting round", fontsize=10)
-    figure.supylabel("Cross-entropy", fontsize=10)
     return figure
 
 

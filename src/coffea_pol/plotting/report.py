@@ -1,16 +1,17 @@
-"""A run's report: one HTML page that needs no other file."""
+"""HTML pages that need no other file: a run's report, and the frame of a comparison's."""
 
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import hist
 import jinja2
 
 from coffea_pol.core.analysis import Analysis
-from coffea_pol.plotting.figures import distribution_svg
+from coffea_pol.plotting.figures import Drawn, distribution_svg, save_figures
 
 RESULT_TITLES = {
     "fractions": "Polarisation fractions of the selected events, from GenZZPol",
@@ -34,6 +35,24 @@ def render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("coffea_pol.plotting", ".")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     return pages.get_template(template).render(**values)
+
+
+def render_comparison(
+    template: str,
+    summary: Mapping[str, Any],
+    figures: Mapping[str, Iterable[Drawn]],
+    folder: Path,
+    **values: Any,
+) -> str:
+    """Also writes each sample's figures to `folder`/figures, as PNG and PDF."""
+    recorded = {key: summary[key] for key in ("study", "versions")}
+    return render(
+        template,
+        samples=summary["samples"],
+        figures={name: save_figures(name, drawn, folder) for name, drawn in figures.items()},
+        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
+        **values,
+    )
 
 
 def render_report(

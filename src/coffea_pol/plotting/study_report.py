@@ -1,12 +1,10 @@
 """A comparison's figure files, and the one HTML page that holds them with its tables."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from coffea_pol.plotting.figures import save_figures
-from coffea_pol.plotting.report import render, with_error
+from coffea_pol.plotting.report import render_comparison, with_error
 from coffea_pol.plotting.study_figures import sample_figures
 from coffea_pol.zz.analysis import ORIGINS
 from coffea_pol.zz.comparison import GROUPS
@@ -33,17 +31,15 @@ def _table_3(samples: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def render_study(samples: Sequence[SampleResult], summary: Mapping[str, Any], folder: Path) -> str:
-    """Also writes each figure to `folder`/figures, as PNG and PDF."""
-    recorded = {key: summary[key] for key in ("study", "versions")}
-    return render(
+    return render_comparison(
         "study.html.jinja",
+        summary,
+        {sample.name: sample_figures(sample) for sample in samples},
+        folder,
         title="ZZ → 4ℓ polarisation: labels, models and direct simulation",
-        samples=summary["samples"],
-        figures={s.name: save_figures(s.name, sample_figures(s), folder) for s in samples},
         table_3=_table_3(summary["samples"]),
         groups=GROUPS,
         origins=ORIGINS,
         percent=percent,
         with_error=with_error,
-        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
     )

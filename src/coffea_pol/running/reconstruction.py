@@ -10,10 +10,10 @@ from coffea_pol.core import kinematics as kin
 from coffea_pol.core.errors import missing_extra
 from coffea_pol.core.kinematics import Array, delta_r2, kernel
 from coffea_pol.core.particles import ELECTRON, MUON
+from coffea_pol.inputs.record import NEUTRINOS, PHOTON
 from coffea_pol.running import detector, trees
 
 _RADIUS = 0.4
-_PHOTON, _NEUTRINOS = 22, (12, 14, 16)
 _DRESSING_CONE = 0.1
 _ISOLATED = 0.15
 # For each component, in GeV. Pile-up varies from event to event.
@@ -74,7 +74,7 @@ def _leptons(visible: _Rows, events: int) -> tuple[_Rows, Array]:
     """Electrons take in the photons near them. Also gives the relative isolation."""
     flavour, pt = np.abs(visible.pdg_id), kin.transverse_momenta(visible.momenta)
     bare = visible.where(np.isin(flavour, (ELECTRON, MUON)) & (pt > 5))
-    photons = visible.where(flavour == _PHOTON)
+    photons = visible.where(flavour == PHOTON)
     radiated = _around(bare, photons, photons.momenta, _DRESSING_CONE, events)
     momenta = bare.momenta + radiated * (np.abs(bare.pdg_id) == ELECTRON)[:, None]
     in_cone = _around(bare, visible, pt[:, None], _RADIUS, events)[:, 0]
@@ -132,7 +132,7 @@ def reconstruct(
     events = len(offsets) - 1
     record = _Rows(np.repeat(np.arange(events), np.diff(offsets)), momenta, pdg_id)
     final = record.where(status > 0)
-    unseen = np.isin(np.abs(final.pdg_id), _NEUTRINOS)
+    unseen = np.isin(np.abs(final.pdg_id), NEUTRINOS)
     visible = final.where(~unseen & detector.inside(final.momenta, 0, 5))
     leptons, isolation = _leptons(visible, events)
     true_jets = _jets(visible, record.where(status <= -81), events)

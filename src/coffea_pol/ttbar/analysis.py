@@ -23,7 +23,7 @@ from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
 from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
 from coffea_pol.ttbar.selection import Chosen, select
 from coffea_pol.ttbar.settings import TTbarSettings
-from coffea_pol.ttbar.truth import Truth, true_jets
+from coffea_pol.ttbar.truth import Truth, right_and_swapped, true_jets
 
 _NO_TRUTH = "GenTTPair was not made: at this level the input has no particles with mothers."
 _NO_CHOICE = (
@@ -160,7 +160,7 @@ def _true_columns(truth: Truth, jets: Accepted) -> Columns:
 
 
 def _categories(true: Array, assigned: Array) -> dict[str, Array]:
-    right, swapped = ((true == jets).all(axis=1) for jets in (assigned, assigned[:, ::-1]))
+    right, swapped = right_and_swapped(true, assigned)
     matched = right | swapped
     return {"right": right, "swapped": swapped, "unmatched": ~matched, "matched": matched}
 

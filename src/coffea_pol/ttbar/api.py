@@ -5,12 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import awkward as ak
-import numpy as np
-import vector
 
 from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.core.errors import ConfigError, ModelError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
@@ -19,7 +16,7 @@ from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.features import Features
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
 from coffea_pol.ttbar.scores import TASK, model_columns, score_columns
-from coffea_pol.ttbar.user_input import Given, on_candidates
+from coffea_pol.ttbar.user_input import Given, on_candidates, vectors
 
 
 def attach(
@@ -107,18 +104,12 @@ def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, A
     def smeared_of(arguments: Given) -> ak.Array:
         given, codes = arguments.present, arguments.lepton_ids()
         seen = smear_candidates(arguments.candidates, codes, seed)
-
-        def vectors(p: Array, name: str, **more: Array) -> ak.Array:
-            fields = dict(zip(("px", "py", "pz", "E"), np.moveaxis(p, -1, 0), strict=False))
-            behavior = vector.backends.awkward.behavior
-            return ak.mask(ak.zip(fields | more, with_name=name, behavior=behavior), given)
-
         parts = {
-            "jets": vectors(seen.jets, "Momentum4D"),
-            "leptons": vectors(seen.leptons, "Momentum4D", pdgId=codes),
-            "met": vectors(seen.met, "Momentum2D"),
+            "jets": vectors(seen.jets),
+            "leptons": vectors(seen.leptons, pdgId=codes),
+            "met": vectors(seen.met),
         }
-        return ak.zip(parts, depth_limit=1)
+        return ak.zip({name: ak.mask(part, given) for name, part in parts.items()}, depth_limit=1)
 
     result = on_candidates(smeared_of, jets, leptons, met)
     return result["jets"], result["leptons"], result["met"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from coffea_pol.core.columns import Status
 from coffea_pol.core.kinematics import Array
+from coffea_pol.core.moments import Measured, as_json
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model
 from coffea_pol.ttbar.features import Features
@@ -61,10 +62,6 @@ class Entry:
         return self.card.recipe.get("size") if self.card else None
 
 
-def _measured(value: float, error: float) -> dict[str, float] | None:
-    return {"value": float(value), "error": float(error)} if math.isfinite(value + error) else None
-
-
 def _resampled(entries: Sequence[Entry]) -> Array:
     """(1 + replicas, entries, FIGURES). All share each Poisson bootstrap, so errors are paired."""
     weight, rng = entries[0].choices.weight, np.random.default_rng(0)
@@ -78,24 +75,24 @@ def _resampled(entries: Sequence[Entry]) -> Array:
 
 def _with_errors(replicas: Array) -> dict[str, Any]:
     errors = np.ma.masked_invalid(replicas[1:]).std(axis=0).filled(np.nan)
-    return {name: _measured(replicas[0, i], errors[i]) for i, name in enumerate(FIGURES)}
+    return {name: as_json(Measured(replicas[0, i], errors[i])) for i, name in enumerate(FIGURES)}
 
 
 def _share(values: Array, weight: Array) -> dict[str, float] | None:
     with np.errstate(all="ignore"):
         mean = weight @ values / weight.sum()
-        return _measured(mean, np.linalg.norm(weight * (values - mean)) / abs(weight.sum()))
+        return as_json(Measured(mean, np.linalg.norm(weight * (values - mean)) / abs(weight.sum())))
 
 
 def _calibration(choices: Choices) -> dict[str, Any]:
     score, purity = choices.calibration()
     tenths = [
-        {"score": float(mean), "purity": _measured(*found)}
+        {"score": float(mean), "purity": as_json(Measured(*found))}
         for mean, *found in zip(score, *purity, strict=True)
         if math.isfinite(mean)
     ]
     worst = np.nanargmax(np.abs(purity.value - score))
-    gap = _measured(purity.value[worst] - score[worst], purity.error[worst])
+    gap = as_json(Measured(purity.value[worst] - score[worst], purity.error[worst]))
     return {"deciles": tenths, "largest_gap": gap}
 
 

@@ -15,6 +15,7 @@ from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
 from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
 from coffea_pol.ttbar.parton_table import candidates_of
+from coffea_pol.ttbar.truth import right_and_swapped
 
 _OF_EVENTS = ("weight", "entry", "m_tt", "jet_count", "lepton_ids")
 
@@ -96,8 +97,7 @@ class PairedEventsProcessor(AnalysisProcessor):
                 "this file has no generator particles with mothers"
             )
         rows, start = evaluation.paired, source.metadata.get("entrystart", 0)
-        true_jets = pairs.spread(truth.jets[rows])
-        right, swapped = ((true_jets == j).all(axis=1) for j in (pairs.jets, pairs.jets[:, ::-1]))
+        right, swapped = right_and_swapped(pairs.spread(truth.jets[rows]), pairs.jets)
         events = PairedEvents(
             pairs,
             right.astype(np.int8) - swapped,

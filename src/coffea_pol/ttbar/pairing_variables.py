@@ -16,8 +16,6 @@ from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.m2 import TOP, W, constrained_m2
 from coffea_pol.ttbar.topness import least_topness
 
-_STANDARD_MASSES = Masses()
-
 
 def _physical(p: Array) -> Array:
     """Rounding can leave E below |p|, which would let in neutrinos of negative energy."""
@@ -84,17 +82,17 @@ def m2cc_l(c: Candidates) -> Array:
     return _m2(c, W)
 
 
-def m2cw(c: Candidates, masses: Masses = _STANDARD_MASSES) -> Array:
+def m2cw(c: Candidates, masses: Masses = Masses()) -> Array:
     """The least common top mass with both W bosons on shell; infinite if there is none."""
     return _m2(c, TOP, masses.w)
 
 
-def m2ct(c: Candidates, masses: Masses = _STANDARD_MASSES) -> Array:
+def m2ct(c: Candidates, masses: Masses = Masses()) -> Array:
     """The least common W mass with both tops on shell; infinite if there is none."""
     return _m2(c, W, masses.top)
 
 
-def topness(c: Candidates, masses: Masses = _STANDARD_MASSES) -> Array:
+def topness(c: Candidates, masses: Masses = Masses()) -> Array:
     """The least Σ (m² − M²)² / (5 GeV)⁴ of the tops and W bosons; 0 if all can be on shell."""
     return _where_finite(
         c, lambda *event: least_topness(*event, float(masses.top), float(masses.w))

@@ -28,6 +28,11 @@ class Choices:
         right = 0.5 + 0.5 * np.sign(score_of_truth - 0.5)
         return cls(right, np.maximum(score_of_truth, 1 - score_of_truth), np.ones(len(right)))
 
+    @property
+    def score(self) -> Array:
+        """The confidence, where that is a probability: an unresolved event has a coin's."""
+        return np.where(self.confidence > 0, self.confidence, 0.5)
+
     @functools.cached_property
     def _ranking(self) -> tuple[Array, Array]:
         """By falling confidence, and the places where a cut can fall: never between equals."""
@@ -60,8 +65,7 @@ class Choices:
         """The mean score and the purity in each tenth of the events, by rising score."""
         tenth = np.empty(len(self.right))
         tenth[self._ranking[0][::-1]] = np.arange(len(tenth)) * 10 // len(tenth)
-        score = np.where(self.confidence > 0, self.confidence, 0.5)
-        weights = {"score": self.weight * score, "all": self.weight}
+        weights = {"score": self.weight * self.score, "all": self.weight}
         mean = Moments.of(weights, tenth, np.arange(11)).ratio("score", "all").value
         return mean, self.purity_in(tenth, np.arange(11))
 

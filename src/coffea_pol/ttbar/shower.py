@@ -10,10 +10,10 @@ from coffea_pol.core import kinematics as kin
 from coffea_pol.core.kinematics import Array, kernel
 from coffea_pol.core.particles import TAU
 from coffea_pol.core.pythia import COLOUR, HardProcess, beam_partons, showered
-from coffea_pol.inputs.record import BOTTOM, TOP, W_BOSON
+from coffea_pol.inputs.record import BOTTOM, PHOTON, TOP, W_BOSON
 from coffea_pol.ttbar.generator import TOPS, incoming_partons
 
-_GLUON, _PHOTON = 21, 22
+_GLUON = 21
 _STATUS = (-1, -1, *(2, 1, 2, 1, 1) * 2)
 _MOTHERS = [(0, 0), (0, 0), (1, 2), (3, 3), (3, 3), (5, 5), (5, 5)]
 _MOTHERS += [(1, 2), (8, 8), (8, 8), (10, 10), (10, 10)]
@@ -78,7 +78,7 @@ def _continues_decay(code: int, parent: int) -> bool:
         return True
     if abs(parent) == TOP:
         return abs(code) in (BOTTOM, W_BOSON)
-    leptonic = 11 <= abs(code) <= 16 or code == _PHOTON
+    leptonic = 11 <= abs(code) <= 16 or code == PHOTON
     return leptonic and (abs(parent) == W_BOSON or 11 <= abs(parent) <= 16)
 
 

@@ -19,6 +19,11 @@ class Truth(NamedTuple):
     m_tt: Array
 
 
+def right_and_swapped(true: Array, jets: Array) -> tuple[Array, Array]:
+    """Which rows of two jets are the true ones in the true order, and which in the other."""
+    return (true == jets).all(axis=1), (true == jets[:, ::-1]).all(axis=1)
+
+
 @kernel
 def _parent_top(p: Particles, mothers: Array, first: int, last: int, row: int) -> int:
     """The top that gave this lepton through nothing but its own copies, a τ and a W; or −1."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
+import vector
 
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
@@ -38,6 +39,13 @@ def _read(jets: Any, leptons: Any, met: Any) -> Given:
         lengths = f"{len(has_jets)}, {len(has_leptons)} and {len(missing)}"
         raise InputError(f"jets, leptons and met must be of one length, not {lengths}")
     return Given(Candidates(jet_momenta, lepton_momenta, missing), has_jets & has_leptons, pair)
+
+
+def vectors(p: Array, **more: Array) -> ak.Array:
+    """The way back: `vector`'s momenta, from a last axis of px and py, or of all four."""
+    fields = dict(zip(("px", "py", "pz", "E"), np.moveaxis(p, -1, 0), strict=False))
+    name = f"Momentum{len(fields)}D"
+    return ak.zip(fields | more, with_name=name, behavior=vector.backends.awkward.behavior)
 
 
 def on_candidates(function: Callable[[Given], ak.Array], jets: Any, leptons: Any, met: Any) -> Any:

@@ -10,14 +10,13 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-import vector
 
 from coffea_pol.core.kinematics import Array
 from coffea_pol.ttbar import neutrinos, pairing_variables
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import M_TOP, M_W
 from coffea_pol.ttbar.masses import checked_masses
-from coffea_pol.ttbar.user_input import Given, on_candidates
+from coffea_pol.ttbar.user_input import Given, on_candidates, vectors
 
 __all__ = [
     "delta_r_bl",
@@ -111,10 +110,6 @@ def neutrino_solutions(
 ) -> Any:
     """For each event, up to four records of `nu` and `nubar` that put tops and Ws on shell."""
     masses = checked_masses(m_top, m_w)
-
-    def vectors(p: Array) -> ak.Array:
-        fields = dict(zip(("px", "py", "pz", "E"), np.ascontiguousarray(p.T), strict=True))
-        return ak.zip(fields, with_name="Momentum4D", behavior=vector.backends.awkward.behavior)
 
     def solutions(c: Candidates) -> ak.Array:
         counts, momenta = neutrinos.neutrino_solutions(c, masses)

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from coffea_pol.learning.ttbar_recipes import TableRecipe
 from coffea_pol.plotting.pairing_report import render_pairing
 from coffea_pol.running.files import check_paths, stamps
 from coffea_pol.running.options import processor_options
+from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.comparison import Entry, SampleResult
 from coffea_pol.ttbar.features import Features
 from coffea_pol.ttbar.labelled import PairedEvents, PairedEventsProcessor
@@ -101,24 +102,25 @@ class _Part:
             found.append((recipe.name, load_model(path, TASK)))
         return found
 
-    def _verdict(self, method: str, events: PairedEvents) -> Verdict:
-        """Kept, since the matrix element takes minutes."""
-        seen, assumed = events.pairs.candidates[events.pairs.first], self._assumed
+    def _classical(self, seen: Candidates, events: PairedEvents) -> Iterator[Entry]:
+        """Verdicts are kept, since the matrix element takes minutes."""
+        assumed = self._assumed
         given = seen.jets, seen.leptons, seen.met, events.lepton_ids, assumed.model_dump_json()
-        kept, name = Checkpoints(self._output / "methods").of(*given), f"{method}.npy"
-        if not kept.path(name).exists():
-            say(f"{self.name}: running {method}")
-            with kept.writing(name) as path:
-                np.save(path, METHODS[method](seen, assumed, events.lepton_ids))
-        return Verdict(*np.load(kept.path(name)))
+        kept = Checkpoints(self._output / "methods").of(*given)
+        for method in self._sample.methods:
+            name = f"{method}.npy"
+            if not kept.path(name).exists():
+                say(f"{self.name}: running {method}")
+                with kept.writing(name) as path:
+                    np.save(path, METHODS[method](seen, assumed, events.lepton_ids))
+            yield Entry.of_method(method, Verdict(*np.load(kept.path(name))), events)
 
     def result(self) -> SampleResult:
         events, split = self._events()
         leading = Features(events.pairs.candidates[events.pairs.first])
         models = [*self._models.items(), *self._trained()]
         entries = [Entry.of_model(name, model, events, leading) for name, model in models]
-        for method in self._sample.methods:
-            entries.append(Entry.of_method(method, self._verdict(method, events), events))
+        entries += self._classical(leading.candidates, events)
         smeared = self._smeared if self._table else None
         return SampleResult(self.name, events, entries, smeared, split)
 

@@ -1,6 +1,5 @@
 """The numbers of a comparison, from its processor's sums."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.moments import Measured, Moments, even_cuts
+from coffea_pol.core.moments import Measured, Moments, as_json, even_cuts
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model
 from coffea_pol.zz.comparison import ALL, EXACT, GROUPS, LABELS
@@ -42,13 +41,6 @@ class Entry:
     @property
     def title(self) -> str:
         return f"{self.name} ({self.size})" if self.size else self.name
-
-
-def as_json(measured: Measured, offset: float = 0) -> Any:
-    """One {value, error}, or a list for several bins. None where there is no finite value."""
-    pairs = zip(np.ravel(measured.value).tolist(), np.ravel(measured.error).tolist(), strict=True)
-    found = [{"value": v + offset, "error": e} if math.isfinite(v + e) else None for v, e in pairs]
-    return found if len(found) > 1 else found[0]
 
 
 def roc(tagging: Moments) -> tuple[Array, Array, Measured]:
