@@ -1,29 +1,34 @@
-"""Maximising a pyhf model's likelihood, with any function of the parameters held fixed.
+"""A pyhf model's likelihood, maximised with any function of the parameters held fixed."""
 
-−2 ln L, less its saturated value, is a sum of squares. Least squares needs a few steps on it where
-a general minimiser needs hundreds, which makes scans and toys take seconds.
-"""
-
-import functools
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyhf
-import scipy.optimize
-import scipy.special
 
 from coffea_pol.core.errors import FitError
 from coffea_pol.core.kinematics import Array
+from coffea_pol.fitting.minimiser import Deviance, NotConvergedError, Terms, minimise
 
 Quantity = Callable[[Array], float]
 _STEP = 1e-6
-# A quantity is held within this share of its error. The point is then exactly on its profile.
-_HELD_WITHIN = 1e-2
-# What an empty bin is taken to hold in a first fit, which keeps its expectation above zero.
-_FEWEST = 0.1
-Held = tuple[Quantity, float, float]
+# Beyond this condition number, the rounding of the slopes shows in the errors.
+_WORST_CONDITION = 1e6
+# A nuisance is one-sided if its two sides share a shift of the bins, of this many σ or more.
+_ONE_SIDED = 0.1
+
+
+class Held(NamedTuple):
+    """A Gaussian term that draws a quantity towards `target`.
+
+    Wherever the quantity comes to rest, that point is exactly on its profile.
+    """
+
+    quantity: Quantity
+    target: float
+    width: float
 
 
 class Point(NamedTuple):
@@ -49,7 +54,31 @@ class Likelihood:
         ]
         self.widths = np.concatenate([np.full(self.bins, np.nan), *widths])
         self._poisson = np.isnan(self.widths)
+        self._require_sound_parameters()
+        self._typical = self.expected(self.initial)
+        self._require_positive_prediction()
         self._reach, self._groups = self._independent_groups()
+        self._one_sided = self._one_sided_nuisances()
+
+    def _require_sound_parameters(self) -> None:
+        for name, value, (low, high) in zip(self.names, self.initial, self.bounds, strict=True):
+            if not low <= value <= high:
+                raise FitError(
+                    f"{name} starts at {value:g}, outside its bounds {low:g} and {high:g}. "
+                    "Change its `inits` or its `bounds`."
+                )
+        self.free &= self.bounds[:, 0] < self.bounds[:, 1]
+        if (self.widths <= 0).any():
+            raise FitError("a constraint's width is not positive. Correct its `sigmas`.")
+
+    def _require_positive_prediction(self) -> None:
+        for region, bins in self.model.config.channel_slices.items():
+            for number, events in enumerate(self._typical[bins], 1):
+                if not 0 < events < math.inf:
+                    raise FitError(
+                        f"bin {number} of {region} predicts {events:.4g} events, and must predict "
+                        "more than none. Join it to a neighbour, or correct its samples."
+                    )
 
     def expected(self, parameters: Array) -> Array:
         """The bins, and then the auxiliary measurements."""
@@ -71,6 +100,19 @@ class Likelihood:
             group.append(index)
         return reach.T, [np.array(group) for group in groups]
 
+    def _one_sided_nuisances(self) -> list[int]:
+        """List the nuisances that move the bins the same way at +1σ as at −1σ."""
+        nominal = self._typical[: self.bins]
+        found = []
+        for index in np.flatnonzero(self.free & (self.initial == 0)).tolist():
+            pull = np.zeros(len(self.initial))
+            pull[index] = 1
+            up = self.expected(self.initial + pull)[: self.bins] - nominal
+            down = self.expected(self.initial - pull)[: self.bins] - nominal
+            if (up * down / nominal).sum() > _ONE_SIDED**2:
+                found.append(index)
+        return found
+
     def slopes(self, parameters: Array) -> Array:
         """(terms, parameters): the derivatives of `expected`."""
         slopes, base = np.zeros(self._reach.shape), self.expected(parameters)
@@ -82,134 +124,108 @@ class Likelihood:
             )
         return slopes
 
-    def _residuals(self, expected: Array, data: Array) -> tuple[Array, Array]:
-        """And their derivatives by `expected`. Infinite where a bin's expectation is negative."""
-        with np.errstate(all="ignore"):
-            poisson = np.sign(expected - data) * np.sqrt(
-                2 * np.maximum(scipy.special.kl_div(data, expected), 0)
-            )
-            close = np.abs(expected - data) < 1e-4 * data
-            poisson = np.where(
-                close, (expected - data) / np.sqrt((2 * expected + data) / 3), poisson
-            )
-            slope = np.where(close, expected**-0.5, (1 - data / expected) / poisson)
-            return (
-                np.where(self._poisson, poisson, (expected - data) / self.widths),
-                np.where(self._poisson, slope, 1 / self.widths),
-            )
-
     def covariance(self, parameters: Array, free: Array | None = None) -> Array:
-        """The inverse of the Fisher information."""
+        """Invert the Fisher information, or name the parameters that make it singular."""
         free = self.free if free is None else free
-        expected = self.expected(parameters)
         # An empty bin's expectation may be fitted to zero, which is not infinite knowledge.
-        floor = np.minimum(self.expected(self.initial), 1) / 2
-        errors = np.where(self._poisson, np.sqrt(np.abs(np.maximum(expected, floor))), self.widths)
+        floor = np.minimum(self._typical, 1) / 2
+        variances = np.maximum(self.expected(parameters), floor)
+        errors = self.widths.copy()
+        errors[self._poisson] = np.sqrt(variances[self._poisson])
         weighted = self.slopes(parameters)[:, free] / errors[:, None]
         scales = np.linalg.norm(weighted, axis=0)
-        if not scales.all() or np.linalg.cond(weighted / scales) > 1e6:
-            raise FitError(
-                "these bins cannot tell the states apart. It takes more bins, and so more events, "
-                "or fewer states."
-            )
+        scales[scales == 0] = 1
+        # With fewer terms than parameters, an SVD would leave out the very directions sought.
+        padding = np.zeros((max(len(scales) - len(weighted), 0), len(scales)))
+        padded = np.vstack([weighted / scales, padding])
+        _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
+        unmeasured = directions[sizes <= sizes[0] / _WORST_CONDITION]
+        if len(unmeasured):
+            involved = np.linalg.norm(unmeasured, axis=0) > 0.01
+            raise self._degenerate(np.array(self.names)[free][involved].tolist())
+        root = directions / scales / sizes[:, None]
         covariance = np.zeros((len(free), len(free)))
-        covariance[np.ix_(free, free)] = np.linalg.inv(weighted.T @ weighted)
+        covariance[np.ix_(free, free)] = root.T @ root
         return covariance
 
-    def fit(self, data: Array, start: Array | None = None, held: Held | None = None) -> Point:
-        """`held` is a quantity, the value to hold it at, and about its error."""
-        start, empty = self.initial if start is None else start, self._poisson & (data == 0)
-        point, converged = self._least_squares(np.where(empty, _FEWEST, data), start, held)
-        if empty.any() or not converged:
-            return self._constrained(data, point.parameters, held)
-        return point
-
-    def _whole(self, origin: Array, values: Array) -> Array:
-        parameters = origin.copy()
-        parameters[self.free] = values
-        return parameters
-
-    def _constrained(self, data: Array, start: Array, held: Held | None) -> Point:
-        """An empty bin's expectation may be fitted to zero, where least squares stalls."""
-        whole = functools.partial(self._whole, start)
-        counted = self._poisson & (data > 0)
-
-        def deviance(values: Array) -> tuple[float, Array]:
-            expected = self.expected(parameters := whole(values))
-            residuals, slopes = self._residuals(
-                np.where(counted, expected.clip(min=1e-9), expected), data
+    def _degenerate(self, names: list[str]) -> FitError:
+        listed = ", ".join(names[:6]) + (", …" if len(names) > 6 else "")
+        if len(names) == 1:
+            return FitError(
+                f"no bin depends on {listed}, so it cannot be measured. Give its template events, "
+                "join its state to another in `states`, or fix it in the workspace."
             )
-            empty = self._poisson & ~counted
-            residuals[empty], slopes[empty] = 0, 0
-            by_term = 2 * (residuals * slopes + empty)
-            total = residuals @ residuals + 2 * expected[empty].sum()
-            return total, by_term @ self.slopes(parameters)[:, self.free]
-
-        def constraint(
-            kind: str, value: Callable[[Array], Any], slope: Callable[[Array], Array]
-        ) -> dict[str, Any]:
-            return {
-                "type": kind,
-                "fun": lambda v: value(whole(v)),
-                "jac": lambda v: slope(whole(v))[..., self.free],
-            }
-
-        bins = slice(self.bins)
-        constraints = [
-            constraint("ineq", lambda p: self.expected(p)[bins], lambda p: self.slopes(p)[bins])
-        ]
-        if held:
-            quantity, target, error = held
-            constraints.append(
-                constraint(
-                    "eq",
-                    lambda p: (quantity(p) - target) / error,
-                    lambda p: gradient(quantity, p) / error,
-                )
-            )
-        result = scipy.optimize.minimize(
-            deviance,
-            start[self.free],
-            method="SLSQP",
-            jac=True,
-            bounds=self.bounds[self.free],
-            constraints=constraints,
-            options={"maxiter": 500, "ftol": 1e-8},
+        if len(names) > self.bins:
+            cause = f"{len(names)} free parameters ({listed}) need as many bins, not {self.bins}"
+        else:
+            cause = f"a change in one of {listed} can be undone by the others"
+        return FitError(
+            f"these bins cannot tell the states apart: {cause}. It takes more bins, and so more "
+            "events, another observable, fewer `states`, or a strength fixed in the workspace."
         )
-        if not result.success:
-            raise FitError(f"the fit did not converge ({result.message})")
-        return Point(whole(result.x), float(result.fun))
 
-    def _least_squares(self, data: Array, start: Array, held: Held | None) -> tuple[Point, bool]:
-        whole = functools.partial(self._whole, start)
+    def deviance(self, parameters: Array, data: Array) -> float:
+        """Compute −2 ln(L / L_saturated), which is infinite where the data are impossible."""
+        return Deviance(data, self.widths)(self.expected(parameters))
 
-        def residuals(values: Array) -> Array:
-            found = self._residuals(self.expected(parameters := whole(values)), data)[0]
-            return (
-                np.append(found, (held[0](parameters) - held[1]) / (_HELD_WITHIN * held[2]))
-                if held
-                else found
-            )
+    def fit(self, data: Array, start: Array | None = None, held: Held | None = None) -> Point:
+        """Maximise the likelihood where no bin is negative, or raise NotConvergedError."""
+        best = self._local_fit(data, self.initial if start is None else start, held)
+        # A one-sided nuisance may have a minimum at each sign, with a saddle between them.
+        for index in self._one_sided:
+            pull = best.parameters[index]
+            mirrored = best.parameters.copy()
+            mirrored[index] = -math.copysign(max(abs(pull), 0.5), pull)
+            with contextlib.suppress(NotConvergedError):
+                other = self._local_fit(data, np.clip(mirrored, *self.bounds.T), held)
+                if other.deviance + _cost(held, other) < best.deviance + _cost(held, best):
+                    best = other
+        return best
 
-        def jacobian(values: Array) -> Array:
-            expected = self.expected(parameters := whole(values))
-            found = self._residuals(expected, data)[1][:, None] * self.slopes(parameters)
+    def _local_fit(self, data: Array, start: Array, held: Held | None) -> Point:
+        """Descend from `start` to the nearest minimum of the deviance."""
+
+        def whole(values: Array) -> Array:
+            parameters = start.copy()
+            parameters[self.free] = values
+            return parameters
+
+        def expected(values: Array) -> Array:
+            parameters = whole(values)
+            found = self.expected(parameters)
+            return np.append(found, held.quantity(parameters)) if held else found
+
+        def slopes(values: Array) -> Array:
+            parameters = whole(values)
+            found = self.slopes(parameters)
             if held:
-                found = np.vstack([found, gradient(held[0], parameters) / (_HELD_WITHIN * held[2])])
+                found = np.vstack([found, gradient(held.quantity, parameters)])
             return found[:, self.free]
 
-        result = scipy.optimize.least_squares(
-            residuals,
-            start[self.free],
-            jacobian,
-            bounds=tuple(self.bounds[self.free].T),
-            x_scale="jac",
-            ftol=1e-8,
-            max_nfev=60,
-        )
-        return Point(
-            whole(result.x), float(np.square(result.fun[: len(data)]).sum())
-        ), result.success
+        if held:
+            terms = Terms(
+                np.append(data, held.target),
+                np.append(self.widths, held.width),
+                np.append(self._typical, held.width),
+                expected,
+                slopes,
+            )
+        else:
+            terms = Terms(data, self.widths, self._typical, expected, slopes)
+        parameters = whole(minimise(terms, start[self.free], self.bounds[self.free]))
+        return Point(parameters, max(self.deviance(parameters, data), 0))
+
+    def at_bound(self, parameters: Array) -> Array:
+        """Mark the free parameters that lie on one of their bounds."""
+        distances = np.abs(parameters[:, None] - self.bounds).min(axis=1)
+        return self.free & (distances < _STEP)
+
+
+def _cost(held: Held | None, point: Point) -> float:
+    """Give what a hold adds to the deviance at a point."""
+    if held is None:
+        return 0.0
+    return ((held.quantity(point.parameters) - held.target) / held.width) ** 2
 
 
 def gradient(quantity: Quantity, parameters: Array) -> Array:

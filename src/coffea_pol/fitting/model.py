@@ -12,6 +12,7 @@ from coffea_pol.fitting.filling import NOMINAL
 from coffea_pol.fitting.names import identifier
 from coffea_pol.fitting.spec import Spec
 from coffea_pol.fitting.sums import SampleSums, grouping, prediction
+from coffea_pol.fitting.variation_checks import NominalYields
 
 SIGNAL, FIXED_PARTS = "signal", ("interference", "other")
 _PDF_VARIANCE_KEPT, _MOST_PDF_NUISANCES = 0.99, 5
@@ -75,7 +76,15 @@ def signal_templates(signal: SampleSums, states: tuple[str, ...]) -> dict[str, A
     if not (nominal > 0).all():
         raise ConfigError("the signal has no cross section inside the fiducial cuts")
     for name, sums in signal.fiducial.items():
-        templates[name] = templates[name] * nominal / (sums @ fixed)
+        varied = sums @ fixed
+        # Dividing by a negative cross section would hide the mistake.
+        if not (varied > 0).all():
+            raise ConfigError(
+                f"the variation {name.removeprefix('weights/')} gives a state of the signal a "
+                "fiducial cross section that is negative or zero. Correct its weights, which must "
+                "be factors on the nominal weight, or leave it out."
+            )
+        templates[name] = templates[name] * nominal / varied
     return templates
 
 
@@ -173,4 +182,16 @@ def build_model(
     slices = {
         name: slice(end - regions[name], end) for name, end in zip(regions, ends, strict=True)
     }
-    return Model(slices, [template for own in templates.values() for template in own], variance)
+    model = Model(slices, [template for own in templates.values() for template in own], variance)
+    _check_variations(model, regions, [template.name for template in templates[SIGNAL]])
+    return model
+
+
+def _check_variations(model: Model, regions: Mapping[str, int], signal: list[str]) -> None:
+    """Raise ConfigError if a nuisance at ±1σ predicts an impossible number of events."""
+    templates = {template.name: template.nominal for template in model.templates}
+    nominal = NominalYields(templates, regions, signal, signed=FIXED_PARTS)
+    for nuisance in dict.fromkeys(name for t in model.templates for name in t.shapes):
+        shapes = {t.name: t.shapes[nuisance] for t in model.templates if nuisance in t.shapes}
+        nominal.check(nuisance, "up", {name: up for name, (up, _) in shapes.items()})
+        nominal.check(nuisance, "down", {name: down for name, (_, down) in shapes.items()})

@@ -12,6 +12,7 @@ from coffea_pol.core.kinematics import Array
 from coffea_pol.plotting.figures import LEGEND, Drawn, grid, literal
 
 Result = Mapping[str, Any]
+_NO_EVENTS = 1e-6
 _HATCHED: dict[str, Any] = {
     "fill": True,
     "facecolor": "none",
@@ -77,13 +78,17 @@ def _stack(
     total, errors = above + below, np.array(found["errors"])
     main.stairs(total, edges, baseline=None, color="black", linewidth=0.8, label="sum")
     main.stairs(total + errors, edges, baseline=total - errors, label="uncertainty", **_HATCHED)
-    ratio.stairs(1 + errors / total, edges, baseline=1 - errors / total, **_HATCHED)
+    # An empty bin's expectation may be fitted to zero, and then it has no ratio.
+    has_ratio = total > _NO_EVENTS
+    inverse = np.divide(1, total, out=np.zeros(len(total)), where=has_ratio)
+    ratio.stairs(1 + errors * inverse, edges, baseline=1 - errors * inverse, **_HATCHED)
     ratio.axhline(1, color="black", linewidth=0.8)
-    points = np.array(total if counts is None else counts)
+    points = np.array(total if counts is None else counts, float)
     style = {"fmt": "o", "color": "black", "markersize": 3, "elinewidth": 0.8}
     label = "Asimov data" if counts is None else "data"
     main.errorbar(edges[1:] - 0.5, points, np.sqrt(points), label=label, **style)
-    ratio.errorbar(edges[1:] - 0.5, points / total, np.sqrt(points) / total, **style)
+    ratios = np.where(has_ratio, points * inverse, np.nan)
+    ratio.errorbar(edges[1:] - 0.5, ratios, np.sqrt(points) * inverse, **style)
     main.set(ylabel="Events", title=literal(f"{region}, {title}"))
     main.use_sticky_edges = ratio.use_sticky_edges = False
     ratio.set_ylabel("Data / sum")

@@ -18,6 +18,8 @@ from coffea_pol.plotting.report import render
 
 def with_interval(found: Mapping[str, Any]) -> str:
     """To two significant digits of the error. An end beyond a strength's bound is open."""
+    if not found["error"]:
+        return f"{found['value']:g} (fixed)"
     decimals = max(1 - math.floor(math.log10(found["error"])), 0)
 
     def distance(end: str) -> str:

@@ -1,20 +1,35 @@
 """`coffea-pol fit`: the polarisation fractions, from the output of `coffea-pol templates`."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyhf
 
-from coffea_pol.core.errors import InputError, OutputError
+from coffea_pol.core.errors import ConfigError, FitError, InputError, OutputError
 from coffea_pol.core.outputs import FIGURES, REPORT
 from coffea_pol.fitting.measurement import Measurement
+from coffea_pol.fitting.workspace_checks import check_workspace
 from coffea_pol.plotting.fit_report import render_fit
 from coffea_pol.running.build import versions
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
 from coffea_pol.running.provenance import fingerprint
 from coffea_pol.workflows.templates import FORMAT_VERSION, OBSERVED, WORKSPACE
+
+# pyhf's own errors have no common base, and what passes its schema may still break it in any way.
+_REFUSALS_OF_PYHF = (
+    *(getattr(pyhf.exceptions, name) for name in pyhf.exceptions.__all__),
+    pyhf.exceptions.InvalidNameReuse,
+    AssertionError,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 def output_of(folder: str | Path, output: str | Path | None) -> Path:
@@ -35,28 +50,47 @@ def load(folder: str | Path) -> tuple[Measurement, dict[str, Any]]:
         raise InputError(f"{folder}: is not the output folder of `coffea-pol templates`")
     if (version := summary["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{folder}: has the format version {version}. Upgrade coffea-pol.")
+    workspace = _read(path)
     try:
-        return Measurement(_read(path), summary["fiducial"]), summary
-    except (
-        pyhf.exceptions.InvalidSpecification,
-        pyhf.exceptions.InvalidModel,
-        pyhf.exceptions.InvalidModifier,
-        KeyError,
-        TypeError,
-    ) as error:
-        raise InputError(f"{path}: is not a workspace that pyhf accepts ({error!s:.300})") from None
+        pyhf.Workspace(workspace)
+        check_workspace(workspace, signal=summary["fiducial"])
+        return Measurement(workspace, summary["fiducial"]), summary
+    except (ConfigError, FitError) as error:
+        raise InputError(f"{path}: {error}") from None
+    except _REFUSALS_OF_PYHF as error:
+        raise InputError(
+            f"{path}: is not a workspace that pyhf accepts ({error!s:.300}). Undo the edit, or run "
+            "`coffea-pol templates` again."
+        ) from None
 
 
 def _observed(folder: Path, measurement: Measurement) -> dict[str, list[float]]:
-    regions, bins = (
-        _read(folder / OBSERVED)["regions"],
-        measurement.likelihood.model.config.channel_nbins,
-    )
+    """Read the data's counts, in the order of the model's regions."""
+    path = folder / OBSERVED
+    content = _read(path)
+    if not isinstance(content, dict) or "regions" not in content:
+        raise InputError(f"{path}: has no `regions`. Run `coffea-pol templates` again.")
+    regions = content["regions"]
     if regions is None:
         raise InputError(f"{folder}: its configuration named no data")
-    if {name: len(counts) for name, counts in regions.items()} != bins:
-        raise InputError(f"{folder / OBSERVED}: does not have the workspace's regions and bins")
+    bins = measurement.likelihood.model.config.channel_nbins
+    if not isinstance(regions, dict) or _lengths(regions) != bins:
+        raise InputError(
+            f"{path}: does not have the workspace's regions and bins, which are {bins}. "
+            "Edit both files alike."
+        )
+    for region, counts in regions.items():
+        for number, count in enumerate(counts, 1):
+            if type(count) not in (int, float) or not 0 <= count < math.inf:
+                raise InputError(
+                    f"{path}: bin {number} of {region} holds {count!r}. Give a number of events, "
+                    "which is finite and not negative."
+                )
     return {name: regions[name] for name in bins}
+
+
+def _lengths(regions: dict[str, Any]) -> dict[str, int | None]:
+    return {name: len(own) if isinstance(own, list) else None for name, own in regions.items()}
 
 
 def fit(
@@ -100,4 +134,5 @@ def fit(
         if counts:
             data = measurement.likelihood.with_auxiliary(np.concatenate(list(counts.values())))
             summary["observed"] = measurement.result(data)
+            summary["notes"] = [*summary["notes"], *summary["observed"]["notes"]]
         return target.publish(summary, render_fit)
