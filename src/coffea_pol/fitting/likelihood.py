@@ -14,6 +14,9 @@ from coffea_pol.fitting.minimiser import Deviance, NotConvergedError, Terms, min
 
 Quantity = Callable[[Array], float]
 _STEP = 1e-6
+# In −2 ln L. A best fit is placed to 10⁻⁴ errors, but of a profile only the height matters.
+_BEST_FIT_TOLERANCE = 2e-8
+_PROFILE_TOLERANCE = 2e-5
 # Beyond this condition number, the rounding of the slopes shows in the errors.
 _WORST_CONDITION = 1e6
 # A nuisance is one-sided if its two sides share a shift of the bins, of this many σ or more.
@@ -212,7 +215,8 @@ class Likelihood:
             )
         else:
             terms = Terms(data, self.widths, self._typical, expected, slopes)
-        parameters = whole(minimise(terms, start[self.free], self.bounds[self.free]))
+        tolerance = _PROFILE_TOLERANCE if held else _BEST_FIT_TOLERANCE
+        parameters = whole(minimise(terms, start[self.free], self.bounds[self.free], tolerance))
         return Point(parameters, max(self.deviance(parameters, data), 0))
 
     def at_bound(self, parameters: Array) -> Array:

@@ -19,10 +19,8 @@ from coffea_pol.fitting.quadratic import constrained_minimum
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 20
-# The fit has converged when a step promises less than this, which is a move of 10⁻⁴ errors.
-_TOLERANCE = 2e-8
 # What is accepted where rounding hides any further descent. MINUIT's default is 2 × 10⁻⁴.
-_ROUNDING_TOLERANCE = 1e-5
+_ROUNDING_TOLERANCE = 1e-4
 # The share of the promised descent that a step must deliver.
 _SUFFICIENT_DESCENT = 0.1
 # A bin with events keeps at least this share of its expectation in one step.
@@ -146,7 +144,7 @@ class _Search:
         self._deviance = Deviance(terms.data, terms.widths)
         self._penalty = 0.0
 
-    def run(self, start: Array) -> Array:
+    def run(self, start: Array, tolerance: float) -> Array:
         if math.isinf(self._deviance(self._terms.expected(start))):
             raise NotConvergedError("the data are impossible at the starting values")
         here = self._approximate(start)
@@ -156,7 +154,7 @@ class _Search:
             cholesky = here.cholesky(curvature)
             step = here.step(cholesky, np.zeros(len(here.expected)))
             promised = self._promised_descent(here, step)
-            if promised < _TOLERANCE:
+            if promised < tolerance:
                 return here.parameters
             parameters = self._line_search(here, cholesky, step, promised)
             if parameters is None:
@@ -221,9 +219,12 @@ def _updated(curvature: Array, change: Array, gradient_change: Array) -> Array:
     return curvature + np.outer(missing, missing) / overlap
 
 
-def minimise(terms: Terms, start: Array, bounds: Array) -> Array:
-    """Find the parameters of least deviance within `bounds`, or raise NotConvergedError."""
+def minimise(terms: Terms, start: Array, bounds: Array, tolerance: float) -> Array:
+    """Find the parameters of least deviance within `bounds`, or raise NotConvergedError.
+
+    The search ends when a step promises to lower the deviance by less than `tolerance`.
+    """
     try:
-        return _Search(terms, bounds).run(start)
+        return _Search(terms, bounds).run(start, tolerance)
     except np.linalg.LinAlgError as error:
         raise NotConvergedError(f"no step can be computed: {error}") from None

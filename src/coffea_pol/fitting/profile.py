@@ -80,25 +80,27 @@ class Profile:
         # Aim beyond the target by as much as a parabolic profile would pull back.
         aim = target + (target - self.value) * (width / self.error) ** 2
         held = Held(self._quantity, aim, width)
-        nearest = self._points[min(self._points, key=lambda known: abs(known - target))]
+        known = sorted(self._points.values(), key=lambda point: abs(point.value - target))
         try:
-            fitted = self._likelihood.fit(self._data, self._forecast(nearest, target), held)
+            fitted = self._likelihood.fit(self._data, self._forecast(known, target), held)
         except NotConvergedError:
-            fitted = self._likelihood.fit(self._data, nearest.parameters, held)
+            fitted = self._likelihood.fit(self._data, known[0].parameters, held)
         rise = fitted.deviance - self._best.deviance
         if rise < -_DEEPER:
             raise DeeperMinimumError(fitted.parameters)
         value = float(self._quantity(fitted.parameters))
         return ProfilePoint(value, max(rise, 0), fitted.parameters)
 
-    def _forecast(self, nearest: ProfilePoint, target: float) -> Array:
-        """Guess the parameters at `target`, on the line from the best fit through `nearest`."""
-        distance = nearest.value - self.value
-        if abs(distance) > 0.1 * self._stride:
-            direction = (nearest.parameters - self._best.parameters) / distance
-        else:
-            direction = self._covariances / self.error**2
-        parameters = self._best.parameters + (target - self.value) * direction
+    def _forecast(self, known: list[ProfilePoint], target: float) -> Array:
+        """Guess the parameters at `target`, on the line through the first two distinct points."""
+        nearest = known[0]
+        direction = self._covariances / self.error**2
+        for other in known[1:]:
+            distance = other.value - nearest.value
+            if abs(distance) > 0.01 * self._stride:
+                direction = (other.parameters - nearest.parameters) / distance
+                break
+        parameters = nearest.parameters + (target - nearest.value) * direction
         return np.clip(parameters, *self._likelihood.bounds.T)
 
     def end(self, sigmas: float) -> ProfilePoint | None:
