@@ -17,6 +17,8 @@ from coffea_pol.fitting.profile import DeeperMinimumError, Profile
 from coffea_pol.fitting.workspace import STRENGTH_BOUNDS
 
 _MOST_MINIMA = 5
+# The data may fall as far below the predicted signal as they may rise above it.
+_LEAST_SIGNAL = 1 / STRENGTH_BOUNDS[1]
 # In events: a fitted expectation below this has been stopped by zero.
 _NO_EVENTS = 1e-6
 _CURE = (
@@ -161,10 +163,12 @@ class Measurement:
                 "would bias every result. Check the luminosity and the cross sections. If they are "
                 f"right, widen the `bounds` of {self.likelihood.names[index]} in the workspace."
             )
-        if self._total(parameters) <= 0:
+        total = self._total(parameters)
+        if total < _LEAST_SIGNAL:
             raise FitError(
-                "the fitted signal has no positive cross section, so its fractions have no "
-                "meaning. Check the data and the backgrounds' normalisations."
+                f"the fitted signal is only {total:.2g} times the prediction. The interference "
+                "stays at its prediction, so the fractions would have no meaning. Check the data, "
+                "the luminosity, and the cross sections of the signal and the backgrounds."
             )
 
     def _end(self, profile: Profile, sigmas: float) -> float | None:
