@@ -56,7 +56,8 @@ def fitted(measurement, state, counts, variance):
     likelihood, quantity = measurement.likelihood, measurement.fraction(state)
     best = likelihood.fit(likelihood.with_auxiliary(counts)).parameters
     direction = likelihood.covariance(best) @ gradient(quantity, best)
-    response = (likelihood.slopes(best) @ direction / likelihood.expected(best))[: len(counts)]
+    bins = slice(likelihood.bins)
+    response = likelihood.slopes(best)[bins] @ direction / likelihood.expected(best)[bins]
     return quantity(best), np.sqrt(response**2 @ variance)
 
 
