@@ -1,5 +1,6 @@
 """The fit against injected values, and against pyhf's own minimisers."""
 
+import itertools
 import json
 import os
 import runpy
@@ -74,6 +75,25 @@ def test_toys_have_unit_pulls(measurement):
         assert 0.8 < pulls.std() < 1.2
 
 
+def fisher_errors(model, parameters, step=1e-3):
+    """Invert the Hessian of pyhf's −ln L on the data that `parameters` predict.
+
+    That is the Fisher information. MINUIT's errors differ, as its Hessian is on the observed data.
+    """
+    asimov = model.expected_data(parameters)
+    moves = step * np.eye(len(parameters))
+
+    def curvature(first, second):
+        corners = itertools.product((1, -1), repeat=2)
+        signed = (
+            a * b * model.logpdf(parameters + a * first + b * second, asimov)[0] for a, b in corners
+        )
+        return -sum(signed) / (2 * step) ** 2
+
+    hessian = [[curvature(first, second) for second in moves] for first in moves]
+    return np.sqrt(np.diag(np.linalg.inv(hessian)))
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
 def test_the_fit_is_pyhfs_and_minuits(small, tmp_path):
     found = fit(small, tmp_path, unblind=True)
@@ -90,11 +110,14 @@ def test_the_fit_is_pyhfs_and_minuits(small, tmp_path):
     assert observed["goodness_of_fit"]["p_value"] == pytest.approx(
         theirs.goodness_of_fit, abs=0.002
     )
+    errors = fisher_errors(model, theirs.bestfit)
     for name, pull in observed["pulls"].items():
         index = theirs.labels.index(name)
-        assert (pull["value"], pull["error"]) == pytest.approx(
-            (theirs.bestfit[index], theirs.uncertainty[index]), abs=0.05
-        )
+        # MINUIT stops at an estimated 2e-6 above the minimum, or 0.0014σ from it. Allow twice that.
+        assert pull["value"] == pytest.approx(theirs.bestfit[index], abs=0.003)
+        # Differences with a step of 0.001 are good to about its square, which the inversion of
+        # strongly correlated parameters magnifies.
+        assert pull["error"] == pytest.approx(errors[index], rel=1e-3)
     significance = cabinetry.fit.significance(model, list(data))
     pyhf.set_backend("numpy", "scipy")
     assert observed["significance"] == pytest.approx(significance.observed_significance, abs=0.01)
@@ -124,7 +147,7 @@ def test_empty_bins_in_the_data(small, tmp_path):
         likelihood.covariance(best.parameters),
         lambda p: p[model.config.poi_index],
     )
-    assert start.end(-1) < start.value < start.end(1)
+    assert start.end(-1).value < start.value < start.end(1).value
     rng = np.random.default_rng(0)
     nearby = best.parameters + 1e-4 * rng.normal(size=(50, len(best.parameters)))
     assert (

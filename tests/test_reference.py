@@ -70,7 +70,15 @@ def test_pairing_purity_and_calibration(data, model, smear, targets):
     figures = found["purity"], found["efficiency_at_99"], found["efficiency_at_95"]
     assert (np.array(figures) >= targets).all()
     score, purity = choices.calibration()
-    assert abs(purity.value - score).max() < (0.06 if model == "default" else 0.02)
+    too_cautious = purity.value - score
+    # 0.02 is four times the largest error of a decile's purity.
+    assert too_cautious.min() > -0.02
+    if model == "default":
+        # It expects radiation, which these events lack, and so is up to 5 points too cautious
+        # (docs/ttbar_results.md). A decile may pass that by three of its own errors.
+        assert (too_cautious < 0.05 + 3 * purity.error).all()
+    else:
+        assert too_cautious.max() < 0.02
 
 
 def test_fractions_in_bins_agree_with_the_direct_nlo_simulation(data, tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from coffea_pol.ttbar.study.parton_table import in_acceptance
 from coffea_pol.ttbar.study.performance import Choices
 
 NEED_MASSES = ("endpoint_2", "topness", "likelihood", "analytic", "matrix_element")
+MASS_RULES = ("min_m_bl", "hemisphere")
 
 
 def chains(masses, count=400):
@@ -37,7 +38,14 @@ def test_each_method_pairs_and_ignores_the_order_of_the_jets(tops, method):
     reverse = ttbar.choose(jets[:, ::-1], leptons, met, method, **exact)
     assert found.choice.tolist() == (-reverse.choice).tolist()
     np.testing.assert_allclose(found.confidence, reverse.confidence, rtol=1e-6)
-    assert ak.sum(found.choice == 1) > 1.5 * ak.sum(found.choice == -1)
+    right = ak.sum(found.choice == 1)
+    wrong = ak.sum(found.choice == -1)
+    if method in MASS_RULES:
+        # On such decays these are right only 2.0 and 2.4 times as often as wrong (in 1926 events).
+        # They must beat a coin, whose right − wrong has the error √n, by three errors.
+        assert right - wrong > 3 * (right + wrong) ** 0.5
+    else:
+        assert right > 2.5 * wrong
     assert (found.confidence == 0).tolist() == (found.choice == 0).tolist()
 
 
@@ -127,7 +135,12 @@ def test_default_is_calibrated_on_showered_events(showered_file, tags):
 def test_default_beats_the_two_best_tagged_jets(showered_file):
     right = pairing.best_tagged(showered_file, cuts={"tags_min": 1})
     assert right["default"].mean() > right["smeared"].mean() + 0.02
-    assert right["smeared"].mean() > right["min_m_bl"].mean()
+    # docs/ttbar_results.md gives this lead as 5.7 − 2.5 points, from far more events. Here its
+    # error is 1.1 points, so three errors allow anything from about zero to twice that.
+    lead = right["smeared"] - right["min_m_bl"]
+    error = lead.std() / len(lead) ** 0.5
+    assert lead.mean() == pytest.approx(0.032, abs=3 * error)
+    assert lead.mean() > 0
 
 
 def test_the_choice_of_jets_depends_on_neither_their_order_nor_the_chunk(showered_file):
