@@ -84,8 +84,9 @@ def showered_zz(data, events=None):
     """The NLO+PS events inside Eq. 22 and above threshold, all taken as 2e2μ."""
     table = ak.from_parquet(data / "data/simulated/zz_nlo_ps.parquet")[:events]
     leptons = vectors(table, ("l1plus", "l1minus", "l2plus", "l2minus"))
+    as_2e2mu = ak.with_field(leptons, np.tile([-11, 11, -13, 13], (len(table), 1)), "pdgId")
     selected = zz.select(
-        ak.zip({"row": np.arange(len(table))}), electrons=leptons[:, :2], muons=leptons[:, 2:]
+        ak.zip({"row": np.arange(len(table))}), electrons=as_2e2mu[:, :2], muons=as_2e2mu[:, 2:]
     )
     inside = ~ak.is_none(selected)
     keep = inside & (zz.features(leptons, ["m4l"]).m4l >= 2 * 91.1535)

@@ -68,7 +68,16 @@ def main(events, repeats, folder):
     sample, plain = folder / "zz.root", Path(__file__).with_name("plain_coffea.py")
     simulate_zz(sample, events, channel="all")
     jobs = {
-        "coffea-pol zz": ["-m", "coffea_pol", "zz", sample, "-o", folder / "ours"],
+        "coffea-pol zz": [
+            "-m",
+            "coffea_pol",
+            "zz",
+            sample,
+            "--model",
+            "default",
+            "-o",
+            folder / "ours",
+        ],
         "plain coffea": [plain, sample, folder / "plain"],
         "uproot, reading only": ["-c", READ, sample, *branches_read(sample)],
         "imports, reading, model": ["-c", READ + MODEL, sample, *branches_read(sample)],

@@ -9,7 +9,7 @@ from coffea_pol.cli.app import app as command_line
 
 project, release, author = "coffea-pol", __version__, "The coffea-pol developers"
 copyright = author
-extensions = ["myst_parser", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title = "furo", f"coffea-pol {release}"
 default_role = "literal"
 autodoc_member_order = "bysource"

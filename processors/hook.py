@@ -3,6 +3,7 @@
     coffea-pol zz FILE.root -o out --hook processors/hook.py:objects
 
 Triggers, luminosity masks and scale factors go here. Return only what you want to replace.
+The same hook serves `ttbar`, `templates`, `train` and `compare`.
 """
 
 import awkward as ak

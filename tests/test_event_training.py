@@ -166,7 +166,7 @@ def test_fine_tuning_starts_from_default_and_learns_the_detector(tmp_path, sampl
     events = nanoevents(zz_file)
     still = {"training": {"epochs": 1, "learning_rate": 1e-12}}
     path, _ = train("zz_finetune", tmp_path / "same.onnx", data=sample, changes=still)
-    same, default = zz.attach(events, model=path), zz.attach(events)
+    same, default = zz.attach(events, model=path), zz.attach(events, model="default")
     both = (same.ZZPol.status == 0) & (default.ZZPol.status == 0)
     np.testing.assert_allclose(table(same.ZZPol[both]), table(default.ZZPol[both]), atol=1e-4)
 
@@ -183,13 +183,13 @@ def test_fine_tuning_starts_from_default_and_learns_the_detector(tmp_path, sampl
     steps, files = {"training": {"batch_size": 256}}, [blurred(sample, "train.root")]
     path, card = train("zz_finetune", tmp_path / "tuned.onnx", data=files, changes=steps, **wide)
     events = nanoevents(blurred(zz_file, "test.root"))
-    tuned, default = zz.attach(events, model=path, **wide), zz.attach(events, **wide)
+    tuned, default = (zz.attach(events, model=model, **wide) for model in (path, "default"))
     both = (default.ZZPol.status == 0) & (tuned.ZZPol.status == 0) & (tuned.ZZPol.channel == 0)
     after, before = (ak.mean((e.ZZPol.TT - e.BornPol.TT)[both] ** 2) for e in (tuned, default))
     assert after < 0.97 * before  # most of the error is information that the detector lost
     # It has learned the detector, so it must not be used on the generator's leptons.
     assert card.level == "reco"
-    assert ak.all(tuned.GenZZPol.LL == default.GenZZPol.LL)
+    assert ak.all(tuned.GenZZPol.LL == zz.attach(events, model="lo").GenZZPol.LL)
 
 
 def test_negative_weights_are_subtracted_in_our_loss(tmp_path, zz_file):

@@ -122,7 +122,9 @@ def test_a_folder_never_takes_the_output_inside_it(files):
 def test_limits_give_a_trial_whose_friends_cannot_pass_for_whole(files, zz_columns, opened):
     assert run("zz", files, "a", limit_files=1)["events_read"] == 100
     for _ in range(2):
-        summary = run("zz", files, "b", limit_events=150, cross_section=2, luminosity=1)
+        summary = run(
+            "zz", files, "b", limit_events=150, cross_section=2, luminosity=1, is_skim=False
+        )
     assert opened == ["part000.root", "part000.root", "part001.root", "part002.root"]
     assert [entry["events"] for entry in summary["inputs"]] == [100, 0, 50]
     assert len(friend(Path("b"), "part002.first-50.root")["event"]) == 50
@@ -143,7 +145,9 @@ def test_a_skim_has_the_yields_of_its_sample(signed, tmp_path):
     edges, scaling = [0, 1500, 1503, 4000], {"xsec": 1.256, "lumi": "59800/pb"}
     weight = signed["genWeight"].astype(float)
     whole = write_slices(signed, tmp_path / "whole", edges)
-    reference = run("zz", whole, tmp_path / "reference", cross_section=1.256, luminosity=59.8)
+    reference = run(
+        "zz", whole, tmp_path / "reference", cross_section=1.256, luminosity=59.8, is_skim=False
+    )
     selected = (
         np.concatenate([friend(tmp_path / "reference", p.name)["ZZPol_status"] for p in whole]) == 0
     )
@@ -163,7 +167,10 @@ def test_a_skim_has_the_yields_of_its_sample(signed, tmp_path):
         halves = np.array_split(weight[own], 2)  # as after hadd, Runs has several rows
         sums = {"genEventSumw": [w.sum() for w in halves], "genEventSumw2": [w @ w for w in halves]}
         skims.append(add_runs(path, **{name + suffix: values for name, values in sums.items()}))
-    fileset = {"whole": {"files": whole, **scaling}, "skim": {"files": skims, "metadata": scaling}}
+    fileset = {
+        "whole": {"files": whole, "is_skim": False, **scaling},
+        "skim": {"files": skims, "metadata": scaling},
+    }
     found = run("zz", fileset, tmp_path / "out", chunk_size=300)["datasets"]
     assert found["skim"]["events_read"] < 0.6 * found["whole"]["events_read"]
     for table in ("yields", "cross_sections_fb"):
@@ -195,7 +202,7 @@ def test_a_fileset_of_signal_background_and_data(zz_columns, tmp_path):
         "data": {"files": [data], "metadata": {"isMC": False, "xsec": -1}},
         "pseudo": {"files": [pseudo], "is_data": True, "settings": {"cuts": {"m4l_min": 250}}},
     }
-    options = {"process": "qqZZ", "luminosity": 10, "weight_branches": ["pileup"]}
+    options = {"process": "qqZZ", "luminosity": 10, "weight_branches": ["pileup"], "is_skim": False}
     found = run("zz", fileset, out := tmp_path / "out", **options)["datasets"]
     assert {key: "GenZZPol" in section["status"] for key, section in found.items()} == {
         name: True,

@@ -105,7 +105,7 @@ def test_a_long_file_is_divided_and_its_friend_joined(
     odd_name = write_events(tmp_path / "plain.root", zz_columns).rename(tmp_path / "a::b:c[1].root")
     run("zz", [zz_file], tmp_path / "whole")
     monkeypatch.setattr("coffea_pol.running.job.LONGEST_PART", 900)
-    options = {"chunk_size": 333, "friend_format": kind}
+    options = {"chunk_size": 333, "friend_format": kind, "allow_copies": True}
     summary = run("zz", [odd_name, tmp_path / "p.parquet"], tmp_path / "out", **options)
     for entry in summary["inputs"]:
         with Path(tmp_path / "out" / entry["friend"]).open("rb") as file:

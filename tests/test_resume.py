@@ -29,7 +29,7 @@ from coffea_pol.workflows.merge import merge
 from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick")
-SCALING = {"cross_section": 2.0, "luminosity": 100}
+SCALING = {"cross_section": 2.0, "luminosity": 100, "is_skim": False}
 OUT = Path("out")
 
 
@@ -220,7 +220,7 @@ def test_an_output_folder_that_is_unwritable_or_fills_up(files, opened):
 def test_merged_jobs_equal_one_run(files, zz_columns, command):
     others = write_slices(zz_columns, Path("more"), [1000, 1100])
     fileset = {
-        "a": {"files": files, "xsec": 2},
+        "a": {"files": files, "xsec": 2, "isSkim": False},
         "b": {"files": others, "xsec": 3, "sum_of_weights": 50},
     }
     whole = run("zz", fileset, "whole", luminosity=10)["datasets"]

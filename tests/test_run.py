@@ -121,7 +121,7 @@ def test_parquet_and_rntuple_give_the_ttrees_columns(zz_file, zz_run, tmp_path):
         with uproot.recreate(tmp_path / f"{name}.root") as file:
             file.mkrntuple("Events", events)
     inputs = [tmp_path / name for name in ("a.parquet", "b.root", "nested.root")]
-    run("zz", inputs, tmp_path / "out", chunk_size=1100)
+    run("zz", inputs, tmp_path / "out", chunk_size=1100, allow_copies=True)
     for name in ("a.root", "b.root", "nested.root"):
         assert_same_columns(friend(tmp_path / "out", name), friend(zz_run))
 
@@ -133,7 +133,7 @@ def test_unused_branches_and_the_trees_name_change_nothing(zz_columns, zz_run, t
         write_events(tmp_path / "a.root", fewer),
         write_events(tmp_path / "b.root", more, "ana/tree"),
     )
-    run("zz", files, tmp_path / "out")
+    run("zz", files, tmp_path / "out", allow_copies=True)
     for name in ("a.root", "b.root"):
         assert_same_columns(friend(tmp_path / "out", name), friend(zz_run))
 
@@ -147,7 +147,7 @@ def test_parquet_that_is_nested_or_empty_or_has_nulls_and_text(zz_file, tmp_path
     for path, rows in zip(files, (4000, 0), strict=True):
         ak.to_parquet(events[:rows], path)
     for number, options in enumerate(({}, {"hook": HOOK})):
-        run("zz", [*files, zz_file], folder := tmp_path / str(number), **options)
+        run("zz", [*files, zz_file], folder := tmp_path / str(number), allow_copies=True, **options)
         found, expected = friend(folder, "full.root"), friend(folder, "zz.root")
         assert found["ZZPol_status"][0] == zz.Status.BAD_INPUT
         np.testing.assert_array_equal(found["ZZPol_LL"][1:], expected["ZZPol_LL"][1:])

@@ -61,9 +61,9 @@ def columns(tmp_path_factory):
 def configuration(signal, **more):
     return {
         "luminosity": LUMINOSITY,
-        "signal": {"files": signal, "cross_section": CROSS_SECTION},
+        "signal": {"files": signal, "cross_section": CROSS_SECTION, "is_skim": False},
         "observable": {"bins": [4, 3], "max_mc_error": 0.1},
-        "settings": {"weight_branches": ["pileup"]},
+        "settings": {"weight_branches": ["pileup"], "model": "default"},
     } | more
 
 
@@ -78,6 +78,7 @@ def built(columns, zz_columns, tmp_path_factory):
             ODD: {
                 "files": write_events(folder / "gg.root", sparse),
                 "cross_section": 1e-4,
+                "is_skim": False,
                 "uncertainty": 0.3,
             }
         },
@@ -118,7 +119,7 @@ def by_hand(summary, events, weights):
 def test_the_templates_add_up_to_the_sample_in_every_variation(built, columns):
     folder, summary, config = built
     events = nanoevents(config["signal"]["files"])
-    scored = zz.attach(events)
+    scored = zz.attach(events, model="default")
     generated = (
         1e3
         * CROSS_SECTION
@@ -147,7 +148,7 @@ def test_the_templates_add_up_to_the_sample_in_every_variation(built, columns):
         ("up", ak.values_astype(events.Muon.pt, float) * 1.02),
         ("down", events.Muon.ptDown),
     ):
-        shifted = zz.attach(events, muons=ak.with_field(events.Muon, pt, "pt"))
+        shifted = zz.attach(events, muons=ak.with_field(events.Muon, pt, "pt"), model="default")
         expected[f"momenta/muon_scale/{side}"] = by_hand(summary, shifted, weight)
     found = read(folder / "templates.json")["samples"]["signal"]
     assert set(found["sums"]) == set(expected)
@@ -201,13 +202,12 @@ def modifiers(folder, sample="LL"):
 def test_theory_variations_keep_the_states_fiducial_cross_sections(columns, tmp_path):
     """At generator level the selected events are the fiducial ones."""
     signal = write_events(tmp_path / "signal.root", columns)
+    at_truth = {"level": "gen", "model": "default"}
     theory = {
         "pdf": "hessian",
         "weights": {"k": {"up": "tilt", "theory": True}, "sf": {"up": "tilt"}},
     }
-    templates(
-        configuration(signal, settings={"level": "gen"}, variations=theory), out := tmp_path / "out"
-    )
+    templates(configuration(signal, settings=at_truth, variations=theory), out := tmp_path / "out")
     for state in ("LL", "LT+TL", "TT"):
         nominal, found = modifiers(out, state)
         for name in ("k", "one_loop", "nonclosure", "pdf_1", "alpha_s"):
@@ -222,7 +222,7 @@ def test_theory_variations_keep_the_states_fiducial_cross_sections(columns, tmp_
     variance = sum((v["hi_data"] - nominal) ** 2 for k, v in found.items() if k.startswith("pdf"))
     np.testing.assert_allclose(variance, expected, rtol=0.02, atol=1e-3 * expected.max())
     templates(
-        configuration(signal, settings={"level": "gen"}, variations=theory | {"pdf": "replicas"}),
+        configuration(signal, settings=at_truth, variations=theory | {"pdf": "replicas"}),
         out,
         overwrite=True,
     )
@@ -367,6 +367,7 @@ def test_a_skim_needs_its_fiducial_files(columns, tmp_path):
         tmp_path / "a",
     )
     config = configuration(skim, observable={"axes": "m4l", "edges": [0, 220, 300, 999]})
+    del config["signal"]["is_skim"]
     with pytest.raises(ConfigError, match="is a skim, with 4"):
         templates(config, tmp_path / "b")
     config["signal"]["fiducial_files"] = whole
@@ -392,6 +393,7 @@ def test_a_ready_histogram_and_a_column_of_the_users(zz_file, tmp_path, monkeypa
         "backgrounds": {"fakes": {"histogram": "fakes.root:ht", "uncertainty": 0.5}},
         "hook": "own_column.py:objects",
         "settings": {},
+        "max_unscored": 0.01,
     }
     summary = templates(
         configuration(zz_file, observable={"axes": "ht", "max_mc_error": 0.07}, **more), "out"

@@ -86,7 +86,7 @@ def test_statuses():
 def test_columns_agree_with_a_plain_coffea_analysis(zz_file):
     events = nanoevents(zz_file)
     (expected,) = plain_coffea.PlainZZ().process(events)["columns"]
-    found = zz.attach(events)
+    found = zz.attach(events, model="default")
     for name in ("ZZPol", "GenZZPol"):
         assert (found[name].status == 0).tolist() == expected[f"{name}_good"].tolist()
         for field in (*STATES, *LEPTONS, "m4l", "cos_theta_star_2"):
@@ -127,7 +127,7 @@ def test_eager_virtual_sliced_and_dask_arrays_agree(zz_file):
 
 
 def test_select_and_predict_give_what_attach_does(zz_file):
-    expected = zz.attach(nanoevents(zz_file)).ZZPol.LL.tolist()
+    expected = zz.attach(nanoevents(zz_file), model="default").ZZPol.LL.tolist()
     assert zz.predict(zz.select(nanoevents(zz_file)), at_threshold=True).LL.tolist() == expected
     pytest.importorskip("dask_awkward")
     lazy = zz.predict(zz.select(nanoevents(zz_file, "dask")), at_threshold=True)
@@ -144,7 +144,7 @@ def test_scores_and_indices_describe_the_users_objects(zz_file):
     picked = [c[mixed][ak.singletons(found[n][mixed])] for c, n in zip(own, LEPTONS, strict=True)]
     fields = ["pt", "eta", "phi", "mass", "charge"]
     leptons = ak.zip({f: ak.concatenate([p[f] for p in picked], axis=1) for f in fields})
-    expected = table(zz.predict(leptons, at_threshold=True))
+    expected = table(zz.predict(leptons, "lo", at_threshold=True))
     np.testing.assert_allclose(table(found[mixed]), expected, atol=1e-4)
     assert found.LL.tolist() != zz.attach(events).ZZPol.LL.tolist()
     with pytest.raises(InputError, match="electrons has 10 entries for 4000 events"):

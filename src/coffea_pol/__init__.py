@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # onnxruntime reads this once, when first imported. It is set here because any process that
 # uses the package, a remote worker included, runs this file first.

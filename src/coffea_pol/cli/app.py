@@ -35,15 +35,19 @@ from coffea_pol.cli.options import (
     Scheduler,
     Seed,
     Shard,
+    SharedSums,
     Size,
     SkipBadFiles,
     SqrtS,
+    SumOfWeights,
     Tree,
+    Unskimmed,
     Workers,
     assigned,
     settings_of,
     with_origin,
 )
+from coffea_pol.cli.streams import without_secrets
 from coffea_pol.core.errors import CoffeaPolError, ConfigError
 
 app = typer.Typer(
@@ -98,6 +102,9 @@ def zz(
     cross_section: CrossSection = None,
     generated_events: GeneratedEvents = None,
     luminosity: Luminosity = None,
+    sum_of_weights: SumOfWeights = None,
+    unskimmed: Unskimmed = False,
+    shared_sums: SharedSums = None,
     executor: Executor = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -132,6 +139,9 @@ def ttbar(
     hook: Hook = None,
     cross_section: CrossSection = None,
     luminosity: Luminosity = None,
+    sum_of_weights: SumOfWeights = None,
+    unskimmed: Unskimmed = False,
+    shared_sums: SharedSums = None,
     executor: Executor = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -152,6 +162,8 @@ def ttbar(
 def merge(
     folders: Annotated[list[Path], typer.Argument(help="The output folders of zz or ttbar jobs.")],
     output: Folder,
+    unskimmed: Unskimmed = False,
+    shared_sums: SharedSums = None,
     allow_copies: AllowCopies = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -160,6 +172,7 @@ def merge(
     from coffea_pol.cli.printing import print_run
     from coffea_pol.workflows.merge import merge as merge_jobs
 
+    given["is_skim"] = False if given.pop("unskimmed") else None
     print_run(merge_jobs(**given), output)
 
 
@@ -175,6 +188,9 @@ def templates(
         bool, typer.Option("--unblind", help="Put the data in the workspace and the datacard.")
     ] = False,
     luminosity: Luminosity = None,
+    unskimmed: Unskimmed = False,
+    shared_sums: SharedSums = None,
+    hook: Hook = None,
     config: Annotated[
         Path | None, typer.Option("--config", help="More TOML, such as a cluster's settings.")
     ] = None,
@@ -186,6 +202,7 @@ def templates(
     limit_files: LimitFiles = None,
     limit_events: LimitEvents = None,
     skip_bad_files: SkipBadFiles = False,
+    allow_copies: AllowCopies = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Polarised ZZ templates from one unpolarised sample, as a pyhf workspace and a datacard."""
@@ -458,8 +475,9 @@ def demo(output: Folder = Path("demo"), overwrite: Overwrite = False) -> None:
 
 
 def main() -> None:
-    try:
-        app()
-    except CoffeaPolError as error:
-        message = " ".join(filter(None, map(str.strip, str(error).splitlines())))
-        sys.exit(f"Error: {with_origin(message)}")
+    with without_secrets():
+        try:
+            app()
+        except CoffeaPolError as error:
+            message = " ".join(filter(None, map(str.strip, str(error).splitlines())))
+            sys.exit(f"Error: {with_origin(message)}")

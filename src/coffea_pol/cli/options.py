@@ -22,7 +22,9 @@ Files = Annotated[
 ]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
-Model = Annotated[str | None, typer.Option(help="A shipped model's name, or an ONNX file.")]
+Model = Annotated[
+    str | None, typer.Option(help="A shipped model's name, or an ONNX file. Default: by the input.")
+]
 Level = Annotated[
     Literal["reco", "gen", "lhe"] | None,
     typer.Option(help="The particles that the selection sees. Default: reco, or the file's only."),
@@ -63,6 +65,20 @@ GeneratedEvents = Annotated[
 ]
 Luminosity = Annotated[
     str | None, typer.Option(help="Scale simulation to it: 138, in 1/fb; or with a unit, 302/pb.")
+]
+SumOfWeights = Annotated[
+    float | None, typer.Option(help="Of a single sample's generator weights, before its skim.")
+]
+Unskimmed = Annotated[
+    bool, typer.Option("--unskimmed", help="The files hold every event that was generated.")
+]
+SharedSums = Annotated[
+    bool | None,
+    typer.Option(
+        "--shared-sums/--separate-sums",
+        help="Equal sums of weights are one sum that the parts of a sample repeat; or are not.",
+        show_default=False,
+    ),
 ]
 LimitFiles = Annotated[int | None, typer.Option(help="A trial on each dataset's first files.")]
 LimitEvents = Annotated[int | None, typer.Option(help="A trial on each dataset's first events.")]
@@ -134,4 +150,8 @@ def settings_of(given: dict[str, Any], arguments: Collection[str] = _ARGUMENTS) 
         raise ConfigError(f"{min(taken)} is not a setting. See --help for the command's arguments.")
     if given.get("btag"):
         given["btag"] = dict(zip(("name", "threshold"), given["btag"], strict=True))
+    if given.pop("unskimmed", False):
+        settings["is_skim"] = False
+    if (shared_sums := given.pop("shared_sums", None)) is not None:
+        settings["shared_sums"] = shared_sums
     return settings | {key: v for key, v in given.items() if v is not None and v is not False}

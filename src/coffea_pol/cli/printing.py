@@ -16,6 +16,8 @@ def print_run(summary: Mapping[str, Any], output: Path) -> None:
             print(RESULT_TITLES.get(name, name))
             for row, result in rows.items():
                 print(f"  {row.replace('_', ' '):<16}{with_error(result)}")
+        for choice in section["choices"]:
+            print("Chose {setting} = {value}: {reason}.".format(**choice))
         for note in section["notes"]:
             print(note)
     for entry in summary["skipped"]:
@@ -45,6 +47,8 @@ def _print_results(summary: Mapping[str, Any]) -> None:
                 f"  {state:<8}{with_interval(result['strengths'][state]):<24}{with_interval(found)}"
             )
         print(f"  Significance of {next(iter(result['fractions']))}: {result['significance']:.2f}σ")
+        for note in result["notes"]:
+            print(f"  {note}")
 
 
 def print_fit(summary: Mapping[str, Any], output: Path) -> None:

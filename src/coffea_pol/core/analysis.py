@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import awkward as ak
 
@@ -17,17 +17,37 @@ from coffea_pol.core.sums import Normalisation, Sums
 
 # An awkward array of records, or the `Branches` of an open tree.
 Events = Any
-# The user's own electrons, muons, jets, met, mask or weights.
+# The user's own objects, by these names. One hook serves every analysis, which takes what it needs.
 Objects = Mapping[str, ak.Array]
+OBJECT_NAMES = ("electrons", "muons", "jets", "met", "mask", "weights", "columns")
+# What `weights` is among the objects if it came as coffea's `Weights`.
+WHOLE_WEIGHTS = "whole_weights"
 # Processors add this field to the file's collections, so that a hook may filter or sort them.
 SOURCE_INDEX = "source_index"
+
+
+class Choice(NamedTuple):
+    """A setting that was left to the input, the value that it got, and why."""
+
+    setting: str
+    value: str
+    reason: str
 
 
 class Chunk(Protocol):
     """What the core needs to know of the events, whatever their format."""
 
+    origin: str
     level: str
     notes: list[str]
+    choices: set[Choice]
+    # The lepton collections that the file lacks.
+    absent: set[str]
+    # The branch of the generator's weight, and whether the format holds every generated event.
+    weight_branch: str | None
+    unskimmed: bool
+    # The parts of the user's weights that already scale the events to a luminosity.
+    normalised_by: set[str]
 
     @property
     def simulated(self) -> bool: ...
@@ -39,6 +59,7 @@ class Chunk(Protocol):
     def sqrt_s(self) -> Array: ...
     def identity(self) -> dict[str, Array]: ...
     def branches_used(self) -> frozenset[str]: ...
+    def require_factors(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -47,7 +68,8 @@ class Evaluation:
 
     `observable` and `categories` cover the selected events only. An observable that the model
     does not give is None. A category is a factor on the event weight.
-    `notes` tell the user what was not made, and why.
+    `notes` tell the user what was not made, and why. `models` are those that were used, by the
+    keys under which a summary gives them.
     """
 
     chunk: Chunk
@@ -56,6 +78,7 @@ class Evaluation:
     observable: Callable[[str], Array | None]
     categories: dict[str, Array]
     notes: tuple[str, ...]
+    models: dict[str, Mapping[str, str]]
 
 
 class Analysis(abc.ABC):
@@ -68,6 +91,8 @@ class Analysis(abc.ABC):
     binnings: ClassVar[Mapping[str, Binning]]
     # The categories that add up to the whole sample, as the report draws them.
     parts: ClassVar[tuple[str, ...]]
+    # The observables whose values together tell one selected event from any other.
+    identifying: ClassVar[tuple[str, ...]]
 
     settings: Settings
     # Its `inputs.reader.Reader`, which holds the column map.
@@ -80,6 +105,11 @@ class Analysis(abc.ABC):
     @abc.abstractmethod
     def evaluate(self, events: Events, objects: Objects) -> Evaluation:
         """Which branches this reads must not depend on their values."""
+
+    @staticmethod
+    def for_several_samples(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Fix whatever must not follow each file, when samples are to be compared."""
+        return settings
 
     @staticmethod
     @abc.abstractmethod
@@ -97,10 +127,18 @@ class Analysis(abc.ABC):
             sets = self.evaluate(chunk, given).columns
             return ak.zip({name: s.to_awkward() for name, s in sets.items()}, depth_limit=1)
 
-        columns = with_objects(columns_of, events, objects)
+        columns = with_objects(columns_of, events, as_arrays(objects))
         for name in columns.fields:
             events = ak.with_field(events, columns[name], name)
         return events
+
+
+def as_arrays(objects: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the objects that are None, and unpack a coffea `Weights` as the whole event weight."""
+    arrays = {name: value for name, value in objects.items() if value is not None}
+    if hasattr(arrays.get("weights"), "weightStatistics"):
+        arrays[WHOLE_WEIGHTS] = arrays.pop("weights").weight()
+    return arrays
 
 
 def with_objects(

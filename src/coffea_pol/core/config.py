@@ -15,6 +15,8 @@ from coffea_pol.core.text import read_text
 
 Level = Literal["reco", "gen", "lhe"]
 DEFAULT_SQRT_S = 13000.0
+# The model that suits each input.
+AUTO = "auto"
 # Wide enough for any hadron collider, narrow enough to catch TeV or MeV.
 SqrtS = Annotated[float, pydantic.Field(ge=200, le=200_000)]
 NotNegative = Annotated[float, pydantic.Field(ge=0)]
@@ -101,13 +103,13 @@ Identification = dict[str, Requirement]
 class Settings(Config):
     """What every analysis can be told. `docs/configuration.md` describes each key."""
 
-    model: Text = "default"
+    model: Text = AUTO
     level: Level | None = None
     sqrt_s: SqrtS | None = None
     is_data: bool | None = None
     column_map: Text | None = None
-    electron_collection: str = "Electron"
-    muon_collection: str = "Muon"
+    electron_collection: str | Literal[False] = "Electron"
+    muon_collection: str | Literal[False] = "Muon"
     electron_id: Identification = pydantic.Field(default_factory=dict)
     muon_id: Identification = pydantic.Field(default_factory=dict)
     dressing_cone: NotNegative = 0.1
@@ -116,7 +118,7 @@ class Settings(Config):
 
     def collections(self) -> tuple[str, ...]:
         """The NanoAOD collections into which the output's indices point."""
-        return self.electron_collection, self.muon_collection
+        return tuple(name for name in (self.electron_collection, self.muon_collection) if name)
 
     def named_weights(self) -> tuple[str, ...]:
         """The branches of weights that may be asked for."""

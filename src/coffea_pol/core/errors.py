@@ -4,11 +4,16 @@ import contextlib
 import errno
 from collections.abc import Iterator
 
+from coffea_pol.core.secrets import redact
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class CoffeaPolError(Exception):
-    """Base of the errors below."""
+    """Base of the errors below. Its message never holds a password or a token."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redact(message))
 
 
 class InputError(CoffeaPolError, ValueError):
@@ -47,7 +52,16 @@ def reading(name: object) -> Iterator[None]:
     except (CoffeaPolError, MemoryError):
         raise
     except Exception as error:
-        raise unreadable(name, error) from error
+        raise unreadable(name, error) from (None if _quotes_a_secret(error) else error)
+
+
+def _quotes_a_secret(error: BaseException | None) -> bool:
+    """A traceback shows each error of a chain."""
+    while error:
+        if redact(str(error)) != str(error):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def unreadable(name: object, error: BaseException) -> CoffeaPolError:

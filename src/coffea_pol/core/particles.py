@@ -11,6 +11,7 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array, from_pt_eta_phi, kernel
 
 ELECTRON, MUON, TAU = 11, 13, 15
+FLAVOURS = {"electrons": ELECTRON, "muons": MUON}
 
 
 class Particles(NamedTuple):
@@ -24,6 +25,24 @@ class Particles(NamedTuple):
     pdg_id: Array
     index_in_input: Array
     usable: Array
+
+    @classmethod
+    def none(cls, events: int) -> "Particles":
+        """Make a collection that is empty in every event."""
+        return cls(
+            offsets=np.zeros(events + 1, np.int64),
+            pt=np.zeros(0),
+            eta=np.zeros(0),
+            phi=np.zeros(0),
+            mass=np.zeros(0),
+            pdg_id=np.zeros(0, np.int32),
+            index_in_input=np.zeros(0, np.int32),
+            usable=np.zeros(0, bool),
+        )
+
+    def event_of_rows(self) -> Array:
+        """Give the event that each row belongs to."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def where(self, keep: Array) -> "Particles":
         return self._replace(usable=self.usable & keep)
@@ -51,15 +70,16 @@ def _accept(collections: tuple[Particles, ...], cuts: Array) -> Accepted:
     events = len(collections[0].offsets) - 1
     bad, offsets = np.zeros(events, np.bool_), np.zeros(events + 1, np.int64)
     inside = []
-    for which, p in enumerate(collections):
+    for p in collections:
         passes = np.zeros(len(p.pt), np.bool_)
         for event in range(events):
             for i in range(p.offsets[event], p.offsets[event + 1]):
                 if not p.usable[i]:
                     continue
+                kind = len(cuts) - 1 if abs(p.pdg_id[i]) == MUON else 0
                 if p.pt[i] < 0 or not math.isfinite(p.pt[i] + p.eta[i] + p.phi[i] + p.mass[i]):
                     bad[event] = True
-                elif p.pt[i] > cuts[which, 0] and abs(p.eta[i]) < cuts[which, 1]:
+                elif p.pt[i] > cuts[kind, 0] and abs(p.eta[i]) < cuts[kind, 1]:
                     passes[i] = True
                     offsets[event + 1] += 1
         inside.append(passes)
@@ -93,7 +113,10 @@ def accept(
     cuts: Sequence[tuple[float, float]],
     kind: Literal["leptons", "jets"] = "leptons",
 ) -> Accepted:
-    """Merge collections, keeping the particles above a pT and below an |η|, given for each."""
+    """Merge collections, keeping the particles above a pT and below an |η|.
+
+    A second pair of cuts is for the muons, in whichever collection they are.
+    """
     found = _accept(tuple(p.in_double_precision() for p in collections), np.array(cuts, float))
     most = limits.ACCEPTED_LEPTONS if kind == "leptons" else limits.ACCEPTED_JETS
     require_at_most(most, found.offsets, f"{kind} in the acceptance")

@@ -8,17 +8,20 @@ import numpy as np
 from coffea.processor import ProcessorABC
 
 from coffea_pol.core.analysis import (
+    OBJECT_NAMES,
     SOURCE_INDEX,
     Analysis,
     Evaluation,
     Events,
     Objects,
+    as_arrays,
     metadata_of,
 )
 from coffea_pol.core.columns import Status
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.histograms import histogram
 from coffea_pol.core.sums import category_sums
+from coffea_pol.core.whole_weights import normalising_factors, require_generator_weight_once
 
 Hook = Callable[[ak.Array], Mapping[str, Any]]
 
@@ -51,24 +54,37 @@ class AnalysisProcessor(ProcessorABC):
         return accumulator
 
     def evaluate(self, events: Events) -> Evaluation:
-        return self.analysis.evaluate(events, self._objects(events))
+        given = self._given(events)
+        objects = as_arrays(given)
+        evaluation = self.analysis.evaluate(events, objects)
+        chunk = evaluation.chunk
+        chunk.require_factors()
+        chunk.normalised_by = normalising_factors(given.get("weights"))
+        if objects and not metadata_of(events).get("entrystart"):  # once for each file
+            require_generator_weight_once(events, chunk, objects, self.objects)
+        return evaluation
 
-    def _objects(self, events: ak.Array) -> Objects:
+    def objects(self, events: ak.Array) -> Objects:
+        """Call the hook and the other functions of the events, for the user's own objects."""
+        return as_arrays(self._given(events))
+
+    def _given(self, events: ak.Array) -> dict[str, Any]:
         if not (self.hook or self.makers):
             return {}
         for name in self.analysis.settings.collections():
-            if name in events.fields:
+            if name in events.fields and events[name].fields:
                 index = ak.local_index(events[name], axis=1)
                 events = ak.with_field(events, index, (name, SOURCE_INDEX))
         returned = self.hook(events) if self.hook else {}
-        allowed = self.analysis.object_names
-        if not isinstance(returned, Mapping) or set(returned) - set(allowed):
+        if not isinstance(returned, Mapping) or set(returned) - set(OBJECT_NAMES):
             found = list(returned) if isinstance(returned, Mapping) else type(returned).__name__
             raise ConfigError(
-                f"the hook must return a dict with keys among {', '.join(allowed)}; it gave {found}"
+                f"the hook must return a dict with keys among {', '.join(OBJECT_NAMES)}; "
+                f"it gave {found}"
             )
-        objects = {**returned, **{name: make(events) for name, make in self.makers.items()}}
-        return {name: value for name, value in objects.items() if value is not None}
+        wanted = *self.analysis.object_names, "columns"
+        given = {name: value for name, value in returned.items() if name in wanted}
+        return given | {name: make(events) for name, make in self.makers.items()}
 
     def totals(self, evaluation: Evaluation) -> dict[str, Any]:
         chunk, cutflow = evaluation.chunk, evaluation.cutflow
@@ -88,6 +104,7 @@ class AnalysisProcessor(ProcessorABC):
             "status": {
                 name: _status_counts(columns.status) for name, columns in evaluation.columns.items()
             },
+            "unscored": cutflow.unscored(chunk.weights),
             "sums": category_sums(names, matrix),
             "histograms": {
                 name: histogram(name, binning, values, names, matrix)
@@ -97,6 +114,7 @@ class AnalysisProcessor(ProcessorABC):
             "sqrt_s": set(np.unique(chunk.sqrt_s).tolist()),
             "level": {chunk.level},
             "notes": {*evaluation.notes, *chunk.notes},
+            "choices": set(map(tuple, chunk.choices)),
         }
 
 

@@ -9,12 +9,16 @@ from rich import progress
 from rich.console import Console
 from rich.markup import escape
 
+from coffea_pol.core.secrets import redact
+
 _LOG_SECONDS = 60
 Step = TypeVar("Step")
 
 
 def say(text: str) -> None:
-    Console(stderr=True, highlight=False).print(text, markup=False, emoji=False, soft_wrap=True)
+    Console(stderr=True, highlight=False).print(
+        redact(text), markup=False, emoji=False, soft_wrap=True
+    )
 
 
 def tracked(steps: Sequence[Step], description: str) -> Iterable[Step]:

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from coffea_pol.core.analysis import Evaluation
+from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import Particles
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.fitting.event_weights import pdf_factors, scale_factors
 from coffea_pol.fitting.observables import values_of
+from coffea_pol.fitting.shifts import shifted
 from coffea_pol.fitting.spec import Filling, Shift
 from coffea_pol.inputs.source import Source
 from coffea_pol.zz import uncertainties
@@ -25,18 +26,15 @@ NOMINAL = "nominal"
 CATEGORIES = (*STATES, "interference", "other", "all")
 
 
-class _WithColumns(ZZAnalysis):
-    object_names = (*ZZAnalysis.object_names, "columns")
-
-
 class TemplateProcessor(AnalysisProcessor):
     """Adds `pilot` to the totals, or else these:
 
     - `sums`, by variation: (cells, categories); and `products`, the nominal Σ w_a w_b in each cell;
-    - for the signal `fiducial`, by theory variation: (categories,); and `fiducial_products`.
+    - for the signal `fiducial`, by theory variation: (categories,); and `fiducial_products`;
+    - `unplaced`, for the nominal and each shift: the events within the cuts that are in no bin.
     """
 
-    analysis_type = _WithColumns
+    analysis_type = ZZAnalysis
     analysis: ZZAnalysis
 
     def __init__(self, filling: Filling, **options: Any) -> None:
@@ -51,7 +49,7 @@ class TemplateProcessor(AnalysisProcessor):
 
     def totals(self, evaluation: Evaluation) -> dict[str, Any]:
         assert isinstance(evaluation, ZZEvaluation)
-        own = _Chunk(self.analysis, self.filling, evaluation).totals()
+        own = _Chunk(self, evaluation).totals()
         variations = {f"the variation {name}" for name in own.get("sums", ())}
         return {
             **super().totals(evaluation),
@@ -61,12 +59,34 @@ class TemplateProcessor(AnalysisProcessor):
         }
 
 
+class _Selection(NamedTuple):
+    source: Source
+    selected: Scored
+    cutflow: Cutflow
+
+
+def _unplaced(cutflow: Cutflow, weights: Array, without_value: Array) -> dict[str, Any]:
+    """Count the events without a score, and these with a column that is not finite."""
+    counts = cutflow.unscored(weights)
+    if without_value.size:
+        counts["events"] += without_value.size
+        counts["weight"] += float(np.abs(weights[without_value]).sum())
+        counts["causes"].add("a column of the observable or of a region is not finite")
+    return counts
+
+
 class _Chunk:
-    def __init__(self, analysis: ZZAnalysis, filling: Filling, evaluation: ZZEvaluation) -> None:
-        self._analysis, self._filling, self._evaluation = analysis, filling, evaluation
+    def __init__(self, processor: TemplateProcessor, evaluation: ZZEvaluation) -> None:
+        self._processor, self._evaluation = processor, evaluation
+        self._analysis = processor.analysis
+        self._filling = filling = processor.filling
         self._source = source = evaluation.chunk
-        self._unusable = {"observable": 0, "variation": 0}
-        self._k = np.prod([np.ones(source.count), *map(source.column, filling.k_factors)], axis=0)
+        self._nominal = _Selection(source, evaluation.selected, evaluation.cutflow)
+        self._unusable_variations = 0
+        self._unplaced: dict[str, dict[str, Any]] = {}
+        self._k = np.ones(source.count)
+        for name in filling.k_factors:
+            self._k *= self._factor(name)
         if not np.isfinite(self._k).all():
             raise InputError(f"{source.origin}: a k-factor is not finite")
         self._weights = source.weights * self._k
@@ -74,6 +94,12 @@ class _Chunk:
         if filling.signal:
             self._ratios = self._true_ratios()
             self._shares = self._shares_of(self._ratios)
+
+    def _factor(self, column: str) -> Array:
+        """Read a column that multiplies the event weight."""
+        values = self._source.column(column)
+        self._source.require_factor(column, values, "Give it as a ratio to the nominal weight.")
+        return values
 
     def _true_ratios(self) -> Array:
         truth = self._evaluation.truth
@@ -92,9 +118,10 @@ class _Chunk:
         shares[:, -2], shares[:, -1] = ~labelled, 1
         return shares
 
-    def _placed(self, selected: Scored) -> tuple[Array, Array, Array]:
-        """The events that lie in a region, which one, and their values along the axes."""
-        source, filling = self._source, self._filling
+    def _placed(self, variation: str, selection: _Selection) -> tuple[Array, Array, Array]:
+        """Find the events that lie in a region, which one, and their values along the axes."""
+        source, selected, cutflow = selection
+        filling = self._filling
         rows = np.flatnonzero(selected.columns.good)
         names = {*filling.axes, *(name for region in filling.regions.values() for name in region)}
         values = {name: values_of(name, source, selected) for name in sorted(names)}
@@ -108,15 +135,16 @@ class _Chunk:
             raise ConfigError(
                 f"the regions {both[0]} and {both[1]} overlap, so events would count twice"
             )
-        if selected is self._evaluation.selected:
-            self._unusable["observable"] = int((~finite).sum())
+        self._unplaced[variation] = _unplaced(cutflow, source.weights, rows[~finite])
         kept = inside.any(axis=0)
         axes = np.column_stack([values[name][kept] for name in filling.axes])
         return rows[kept], inside.argmax(axis=0)[kept], axes
 
-    def _in_cells(self, selected: Scored) -> tuple[Array, scipy.sparse.csr_array]:
+    def _in_cells(
+        self, variation: str, selection: _Selection
+    ) -> tuple[Array, scipy.sparse.csr_array]:
         """Those events, and the matrix that sums their values in each cell."""
-        rows, regions, axes = self._placed(selected)
+        rows, regions, axes = self._placed(variation, selection)
         cells, first = np.empty(len(rows), int), 0
         for number, grid in enumerate(self._filling.grids or ()):
             cells[regions == number] = first + grid.cells(axes[regions == number])
@@ -126,15 +154,16 @@ class _Chunk:
 
     def totals(self) -> dict[str, Any]:
         if self._filling.grids is None:
-            rows, regions, axes = self._placed(self._evaluation.selected)
+            rows, regions, axes = self._placed(NOMINAL, self._nominal)
             weights = self._weights[rows]
-            return {"pilot": [np.column_stack([regions, weights, self._shares[rows, 0], axes])]}
+            pilot = np.column_stack([regions, weights, self._shares[rows, 0], axes])
+            return {"pilot": [pilot], "unplaced": self._unplaced}
         theory, others = self._factors()
         shares = {NOMINAL: self._shares, **self._method_variations()}
         totals = self._sums(shares, theory, others) if self._filling.grids else {}
         if self._filling.signal:
             totals |= self._fiducial_sums(shares, theory)
-        return totals | {"unusable": self._unusable}
+        return totals | {"unplaced": self._unplaced, "unusable": self._unusable_variations}
 
     def _factors(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """The theory variations as factors, and the others as whole event weights."""
@@ -144,20 +173,20 @@ class _Chunk:
         for name, variation in filling.weights.items():
             for side, column in (("up", variation.up), ("down", variation.down)):
                 if column and variation.theory:
-                    theory[f"weights/{name}/{side}"] = source.column(column)
+                    theory[f"weights/{name}/{side}"] = self._factor(column)
                 elif column:
                     base = source.weights_without(variation.replaces) * self._k
-                    others[f"weights/{name}/{side}"] = base * source.column(column)
+                    others[f"weights/{name}/{side}"] = base * self._factor(column)
         return theory, others
 
     def _or_nominal(self, varied: Array, nominal: Array) -> Array:
         unusable = ~np.isfinite(varied)
-        self._unusable["variation"] += int(unusable.sum())
+        self._unusable_variations += int(unusable.sum())
         return np.where(unusable, nominal, varied)
 
     def _method_variations(self) -> dict[str, Array]:
-        truth, origin = self._evaluation.truth, self._evaluation.label_origin
-        if not (self._filling.method and truth and self._analysis.has_one_loop(origin)):
+        truth = self._evaluation.truth
+        if not (self._filling.method and truth and self._evaluation.has_one_loop):
             return {}
         m4l, cos_theta, pt4l = (truth.features[k][truth.rows] for k in ("m4l", "cos_theta", "pt4l"))
         return {
@@ -172,7 +201,7 @@ class _Chunk:
     def _sums(
         self, shares: Mapping[str, Array], theory: Mapping[str, Array], others: Mapping[str, Array]
     ) -> dict[str, Any]:
-        rows, summing = self._in_cells(self._evaluation.selected)
+        rows, summing = self._in_cells(NOMINAL, self._nominal)
         weights, own = self._weights[rows], self._shares[rows]
         sums = {name: summing @ (weights[:, None] * s[rows]) for name, s in shares.items()}
         varied = {name: weights * factor[rows] for name, factor in theory.items()}
@@ -183,25 +212,19 @@ class _Chunk:
         for name, variation in self._filling.momenta.items():
             for side, shift in (("up", variation.up), ("down", variation.down)):
                 if shift:
-                    rows, summing = self._in_cells(
-                        self._analysis.scored(self._source, self._shifted(shift))[0]
-                    )
-                    sums[f"momenta/{name}/{side}"] = summing @ (
-                        self._weights[rows, None] * self._shares[rows]
-                    )
+                    key = f"momenta/{name}/{side}"
+                    sums[key] = self._shifted_sums(key, shift)
         return {"sums": sums, "products": products}
 
-    def _shifted(self, shift: Shift) -> list[Particles]:
-        source: Source = self._source
-        shifted = []
-        for name, leptons in zip(("electrons", "muons"), source.leptons(), strict=True):
-            change = shift.get(name, 1.0)  # type: ignore[call-overload]
-            is_field = isinstance(change, str)
-            pt = (
-                source.lepton_field(name, change) if is_field else leptons.pt.astype(float) * change
-            )
-            shifted.append(leptons._replace(pt=pt))
-        return shifted
+    def _shifted_sums(self, variation: str, shift: Shift) -> Array:
+        """Select and score again. The theory's factors and the true ratios stay as they are."""
+        source, leptons = shifted(self._processor, self._source, shift)
+        # A shift of the leptons changes neither the beams nor the kind of sample.
+        source.sqrt_s = self._source.sqrt_s
+        selected, cutflow = self._analysis.scored(source, leptons, self._evaluation.model)
+        rows, summing = self._in_cells(variation, _Selection(source, selected, cutflow))
+        weights = (source.weights * self._k)[rows]
+        return summing @ (weights[:, None] * self._shares[rows])
 
     def _fiducial_sums(
         self, shares: Mapping[str, Array], theory: Mapping[str, Array]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 
@@ -27,6 +27,8 @@ class Card(Config):
     seed: int | None = None
     # The level of the objects that it learned from, if those were events.
     level: Level | None = None
+    # The b tagger that it learned from, as the setting `btag` names one, if it was just one.
+    btag: dict[str, str | float] | Literal[False] | None = None
     parameters: int | None = None
     history: dict[str, list[float]] = pydantic.Field(default_factory=dict, repr=False)
     data: str = ""

@@ -56,6 +56,17 @@ class Model:
             inside += [features[name] >= low, features[name] <= high]
         return functools.reduce(np.logical_and, inside)
 
+    def describe_range(self, features: Mapping[str, Array] | None = None) -> str:
+        """Say what the model covers: along the features that these events exceed, or along all."""
+        ranges = [
+            f"{name} from {low:.5g} to {high:.5g}"
+            for name, (low, high) in self.card.valid_range.items()
+            if features is None or ((features[name] < low) | (features[name] > high)).any()
+        ]
+        if not ranges:
+            return f"the model {self.card.name} gives no finite value"
+        return f"the model {self.card.name} covers only {' and '.join(ranges)}"
+
     def __call__(self, features: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
         """The outputs for the events where `chosen` is true."""
         rows = np.flatnonzero(chosen)

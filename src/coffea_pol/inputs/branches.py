@@ -14,6 +14,8 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
 
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]")
+# How many events are looked at to learn what a sample is.
+HEAD_EVENTS = 200
 
 
 def concrete(array: ak.Array) -> ak.Array:
@@ -33,6 +35,11 @@ def numbers(array: ak.Array, what: str) -> Array:
     return np.ma.getdata(values)
 
 
+def scaled_field(events: ak.Array, path: tuple[str, ...], factor: Any) -> ak.Array:
+    """Multiply a field of the events, in double precision."""
+    return ak.with_field(events, ak.values_astype(events[path], float) * factor, path)
+
+
 class Branches(abc.ABC):
     """Remembers what was read and looked for, so that a job can fetch only those branches."""
 
@@ -41,6 +48,8 @@ class Branches(abc.ABC):
         self.origin: str = metadata.get("filename") or "events"
         self.read: set[str] = set()
         self.found: set[str] = set()
+        # Ends the message about a missing branch, where the layout was only recognised.
+        self.advice = ""
 
     @abc.abstractmethod
     def names(self) -> list[str]: ...
@@ -51,6 +60,9 @@ class Branches(abc.ABC):
     @abc.abstractmethod
     def _column(self, name: str) -> ak.Array: ...
 
+    def _head(self, name: str) -> ak.Array:
+        return self._column(name)[:HEAD_EVENTS]
+
     def __contains__(self, name: str) -> bool:
         if not self._has(name):
             return False
@@ -60,7 +72,8 @@ class Branches(abc.ABC):
     def missing(self, name: str, advice: str = "") -> InputError:
         near = nearest(name, self.names(), 3, 0.8)
         hint = f" (it has {', '.join(near)})" if near else ""
-        return InputError(f"{self.origin}: no branch {name}{hint}. {advice}".strip())
+        sentences = f"{self.origin}: no branch {name}{hint}.", advice, self.advice
+        return InputError(" ".join(filter(None, sentences)))
 
     def __getitem__(self, name: str) -> ak.Array:
         if name not in self:
@@ -68,51 +81,96 @@ class Branches(abc.ABC):
         self.read.add(name)
         return self._column(name)
 
+    def head(self, name: str) -> ak.Array:
+        """Read a branch for the first events: of the file if that is open, else of the chunk."""
+        if name not in self:
+            raise self.missing(name)
+        return self._head(name)
+
+    def member(self, name: str) -> ak.Array:
+        """Read a branch, or a member of its objects, such as `muons.fP.fX` of a TLorentzVector."""
+        branch, members = name, list[str]()
+        while branch not in self:
+            branch, dot, member = branch.rpartition(".")
+            if not dot:
+                raise self.missing(name)
+            members.insert(0, member)
+        values = self[branch]
+        for member in members:
+            if member not in values.fields:
+                known = ", ".join(values.fields) or "none"
+                raise self.missing(name, f"{member} is not among the members ({known}).")
+            values = values[member]
+        return values
+
     def per_event(self, name: str) -> Array:
-        return numbers(self[name], f"{self.origin}: {name}")
+        """Read one number for each event: a branch, a list of one, or the element `Name[3]`."""
+        what = f"{self.origin}: {name}"
+        if name not in self and (element := _ELEMENT.fullmatch(name)):
+            lists, index = self.member(element[1]), int(element[2])
+            if lists.ndim != 2 or ak.any(ak.num(lists) <= index):
+                raise InputError(f"{self.origin}: not every event has an element {name}")
+            return numbers(lists[:, index], what)
+        values = self.member(name)
+        if values.ndim != 2:
+            return numbers(values, what)
+        if ak.any(ak.num(values) != 1):
+            raise InputError(
+                f"{what} must hold one number for each entry, but holds lists. "
+                f"Name an element, as in {name}[0]."
+            )
+        return numbers(ak.flatten(values), what)
 
     def column(self, name: str) -> Array:
-        """As floats: a branch with one number for each event, or `Name[3]` of one with lists."""
-        if name in self or not (element := _ELEMENT.fullmatch(name)):
-            return self.per_event(name).astype(float)
-        lists, index = self[element[1]], int(element[2])
-        if lists.ndim != 2 or ak.any(ak.num(lists) <= index):
-            raise InputError(f"{self.origin}: not every event has an element {name}")
-        return numbers(lists[:, index], f"{self.origin}: {name}").astype(float)
+        """Read one number for each event, in double precision."""
+        return self.per_event(name).astype(float)
 
     def first_of(self, names: Iterable[str]) -> str | None:
         return next((name for name in names if name in self), None)
 
 
+def by_last_part(names: Iterable[str]) -> dict[str, str]:
+    """Map the short name of each split branch, `Muon.PT`, to its path, `Muon/Muon.PT`."""
+    return {name.rpartition("/")[2]: name for name in names if "/" in name}
+
+
 class ArrayBranches(Branches):
-    """Of an array of records, in which `Muon_pt` may be the field `pt` of `Muon`."""
+    """Of an array of records, in which `Muon_pt` or `Muon.pt` may be the field `pt` of `Muon`."""
 
     def __init__(self, events: ak.Array) -> None:
         if not isinstance(events, ak.Array) or not events.fields:
             raise InputError("events must be an awkward array of records, such as NanoEvents")
         count = 0 if ak.backend(events) == "typetracer" else len(events)
         super().__init__(count, metadata_of(events))
-        self._events = events
-        self._fields = frozenset(events.fields)
+        self.events = events
+        self._fields = by_last_part(events.fields) | {name: name for name in events.fields}
         self._groups: dict[str, ak.Array] = {}
 
     def _group(self, name: str) -> ak.Array:
         if name not in self._groups:
-            self._groups[name] = self._events[name]
+            self._groups[name] = self.events[name]
         return self._groups[name]
 
     def names(self) -> list[str]:
         return [
             name
-            for group in self._events.fields
+            for group in self.events.fields
             for name in [f"{group}_{field}" for field in self._group(group).fields] or [group]
         ]
 
+    def path(self, name: str) -> tuple[str, ...]:
+        """Find the fields that lead to a branch. There are none if the events lack it."""
+        if name in self._fields:
+            return (self._fields[name],)
+        for separator in "_.":
+            group, _, field = name.partition(separator)
+            if group in self._fields and field in self._group(self._fields[group]).fields:
+                return self._fields[group], field
+        return ()
+
     def _has(self, name: str) -> bool:
-        group, _, field = name.partition("_")
-        in_group = group in self._fields and field in self._group(group).fields
-        return name in self._fields or in_group
+        return bool(self.path(name))
 
     def _column(self, name: str) -> ak.Array:
-        group, _, field = name.partition("_")
-        return concrete(self._events[name] if name in self._fields else self._group(group)[field])
+        group, *field = self.path(name)
+        return concrete(self._group(group)[field[0]] if field else self.events[group])

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import awkward as ak
 import numpy as np
@@ -13,7 +13,7 @@ from coffea_pol.core.analysis import SOURCE_INDEX
 from coffea_pol.core.config import Identification
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import Particles, local_indices, require_at_most
+from coffea_pol.core.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
 from coffea_pol.inputs.branches import Branches, numbers
 
 _IN_GEV = ("pt", "px", "py", "pz", "mass", "energy")
@@ -139,6 +139,18 @@ class Collection(abc.ABC):
             raise self.missing("charge", "Its particle codes have no sign.")
         return -np.sign(codes.astype(np.float32))
 
+    def flavours(self, otherwise: int) -> Array | int:
+        """Give each lepton the flavour of its own `pdgId`, and `otherwise` if it has none."""
+        if "pdgId" not in self:
+            return otherwise
+        codes = np.abs(np.nan_to_num(self["pdgId"]).astype(np.int32))
+        if (foreign := codes[~np.isin(codes, (0, ELECTRON, MUON))]).size:
+            raise InputError(
+                f"{self.describe('pdgId')} holds the code {foreign[0]}, and a lepton here is an "
+                "electron (11) or a muon (13). Leave the others out."
+            )
+        return np.where(codes == 0, otherwise, codes)
+
     def leptons(self, flavour: Array | int) -> Particles:
         charges = self.charges()
         return self.particles(np.where(charges == 0, np.nan, -charges * flavour))
@@ -160,26 +172,34 @@ class PrefixedCollection(Collection):
     def __init__(self, branches: Branches, prefix: str) -> None:
         self._branches, self._prefix = branches, prefix
 
+    def branch(self, field: str) -> str:
+        """Name the branch that holds a field."""
+        return f"{self._prefix}_{field}"
+
     def __contains__(self, field: str) -> bool:
-        return field != SOURCE_INDEX and f"{self._prefix}_{field}" in self._branches
+        return field != SOURCE_INDEX and self.branch(field) in self._branches
 
     def jagged(self, field: str) -> ak.Array:
-        return self._branches[f"{self._prefix}_{field}"]
+        return self._branches[self.branch(field)]
 
     def missing(self, field: str, advice: str = "") -> InputError:
-        return self._branches.missing(f"{self._prefix}_{field}", advice)
+        return self._branches.missing(self.branch(field), advice)
 
     def describe(self, field: str) -> str:
-        return f"{self._branches.origin}: {self._prefix}_{field}"
+        return f"{self._branches.origin}: {self.branch(field)}"
+
+    def is_absent(self) -> bool:
+        """Tell whether the file has none of the collection's momenta."""
+        return not any(field in self for field in ("pt", "eta", "phi", "px"))
 
 
 class MappedCollection(Collection):
-    """Columns named by a column map: jagged ones, or one column for each slot."""
+    """Columns named by a column map. A field is one jagged column, or a column for each slot."""
 
     def __init__(
-        self, branches: Branches, columns: Mapping[str, str], slots: Sequence[str], gev: float
+        self, branches: Branches, columns: Mapping[str, str | tuple[str, ...]], gev: float
     ) -> None:
-        self._branches, self._columns, self._slots, self._gev = branches, columns, slots, gev
+        self._branches, self._columns, self._gev = branches, columns, gev
 
     def __contains__(self, field: str) -> bool:
         return field in self._columns or (field == "mass" and "energy" not in self._columns)
@@ -188,10 +208,9 @@ class MappedCollection(Collection):
         if field not in self._columns:
             return ak.zeros_like(self._anchor)
         column = self._columns[field]
-        if not self._slots:
-            return self._branches[column]
-        names = [column.replace("{}", slot) for slot in self._slots]
-        return ak.from_numpy(np.column_stack([self._branches.per_event(name) for name in names]))
+        if isinstance(column, str):
+            return self._branches.member(column)
+        return ak.from_numpy(np.column_stack([self._branches.per_event(name) for name in column]))
 
     def __getitem__(self, field: str) -> Array:
         values = super().__getitem__(field)
@@ -201,7 +220,9 @@ class MappedCollection(Collection):
         return InputError(f"{self._branches.origin}: the column map has no {field}. {advice}")
 
     def describe(self, field: str) -> str:
-        return f"{self._branches.origin}: {self._columns.get(field, field)}"
+        column = self._columns.get(field, field)
+        names = column if isinstance(column, str) else ", ".join(column)
+        return f"{self._branches.origin}: {names}"
 
 
 def from_polar(pt: Array, phi: Array) -> Array:

@@ -11,43 +11,64 @@ import pydantic
 
 from coffea_pol.core.config import Config, Identification, Level, SqrtS, read_toml
 
+# One name, or a name for each slot.
+Column = str | tuple[str, ...]
+
 
 class Objects(Config):
-    """Jagged columns; or, with `slots`, names in which {} stands for each slot."""
+    """Jagged columns; or a column for each slot, as a list or as a name with {} for the slot."""
 
     slots: tuple[str, ...] = ()
-    pt: str | None = None
-    eta: str | None = None
-    phi: str | None = None
-    px: str | None = None
-    py: str | None = None
-    pz: str | None = None
-    mass: str | None = None
-    energy: str | None = None
-    charge: str | None = None
-    pdgId: str | None = None
-    status: str | None = None
-    mother: str | None = None
-    btag: str | None = None
+    pt: Column | None = None
+    eta: Column | None = None
+    phi: Column | None = None
+    px: Column | None = None
+    py: Column | None = None
+    pz: Column | None = None
+    mass: Column | None = None
+    energy: Column | None = None
+    charge: Column | None = None
+    pdgId: Column | None = None
+    status: Column | None = None
+    mother: Column | None = None
+    btag: Column | None = None
     require: Identification = pydantic.Field(default_factory=dict)
 
     @pydantic.model_validator(mode="after")
     def _complete(self) -> Self:
         if not (self.pt and self.eta and self.phi) and not (self.px and self.py and self.pz):
             raise ValueError("give pt, eta and phi, or px, py and pz")
-        if self.slots and (fixed := [c for c in self.columns().values() if "{}" not in c]):
-            raise ValueError(f"with slots, every column needs a {{}}, and {fixed[0]} has none")
+        columns = self.columns()
+        slotted = {field: c for field, c in columns.items() if not isinstance(c, str)}
+        if self.slots or slotted:
+            count = len(self.slots or next(iter(slotted.values())))
+            for field, column in columns.items():
+                if field not in slotted:
+                    raise ValueError(
+                        f"with slots, every column needs a {{}} or a list, and {column} has none"
+                    )
+                if len(column) != count:
+                    raise ValueError(f"{field} names {len(column)} columns for {count} slots")
         return self
 
-    def columns(self) -> dict[str, str]:
-        """By field; a required column is a field under its own name."""
+    def with_slots(self, column: Column) -> Column:
+        """Spell out a name in which {} stands for each slot."""
+        if isinstance(column, str) and self.slots and "{}" in column:
+            return tuple(column.replace("{}", slot) for slot in self.slots)
+        return column
+
+    def columns(self) -> dict[str, Column]:
+        """List the columns by field. A required column is a field under its own name."""
         fields = self.model_dump(exclude={"slots", "require"}, exclude_none=True)
-        return {**fields, **{column: column for column in self.require}}
+        fields |= {column: column for column in self.require}
+        return {field: self.with_slots(column) for field, column in fields.items()}
 
     def column_names(self) -> list[str]:
-        """With the slots filled in; a momentum comes first."""
-        slots = self.slots or ("",)
-        return [name.replace("{}", slot) for name in self.columns().values() for slot in slots]
+        """List every column, with a momentum first."""
+        names: list[str] = []
+        for column in self.columns().values():
+            names += [column] if isinstance(column, str) else column
+        return names
 
 
 class MissingEnergy(Config):
@@ -75,6 +96,7 @@ class ColumnMap(Config):
     event: str | None = None
     weight: str | None = None
     data_if_equal: tuple[str, str] | None = None
+    is_skim: bool | None = None
     btag_threshold: float | None = None
     leptons: Objects | None = None
     electrons: Objects | None = None
@@ -85,7 +107,7 @@ class ColumnMap(Config):
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not (self.leptons or self.particles or (self.electrons and self.muons)):
+        if not (self.leptons or self.particles or self.electrons or self.muons):
             raise ValueError("give [leptons], or [electrons] and [muons], or [particles]")
         if self.particles and self.level != "lhe":
             raise ValueError('[particles] needs level = "lhe"')
@@ -113,8 +135,12 @@ def built_in_maps() -> tuple[ColumnMap, ...]:
 
 
 def recognise(has: Callable[[str], bool]) -> ColumnMap | None:
-    """The built-in layout of a table with these columns."""
-    for layout in built_in_maps():
-        if all(has(name) for name in (layout.column_names()[0], layout.run) if name):
-            return layout
-    return None
+    """Find the built-in layout of a table: among those that could be, the most complete."""
+
+    def could_be(layout: ColumnMap) -> bool:
+        return all(has(name) for name in (layout.column_names()[0], layout.run) if name)
+
+    def columns_present(layout: ColumnMap) -> int:
+        return sum(map(has, layout.column_names()))
+
+    return max(filter(could_be, built_in_maps()), key=columns_present, default=None)

@@ -25,6 +25,13 @@ _INIT = re.compile(rb"<init(?:\s[^>]*)?>([^<#]*)")
 # POWHEG's short form: the values alone, in the order of the header.
 _WEIGHT_LIST = re.compile(rb"<weights>([^<]*)")
 _SUMMED = re.compile(rb"(?:sum|unity)'?\s*=\s*event_norm")
+# A boson of one polarisation: in MadGraph's `generate p p > z{0} z{T}`, or in the input card of
+# POWHEG's VV_pol, where only `pol1 4` and `pol2 4` are unpolarised.
+_POLARISED = re.compile(
+    rb"^[ \t]*(?:generate|add[ \t]+process|decay)\b[^#\n]*\b(?:z|w[+-])\{"
+    rb"|^[ \t]*pol[12][ \t]+-?[013]\b",
+    re.MULTILINE | re.IGNORECASE,
+)
 _HEADER_NUMBERS, _PARTICLE_NUMBERS = 6, 13
 
 
@@ -46,6 +53,7 @@ class LHEFile:
         self._convention = Convention(
             int(numbers[8]), processes, bool(_SUMMED.search(self._text.head))
         )
+        self.polarised = bool(_POLARISED.search(self._text.head))
         self._ids = WEIGHT_ID.findall(self._text.head)
         self._sums, self._mixed = np.zeros(3), (0.0, 0.0)
         self.notes: set[str] = set()

@@ -1,21 +1,27 @@
 """NanoAOD, of any version: branches are detected, never assumed."""
 
+from typing import Any
+
+import awkward as ak
 import numpy as np
 
-from coffea_pol.core.config import Identification, Level
+from coffea_pol.core.config import DEFAULT_SQRT_S, Identification, Level
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.particles import ELECTRON, Particles
+from coffea_pol.inputs import beams
+from coffea_pol.inputs.branches import scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
-from coffea_pol.inputs.record import BOTTOM, Record, hard_process_record
+from coffea_pol.inputs.record import BOTTOM, Record, hard_process_record, two_partons
 from coffea_pol.inputs.source import BTag, JetSettings, Source
 
 IDENTITY = ("run", "luminosityBlock", "event")
-# Branches of the files that this package writes. The last two speak by being there.
+# Branches of the files that this package writes. The last three speak by being there.
 VERSION_BRANCH = "CoffeaPol_version"
 SQRT_S_BRANCH = "CoffeaPol_sqrtS"
 QQZZ_BRANCH = "CoffeaPol_qqZZ"
 LHE_ONLY_BRANCH = "CoffeaPol_lheOnly"
+POLARISED_BRANCH = "CoffeaPol_polarised"
 # In their Runs tree, in pb.
 CROSS_SECTION, CROSS_SECTION_ERROR = "crossSection", "crossSectionError"
 FORMAT_VERSION = 1
@@ -24,12 +30,16 @@ FORMAT_VERSION = 1
 IS_PROMPT = 1 << 0
 _IS_PROMPT_TAU_DECAY_PRODUCT = 1 << 3
 _RECORDS = {"gen": "GenPart", "lhe": "LHEPart"}
-_MET_NAMES = ("MET", "PFMET", "PuppiMET")
+_INCOMING = 21  # Pythia's status
+# Only CHS jets have the former. The latter came with the versions whose jets are PUPPI's.
+_OF_CHS_JETS = ("Jet_puId", "Jet_chFPV0EF")
+_OF_PUPPI_JETS = ("PFMET_pt", "Rho_fixedGridRhoFastjetAll")
 
 
 class NanoAOD(Source):
     # Near DeepJet's medium working point, the one tagger in every version since v5.
     default_btag = BTag(name="btagDeepFlavB", threshold=0.3)
+    weight_branch: str | None = "genWeight"
 
     def _collection(self, name: str) -> PrefixedCollection:
         return PrefixedCollection(self.branches, name)
@@ -44,16 +54,24 @@ class NanoAOD(Source):
             raise self.branches.missing("genWeight", "It has generator particles, so it needs one.")
         return None
 
-    def _own_sqrt_s(self) -> Array | None:
-        return self.branches.per_event(SQRT_S_BRANCH) if SQRT_S_BRANCH in self.branches else None
+    def _own_sqrt_s(self) -> tuple[Array | float | None, str]:
+        if SQRT_S_BRANCH in self.branches:
+            return self.branches.per_event(SQRT_S_BRANCH), "stated in the file"
+        if self.branches.first_of(("genWeight", "Generator_x1")):
+            return beams.energy_of_partons(self.branches), "from the partons' share of the beams"
+        if "run" not in self.branches:
+            return None, ""
+        runs = self.branches.per_event("run")
+        return beams.energy_of_runs(runs, beams.CMS_RUNS), "from CMS's run number"
 
-    @property
-    def process(self) -> str | None:
-        return "qqZZ" if QQZZ_BRANCH in self.branches else super().process
-
-    @property
-    def leading_order(self) -> bool:
-        return QQZZ_BRANCH in self.branches
+    def first_partons(self) -> Array | None:
+        head = self.branches.head
+        if "Generator_id1" in self.branches and "Generator_id2" in self.branches:
+            return np.column_stack([ak.to_numpy(head(f"Generator_id{n}")) for n in "12"])
+        for record, status in (("LHEPart", -1), ("GenPart", _INCOMING)):
+            if f"{record}_pdgId" in self.branches and f"{record}_status" in self.branches:
+                return two_partons(head(f"{record}_pdgId"), head(f"{record}_status") == status)
+        return None
 
     def incoming_partons(self) -> Array | None:
         table = self._collection("LHEPart")
@@ -97,18 +115,48 @@ class NanoAOD(Source):
         if self.level != "reco":
             return self.generator_leptons(self.level, flavour, with_tau_decays)
         self._require_level("reco")
-        settings = self.settings
-        name, identification, key = (
-            (settings.electron_collection, settings.electron_id, "electron_id")
-            if flavour == ELECTRON
-            else (settings.muon_collection, settings.muon_id, "muon_id")
-        )
-        table = self._collection(name)
+        name = "electrons" if flavour == ELECTRON else "muons"
+        if (collection := self.lepton_collection(name)) is None:
+            self.absent.add(name)
+            return Particles.none(self.count)
+        table = self._collection(collection)
         if "pt" not in table:
-            raise table.missing("pt", "If this is not NanoAOD, describe it with --column-map.")
-        return table.leptons(flavour).where(self._identified(table, identification, key))
+            raise table.missing("pt")
+        setting = "electron_id" if flavour == ELECTRON else "muon_id"
+        # A collection of the user's own making may hold both flavours.
+        flavours = flavour if collection in ("Electron", "Muon") else table.flavours(flavour)
+        return table.leptons(flavours).where(self._identified(table, setting))
 
-    def _identified(self, table: PrefixedCollection, wanted: Identification, setting: str) -> Array:
+    def lepton_collection(self, name: str) -> str | None:
+        """A skim may have dropped one flavour whole. A collection that was named must be there."""
+        setting, other = "electron_collection", "muon_collection"
+        if name == "muons":
+            setting, other = other, setting
+        collection: str = getattr(self.settings, setting)
+        if not collection or self.level != "reco":
+            return None
+        if (
+            setting in self.settings.model_fields_set
+            or not self._collection(collection).is_absent()
+        ):
+            return collection
+        if self._collection(getattr(self.settings, other)).is_absent():
+            return collection
+        self.choose(setting, "false", f"the file has no {collection}")
+        return None
+
+    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        collection = self.lepton_collection(name)
+        if collection is None:
+            return events if self.level == "reco" else None
+        return scaled_field(events, (collection, "pt"), factor)
+
+    def _identification(self, setting: str) -> Identification:
+        wanted: Identification = getattr(self.settings, setting)
+        return wanted
+
+    def _identified(self, table: PrefixedCollection, setting: str) -> Array:
+        wanted = self._identification(setting)
         passes = table.passing(wanted, setting)
         lapsed = [field for field in wanted if field not in table]
         self.notes += [
@@ -119,8 +167,8 @@ class NanoAOD(Source):
     def _own_lepton_field(self, name: str, field: str) -> Array:
         if self.level != "reco":
             return super()._own_lepton_field(name, field)
-        electrons, muons = self.settings.electron_collection, self.settings.muon_collection
-        return self._collection(electrons if name == "electrons" else muons)[field]
+        collection = self.lepton_collection(name)
+        return self._collection(collection)[field] if collection else np.zeros(0)
 
     def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
         if self.level == "lhe":
@@ -130,16 +178,47 @@ class NanoAOD(Source):
             table = self._collection("GenJet")
             return table.particles(0), table["hadronFlavour"] == BOTTOM
         table = self._collection(settings.jet_collection)
-        jets = table.particles(0).where(self._identified(table, settings.jet_id, "jet_id"))
+        jets = table.particles(0).where(self._identified(table, "jet_id"))
         return jets, self._tagged(table, settings)
 
     def _own_met(self, settings: JetSettings) -> Array:
         if self.level == "lhe":
             return self.record("lhe").neutrino_sum()
-        chosen = "GenMET" if self.level == "gen" else settings.met_collection
-        names = [f"{name}_pt" for name in ([chosen] if chosen else _MET_NAMES)]
-        found = self.branches.first_of(names)
-        if found is None:
-            raise self.branches.missing(" or ".join(names))
-        pt, phi = found, found.removesuffix("pt") + "phi"
-        return from_polar(self.branches.per_event(pt), self.branches.per_event(phi))
+        if self.level == "gen":
+            return self._met("GenMET")
+        if settings.met_collection:
+            return self._met(settings.met_collection)
+        names = ("MET", "PFMET", "PuppiMET")
+        present = [name for name in names if f"{name}_pt" in self.branches]
+        if not present:
+            raise self.branches.missing(" or ".join(f"{name}_pt" for name in names))
+        if len(present) == 1 or "PuppiMET" not in present:
+            self.choose("met_collection", present[0], "the one that the file has")
+            return self._met(present[0])
+        if (puppi := self._has_puppi_jets(settings)) is None:
+            return self._met_by_energy(present[0])
+        chosen = "PuppiMET" if puppi else present[0]
+        self.choose("met_collection", chosen, f"the jets are {'PUPPI' if puppi else 'CHS'} jets")
+        return self._met(chosen)
+
+    def _met(self, name: str) -> Array:
+        read = self.branches.per_event
+        return from_polar(read(f"{name}_pt"), read(f"{name}_phi"))
+
+    def _has_puppi_jets(self, settings: JetSettings) -> bool | None:
+        """Tell PUPPI jets from CHS jets by the names of the branches, if those show it."""
+        name = settings.jet_collection.lower()
+        if "puppi" in name or "chs" in name:
+            return "puppi" in name
+        if self.branches.first_of(_OF_CHS_JETS):
+            return False
+        return True if self.branches.first_of(_OF_PUPPI_JETS) else None
+
+    def _met_by_energy(self, before_run_3: str) -> Array:
+        """Choose for a skim that kept no sign of its jets' kind: those of Run 3 are PUPPI's."""
+        is_run_3 = self.sqrt_s > DEFAULT_SQRT_S
+        if is_run_3.any():
+            self.choose("met_collection", "PuppiMET", "√s is that of Run 3, which has PUPPI jets")
+        if not is_run_3.all():
+            self.choose("met_collection", before_run_3, "before Run 3 the jets are CHS jets")
+        return np.where(is_run_3[:, None], self._met("PuppiMET"), self._met(before_run_3))

@@ -32,7 +32,7 @@ def lhe_particles(counts: Array, momenta: Array, dtype: type, **fields: Array) -
 def write_nanoaod(
     path: Path,
     batches: Iterable[Batch],
-    sqrt_s: float,
+    sqrt_s: float | None,
     cross_section: Callable[[], tuple[float, float] | None],
     markers: Iterable[str] = (),
 ) -> None:
@@ -41,11 +41,10 @@ def write_nanoaod(
     `cross_section` is called after the last batch, and gives a value and its error in pb.
     """
     totals = np.zeros(3)
-    constants = {
-        nanoaod.VERSION_BRANCH: np.uint8(nanoaod.FORMAT_VERSION),
-        nanoaod.SQRT_S_BRANCH: np.float32(sqrt_s),
-        **dict.fromkeys(markers, np.True_),
-    }
+    constants: dict[str, np.generic] = {nanoaod.VERSION_BRANCH: np.uint8(nanoaod.FORMAT_VERSION)}
+    if sqrt_s is not None:
+        constants[nanoaod.SQRT_S_BRANCH] = np.float32(sqrt_s)
+    constants |= dict.fromkeys(markers, np.True_)
 
     def completed(batch: Batch) -> Batch:
         weights = batch["genWeight"].astype(float)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import awkward as ak
 import numpy as np
 
 from coffea_pol.core.kinematics import (
@@ -82,6 +83,11 @@ class Record:
         event = np.searchsorted(p.offsets, rows, side="right") - 1
         parts = (p.pt[rows] * trig(p.phi[rows]) for trig in (np.cos, np.sin))
         return np.column_stack([np.bincount(event, part, events) for part in parts]).astype(float)
+
+
+def two_partons(codes: ak.Array, incoming: ak.Array) -> Array:
+    """Give the codes of the first two incoming particles, as (events, 2), and 0 for none."""
+    return ak.to_numpy(ak.fill_none(ak.pad_none(codes[incoming], 2, clip=True), 0))
 
 
 def hard_process_record(

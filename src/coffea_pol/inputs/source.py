@@ -9,18 +9,19 @@ import awkward as ak
 import numpy as np
 import pydantic
 
-from coffea_pol.core.analysis import Objects
+from coffea_pol.core.analysis import WHOLE_WEIGHTS, Choice, Objects
 from coffea_pol.core.columns import Status
 from coffea_pol.core.config import DEFAULT_SQRT_S, Config, Identification, Level, Settings
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.core.errors import InputError
+from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, MUON, Particles
+from coffea_pol.core.particles import ELECTRON, FLAVOURS, MUON, Particles
 from coffea_pol.inputs.branches import Branches, concrete, numbers
 from coffea_pol.inputs.collection import Collection
 from coffea_pol.inputs.record import BOTTOM, Record
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
+from coffea_pol.inputs.weight_factors import holds_generator_weight
 
 
 class BTag(Config):
@@ -28,6 +29,9 @@ class BTag(Config):
 
     name: Annotated[str, pydantic.AfterValidator(lambda name: name.removeprefix("Jet_"))]
     threshold: float
+
+    def __str__(self) -> str:
+        return f"{self.name} > {self.threshold:g}"
 
 
 class JetSettings(Settings):
@@ -46,6 +50,9 @@ class Source(abc.ABC):
     """Gives the user's own objects where there are any, and otherwise the file's, at `level`."""
 
     default_btag: BTag | None = None
+    weight_branch: str | None = None
+    # Whether files of this format hold every event that was generated.
+    unskimmed = False
 
     def __init__(self, branches: Branches, settings: Settings, objects: Objects) -> None:
         self.branches, self.metadata, self.settings = branches, branches.metadata, settings
@@ -53,8 +60,8 @@ class Source(abc.ABC):
         self.level: str = settings.level or self._own_level()
         if settings.is_data and self.level != "reco":
             raise InputError(f"{self.origin}: is given as data, which has no level {self.level}")
-        self._objects = {name: ak.Array(value) for name, value in objects.items()}
-        for name, array in self._objects.items():
+        self.objects = {name: ak.Array(value) for name, value in objects.items()}
+        for name, array in self.objects.items():
             if ak.backend(array) != "typetracer" and len(array) != self.count:
                 raise InputError(
                     f"{self.origin}: {name} has {len(array)} entries for {self.count} events. "
@@ -62,6 +69,9 @@ class Source(abc.ABC):
                 )
         # What the user should know of how this file was read.
         self.notes: list[str] = []
+        self.choices: set[Choice] = set()
+        self.absent: set[str] = set()
+        self.normalised_by: set[str] = set()
         self._cache: dict[tuple[Any, ...], Any] = {}
 
     @abc.abstractmethod
@@ -72,7 +82,8 @@ class Source(abc.ABC):
         """None for collision data."""
 
     @abc.abstractmethod
-    def _own_sqrt_s(self) -> Array | float | None: ...
+    def _own_sqrt_s(self) -> tuple[Array | float | None, str]:
+        """Find √s in the file, and say where. It is None or NaN where the file does not show it."""
 
     @abc.abstractmethod
     def _own_leptons(self, flavour: int, with_tau_decays: bool) -> Particles: ...
@@ -93,17 +104,24 @@ class Source(abc.ABC):
     def identity(self) -> dict[str, Array]:
         """run, luminosityBlock and event, where the input has them."""
 
-    @property
-    def process(self) -> str | None:
-        return self.metadata.get("process")
+    def choose(self, setting: str, value: object, reason: str) -> None:
+        """Record the value that the input gave to a setting, for the summary."""
+        self.choices.add(Choice(setting, str(value), reason))
 
-    @property
-    def leading_order(self) -> bool:
-        """Known only of our own simulation."""
-        return False
+    def first_partons(self) -> Array | None:
+        """Give the PDG codes of the first events' incoming partons, as (events, 2), if known."""
+        return None
 
     def incoming_partons(self) -> Array | None:
         """(events, 2): the PDG codes of those along +z and −z, where the file has them."""
+        return None
+
+    def lepton_collection(self, name: str) -> str | None:
+        """Name the collection in which a hook finds the `electrons` or the `muons`, if any."""
+        return None
+
+    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        """Scale the momenta of the `electrons` or the `muons` within the events, if they can be."""
         return None
 
     def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -128,24 +146,47 @@ class Source(abc.ABC):
         return leptons.where(np.abs(leptons.pdg_id) == flavour)
 
     def leptons(self, *, with_tau_decays: bool = False) -> list[Particles]:
-        """Electrons, then muons. `with_tau_decays` matters at generator level only."""
-        found = [
-            UserCollection(self._objects[name], name).leptons(flavour)
-            if name in self._objects
-            else self._own_leptons(flavour, with_tau_decays)
-            for name, flavour in (("electrons", ELECTRON), ("muons", MUON))
-        ]
-        for name, leptons in zip(("electrons", "muons"), found, strict=True):
-            self._require_gev(leptons.pt[leptons.usable], name)
-        return found
+        """Give the `electrons`, then the `muons`. A lepton's own `pdgId` decides its flavour.
+
+        `with_tau_decays` matters at generator level only.
+        """
+        found = {}
+        for name, flavour in FLAVOURS.items():
+            if name in self.objects:
+                given = UserCollection(self.objects[name], name)
+                found[name] = given.leptons(given.flavours(flavour))
+            else:
+                found[name] = self._own_leptons(flavour, with_tau_decays)
+            self._require_gev(found[name].pt[found[name].usable], name)
+        return self._each_once(found["electrons"], found["muons"])
+
+    def _each_once(self, electrons: Particles, muons: Particles) -> list[Particles]:
+        """Keep a lepton that came among the other flavour from counting twice."""
+        stray_muons = electrons.usable & (np.abs(electrons.pdg_id) == MUON)
+        stray_electrons = muons.usable & (np.abs(muons.pdg_id) == ELECTRON)
+        for name, other, strays in (
+            ("electrons", "muons", stray_muons),
+            ("muons", "electrons", stray_electrons),
+        ):
+            if name in self.objects and other not in self.objects and strays.any():
+                raise InputError(
+                    f"{self.origin}: your {name} hold {other}, by their pdgId, which would count "
+                    f"beside the file's own. Pass {other} too, if only as empty lists."
+                )
+        is_one_list = np.array_equal(electrons.offsets, muons.offsets) and np.array_equal(
+            electrons.pdg_id, muons.pdg_id
+        )
+        if is_one_list and np.array_equal(electrons.phi, muons.phi, equal_nan=True):
+            return [electrons.where(~stray_muons), muons.where(~stray_electrons)]
+        return [electrons, muons]
 
     def _require_gev(self, pt: Array, what: str) -> None:
         require_gev(pt, self.sqrt_s.max(initial=DEFAULT_SQRT_S), f"{self.origin}: its {what}")
 
     def lepton_field(self, name: str, field: str) -> Array:
         """Of the `electrons` or the `muons`, with a value for each row that `leptons` gives."""
-        if name in self._objects:
-            return UserCollection(self._objects[name], name)[field]
+        if name in self.objects:
+            return UserCollection(self.objects[name], name)[field]
         return self._own_lepton_field(name, field)
 
     def _own_lepton_field(self, name: str, field: str) -> Array:
@@ -153,18 +194,22 @@ class Source(abc.ABC):
 
     def jets(self, settings: JetSettings) -> Particles:
         """Tagged jets have the PDG code of a b quark, and the others 0."""
-        if "jets" in self._objects:
-            collection = UserCollection(self._objects["jets"], "jets")
+        if "jets" in self.objects:
+            collection = UserCollection(self.objects["jets"], "jets")
             jets, tagged = collection.particles(0), self._tagged(collection, settings)
         else:
             jets, tagged = self._own_jets(settings)
         self._require_gev(jets.pt, "jets")
         return jets._replace(pdg_id=np.where(tagged, BOTTOM, 0).astype(np.int32))
 
+    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
+        """Give the b tagger in use: False if every jet is tagged, and None if none is known."""
+        return self.default_btag if settings.btag is None else settings.btag
+
     def _tagged(self, jets: Collection, settings: JetSettings) -> Array:
-        if settings.btag is False:
+        btag = self.tagger(settings)
+        if btag is False:
             return np.ones(jets.offsets[-1], bool)
-        btag = settings.btag or self.default_btag
         advice = "Set btag to a name and a threshold, or to false if every jet counts as tagged."
         if btag is None:
             raise InputError(f"{self.origin}: no b tagger is known. {advice}")
@@ -172,12 +217,14 @@ class Source(abc.ABC):
             present = [name for name in self.branches.names() if name.startswith("Jet_btag")]
             listing = f" The file's taggers: {', '.join(present)}." if present else ""
             raise jets.missing(btag.name, advice + listing)
+        if settings.btag is None:
+            self.choose("btag", btag, "the usual one for this format")
         return jets[btag.name] > btag.threshold
 
     def met(self, settings: JetSettings) -> Array:
         """(events, 2): px and py."""
-        own = "met" not in self._objects
-        met = self._own_met(settings) if own else transverse_vector(self._objects["met"], "met")
+        own = "met" not in self.objects
+        met = self._own_met(settings) if own else transverse_vector(self.objects["met"], "met")
         # Without neutrinos, generator-level MET is rightly near zero.
         self._require_gev(np.hypot(*met.T).clip(min=1), "missing momenta")
         return met
@@ -200,10 +247,13 @@ class Source(abc.ABC):
         weights = self._file_weights
         return np.ones(self.count) if weights is None else weights.astype(float)
 
+    def _given(self, name: str) -> Array:
+        return numbers(concrete(self.objects[name]), name)
+
     def _factors(self, name: str, branch_names: tuple[str, ...]) -> list[Array]:
         factors = [self.branches.per_event(branch) for branch in branch_names]
-        if name in self._objects:
-            factors.append(numbers(concrete(self._objects[name]), name))
+        if name in self.objects:
+            factors.append(self._given(name))
         return factors
 
     @functools.cached_property
@@ -213,25 +263,56 @@ class Source(abc.ABC):
 
     def weights_without(self, branch: str | None) -> Array:
         names = tuple(name for name in self.settings.weight_branches if name != branch)
+        is_given = WHOLE_WEIGHTS in self.objects
+        base = self._given(WHOLE_WEIGHTS).astype(float) if is_given else self.generator_weights
         with np.errstate(invalid="ignore"):
-            return functools.reduce(
-                np.multiply, self._factors("weights", names), self.generator_weights
+            return functools.reduce(np.multiply, self._factors("weights", names), base)
+
+    def require_factor(self, name: str, factor: Array, cure: str) -> None:
+        """Refuse a factor on the event weight that holds the generator's weight once more."""
+        if not self.simulated:
+            return
+        if name == self.weight_branch or holds_generator_weight(factor, self.generator_weights):
+            raise ConfigError(
+                f"{self.origin}: {name} multiplies the generator's weight, but already holds it, "
+                f"so that would count twice. {cure}"
             )
+
+    def require_factors(self) -> None:
+        """Refuse the `weight_branches` and `weights` that hold the generator's weight."""
+        if self.settings.is_data:
+            return
+        for branch in self.settings.weight_branches:
+            cure = "Leave it out of weight_branches, which are for the corrections alone."
+            self.require_factor(branch, self.branches.per_event(branch), cure)
+        if "weights" in self.objects:
+            cure = "Give the corrections alone, or the whole weight as coffea's Weights object."
+            self.require_factor("your array of weights", self._given("weights"), cure)
 
     def column(self, name: str) -> Array:
         """One of the user's `columns`, or else a branch."""
-        if "columns" in self._objects and name in self._objects["columns"].fields:
-            return numbers(self._objects["columns"][name], name).astype(float)
+        if "columns" in self.objects and name in self.objects["columns"].fields:
+            return numbers(self.objects["columns"][name], name).astype(float)
         return self.branches.column(name)
 
     @functools.cached_property
     def sqrt_s(self) -> Array:
+        """Give each event's √s: from the settings, the dataset's metadata, or else the file."""
         value = self.settings.sqrt_s
         if value is None and "sqrt_s" in self.metadata:
             stated = {"sqrt_s": self.metadata["sqrt_s"]}
             value = Settings.parse(stated, f"{self.origin}: dataset metadata").sqrt_s
-        found = self._own_sqrt_s() if value is None else value
-        return np.broadcast_to(DEFAULT_SQRT_S if found is None else found, self.count).astype(float)
+        if value is not None:
+            return np.full(self.count, float(value))
+        found, reason = self._own_sqrt_s()
+        energies = np.broadcast_to(np.nan if found is None else found, self.count).astype(float)
+        unknown = np.isnan(energies)
+        for energy in np.unique(energies[~unknown]):
+            self.choose("sqrt_s", f"{energy:g}", reason)
+        if unknown.any():
+            energies[unknown] = DEFAULT_SQRT_S
+            self.choose("sqrt_s", f"{DEFAULT_SQRT_S:g}", "assumed, as the file does not show it")
+        return energies
 
     def start_cutflow(self, bad: Array) -> Cutflow:
         """The two cuts that open every selection. `bad` marks events with unusable objects."""
@@ -241,7 +322,7 @@ class Source(abc.ABC):
         cutflow.require(
             "event mask", functools.reduce(np.logical_and, masks, everything), Status.MASKED
         )
-        cutflow.require("finite input", ~bad & np.isfinite(self.weights), Status.BAD_INPUT)
+        cutflow.require_finite(~bad, np.isfinite(self.weights))
         return cutflow
 
     def branches_used(self) -> frozenset[str]:

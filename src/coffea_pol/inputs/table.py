@@ -1,7 +1,7 @@
 """Flat tables, read through a column map."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
@@ -10,12 +10,13 @@ from coffea_pol.core.analysis import Objects
 from coffea_pol.core.config import Level, Settings
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, Particles
-from coffea_pol.inputs.branches import Branches, numbers
+from coffea_pol.core.particles import ELECTRON, FLAVOURS, Particles
+from coffea_pol.inputs.beams import energy_of_runs
+from coffea_pol.inputs.branches import ArrayBranches, Branches, numbers, scaled_field
 from coffea_pol.inputs.collection import MappedCollection, from_polar
-from coffea_pol.inputs.column_map import ColumnMap
+from coffea_pol.inputs.column_map import Column, ColumnMap
 from coffea_pol.inputs.nanoaod import IDENTITY
-from coffea_pol.inputs.record import Record, hard_process_record
+from coffea_pol.inputs.record import Record, hard_process_record, two_partons
 from coffea_pol.inputs.source import BTag, JetSettings, Source
 
 _IDENTITY_TYPES = (np.uint32, np.uint32, np.uint64)
@@ -24,6 +25,10 @@ _IDENTITY_TYPES = (np.uint32, np.uint32, np.uint64)
 def _is_exact(values: Array) -> bool:
     largest = 2.0 ** (np.finfo(values.dtype).nmant + 1)
     return bool(((np.abs(values) < largest) & (values == np.round(values))).all())
+
+
+def _as_slots(column: Column) -> tuple[str, ...]:
+    return (column,) if isinstance(column, str) else column
 
 
 class Table(Source):
@@ -38,20 +43,48 @@ class Table(Source):
                 f"{self.origin}: this table ({layout.name}) has only the level {layout.level}, "
                 f"not {self.level}"
             )
+        self.weight_branch = layout.weight
+        self.unskimmed = layout.is_skim is False
         if layout.btag_threshold is not None:
-            self.default_btag = BTag(name="btag", threshold=layout.btag_threshold)
+            self.default_btag = BTag(name=self._btag_column(), threshold=layout.btag_threshold)
+
+    def _btag_column(self) -> str:
+        """Name the map's own tagger by its column, which settings may also call `btag`."""
+        column = self._layout.jets.btag if self._layout.jets else None
+        return column if isinstance(column, str) and "jets" not in self.objects else "btag"
+
+    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
+        section = self._layout.jets
+        is_untagged = section is not None and section.btag is None and "jets" not in self.objects
+        if is_untagged and settings.btag is None:
+            return False
+        if settings.btag and settings.btag.name == "btag":
+            return BTag(name=self._btag_column(), threshold=settings.btag.threshold)
+        return super().tagger(settings)
 
     def _section(self, name: str) -> Any:
         section = getattr(self._layout, name)
         if section is None:
-            raise InputError(f"{self.origin}: its layout ({self._layout.name}) has no {name}")
+            raise InputError(
+                f"{self.origin}: its layout ({self._layout.name}) has no {name}. "
+                "If the file has them, name their columns with --column-map."
+            )
         return section
 
-    def _collection(self, name: str) -> tuple[MappedCollection, Array]:
-        """With the rows that meet the section's requirements."""
+    def _collection(self, name: str, more: str | None = None) -> tuple[MappedCollection, Array]:
+        """Open a section, with one `more` column, and mark the rows that meet its requirements."""
         section = self._section(name)
-        table = MappedCollection(self.branches, section.columns(), section.slots, self._gev)
+        columns = section.columns()
+        if more and more not in columns:
+            columns[more] = section.with_slots(self._with_prefix(more))
+        table = MappedCollection(self.branches, columns, self._gev)
         return table, table.passing(section.require, f"{name}.require")
+
+    def _with_prefix(self, tagger: str) -> str:
+        """Put back the `Jet_` that a tagger's name has lost, if its column has one."""
+        section = self._section("jets")
+        prefixed = f"Jet_{tagger}"
+        return prefixed if prefixed == section.btag or prefixed in self.branches else tagger
 
     def _own_level(self) -> Level:
         return self._layout.level
@@ -60,22 +93,56 @@ class Table(Source):
         layout = self._layout
         if layout.weight is None:
             return None if layout.level == "reco" else np.ones(self.count)
-        column = self.branches[layout.weight]
-        # ExRootAnalysis keeps an event's values in lists of one.
-        column = ak.firsts(column) if column.ndim == 2 else column
-        weights = numbers(column, f"{self.origin}: {layout.weight}")
         if layout.data_if_equal is None:
-            return weights
-        is_data = np.equal(*map(self.branches.per_event, layout.data_if_equal))
+            return self._weight_column(layout.weight)
+        first, second = map(self.branches.per_event, layout.data_if_equal)
+        # No simulated sample has the number 0.
+        is_data = (first == second) | (second == 0)
+        if is_data.all() and layout.weight not in self.branches:
+            return None
+        weights = self._weight_column(layout.weight)
         return None if is_data.all() else np.where(is_data, 1, weights)
 
-    def _own_sqrt_s(self) -> Array | float | None:
+    def _weight_column(self, name: str) -> Array:
+        """Read the generator's weight. Of a list, the first is the nominal one."""
+        if name in self.branches and self.branches[name].ndim == 2:
+            return numbers(ak.firsts(self.branches[name]), f"{self.origin}: {name}")
+        return self.branches.per_event(name)
+
+    def _own_sqrt_s(self) -> tuple[Array | float | None, str]:
         layout = self._layout
         if not (layout.sqrt_s_from_run and layout.run):
-            return layout.sqrt_s
-        first_runs, energies = np.array(sorted(layout.sqrt_s_from_run.items())).T
-        period = np.searchsorted(first_runs, self.branches.per_event(layout.run), side="right")
-        return energies[np.maximum(period - 1, 0)]
+            return layout.sqrt_s, f"from the layout ({layout.name})"
+        runs = self.branches.per_event(layout.run)
+        # The first period also takes any earlier run.
+        runs = np.maximum(runs, min(layout.sqrt_s_from_run))
+        return energy_of_runs(runs, layout.sqrt_s_from_run), "from the run number"
+
+    def first_partons(self) -> Array | None:
+        section = self._layout.particles
+        if not (section and isinstance(section.pdgId, str) and isinstance(section.status, str)):
+            return None
+        return two_partons(
+            self.branches.head(section.pdgId), self.branches.head(section.status) == -1
+        )
+
+    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        if self._layout.particles:
+            return None
+        section = self._layout.leptons or getattr(self._layout, name)
+        if section is None:
+            return events
+        columns, stored = section.columns(), ArrayBranches(events)
+        for field in {"pt", "px", "py", "pz", "energy"} & set(columns):
+            for slot, column in enumerate(_as_slots(columns[field])):
+                if not (path := stored.path(column)):
+                    return None
+                own = factor
+                if self._layout.leptons:
+                    codes = stored.member(_as_slots(columns["pdgId"])[slot])
+                    own = ak.where(abs(codes) == FLAVOURS[name], factor, 1.0)
+                events = scaled_field(events, path, own)
+        return events
 
     def identity(self) -> dict[str, Array]:
         found = {}
@@ -116,8 +183,12 @@ class Table(Source):
         if self._layout.leptons:
             # Code 0 is a lepton without charge or flavour, which makes its event bad input.
             return self._all_leptons.where(np.isin(np.abs(self._all_leptons.pdg_id), (0, flavour)))
-        table, passes = self._collection("electrons" if flavour == ELECTRON else "muons")
-        return table.leptons(flavour).where(passes)
+        name = "electrons" if flavour == ELECTRON else "muons"
+        if getattr(self._layout, name) is None:
+            self.absent.add(name)
+            return Particles.none(self.count)
+        table, passes = self._collection(name)
+        return table.leptons(table.flavours(flavour)).where(passes)
 
     def generator_leptons(self, level: str, flavour: int, with_tau_decays: bool) -> Particles:
         if self.has_record(level):
@@ -128,9 +199,9 @@ class Table(Source):
         if self._layout.particles:
             quarks = self.record(self.level).bottom_quarks()
             return quarks, quarks.usable
-        table, passes = self._collection("jets")
-        tagged = self._tagged(table, settings) if "btag" in table else np.ones_like(passes)
-        return table.particles(0).where(passes), tagged
+        btag = self.tagger(settings)
+        table, passes = self._collection("jets", btag.name if btag else None)
+        return table.particles(0).where(passes), self._tagged(table, settings)
 
     def _own_met(self, settings: JetSettings) -> Array:
         if self._layout.particles:

@@ -7,21 +7,34 @@ import awkward as ak
 import uproot
 
 from coffea_pol.core.errors import reading
-from coffea_pol.inputs.branches import Branches
+from coffea_pol.inputs.branches import HEAD_EVENTS, Branches, by_last_part
 
 
 def branches_of(tree: Any) -> dict[str, Any]:
-    """By their flat names: an RNTuple's `Muon.pt` is also `Muon_pt`."""
+    """List a tree's branches under every name that they go by.
+
+    A TTree's `Muon/Muon.PT` is also `Muon.PT`, and an RNTuple's `Muon.pt` is also `Muon_pt`.
+    """
     found = dict(tree.items())
     if isinstance(tree, uproot.TTree):
-        return found
+        return {short: found[path] for short, path in by_last_part(found).items()} | found
     return {name.replace(".", "_"): field for name, field in found.items()} | found
 
 
 class TreeBranches(Branches):
-    def __init__(self, branches: Mapping[str, Any], rows: range, metadata: Mapping[str, Any]):
+    """`heads` keeps the file's first entries from one chunk to the next."""
+
+    def __init__(
+        self,
+        branches: Mapping[str, Any],
+        rows: range,
+        metadata: Mapping[str, Any],
+        heads: dict[str, ak.Array],
+    ) -> None:
         super().__init__(len(rows), metadata)
-        self._branches, self._columns = branches, dict[str, ak.Array]()
+        self._branches = branches
+        self._heads = heads
+        self._columns: dict[str, ak.Array] = {}
         self._range = {"entry_start": rows.start, "entry_stop": rows.stop}
 
     def fetch(self, tree: uproot.TTree, names: Collection[str]) -> None:
@@ -36,6 +49,12 @@ class TreeBranches(Branches):
 
     def _has(self, name: str) -> bool:
         return name in self._branches
+
+    def _head(self, name: str) -> ak.Array:
+        if name not in self._heads:
+            with reading(self.origin):
+                self._heads[name] = self._branches[name].array(entry_stop=HEAD_EVENTS)
+        return self._heads[name]
 
     def _column(self, name: str) -> ak.Array:
         with reading(self.origin):

@@ -18,6 +18,7 @@ _SYNONYMS = {
     "pz": ("z",),
     "mass": ("tau", "M", "m"),
     "energy": ("t", "E", "e"),
+    "charge": ("Charge",),  # Delphes
 }
 
 

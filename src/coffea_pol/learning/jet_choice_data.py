@@ -11,6 +11,7 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.splits import FEWEST_EVENTS, in_split
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.ttbar.study.labelled import PairedEvents
+from coffea_pol.ttbar.tagger import Tagger
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Paired:
     events: PairedEvents
     level: Level
     origin: str
+    taggers: frozenset[Tagger] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class JetChoiceData:
     validation: Sequence[PairedEvents]
     level: Level
     description: str
+    # None unless all the events were tagged in one way.
+    tagger: Tagger
 
     @classmethod
     def of(cls, selections: Sequence[Paired], *, keep_test_split: bool) -> Self:
@@ -47,7 +51,9 @@ class JetChoiceData:
         text = f"{len(train[0])} events, and {len(validation[0])} for validation, of {first.origin}"
         if len(selections) > 1:
             text += f"; {sum(map(len, train))} under all {len(selections)} selections"
-        return cls(PairedEvents.joined(train), validation, first.level, text)
+        taggers = {tagger for selection in selections for tagger in selection.taggers}
+        tagger = taggers.pop() if len(taggers) == 1 else None
+        return cls(PairedEvents.joined(train), validation, first.level, text, tagger)
 
     def digest(self) -> str:
         columns = [

@@ -135,6 +135,7 @@ def train(recipe: JetChoiceRecipe, data: JetChoiceData, checkpoints: Checkpoints
         INPUTS,
         (*TASK.outputs, PAIR_LOGIT),
         level=data.level,
+        btag=data.tagger.model_dump() if data.tagger else data.tagger,
         data=data.description,
         parameters=parameter_count(network),
         history=history,

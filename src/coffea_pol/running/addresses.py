@@ -15,12 +15,17 @@ import fsspec
 import uproot
 
 from coffea_pol.core.errors import InputError, missing_extra, reading
+from coffea_pol.core.secrets import public_address
 
-ROOT_MAGIC = b"root\0"
 HEAD_BYTES = 4096
 DEFAULT_TIMEOUT = 120
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _HTTP, _XROOTD = ("http", "https"), ("root",)
+
+
+def is_root(head: bytes) -> bool:
+    """Tell a ROOT file by its first bytes, from a table whose first column is `root…` too."""
+    return head.startswith(b"root") and b"\0" in head[:16]
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,7 @@ class Address:
         if not (found := _SCHEME.match(text)):
             path = Path(text) if Path(text).exists() else Path(text).expanduser()
             return cls(str(path.resolve()), text, str(path.resolve()))
-        base, _, query = text.partition("?")
-        public = re.sub(r"://[^/]*@", "://", base, count=1)
-        if query:  # it may also be what tells two files apart
-            public += f"?{hashlib.sha256(query.encode()).hexdigest()[:8]}"
+        public = public_address(text)
         if found[1] not in _HTTP + _XROOTD:
             raise InputError(f"{public}: an address must start with root://, https:// or http://")
         return cls(text, public, public, found[1])
@@ -54,13 +56,6 @@ class Address:
     @property
     def base_name(self) -> str:
         return PurePosixPath(unquote(urlsplit(self.name).path) if self.scheme else self.name).name
-
-    def without_secrets(self, message: str) -> str:
-        """Libraries quote the address in their errors, some of them in another encoding."""
-        if self.scheme and self.full != self.public:
-            message = re.sub(r"://[^/\s]*@", "://", message.replace(self.full, self.public))
-            return re.sub(r"\?[^\s'\"]*=[^\s'\"]*", "", message)
-        return message
 
     def _options(self, timeout: int) -> dict[str, Any]:
         if self.scheme in _HTTP:  # a limit on silence, not on a whole download
@@ -128,7 +123,7 @@ class Address:
             info, head = system.info(path), self.head(timeout)
         # A ROOT file's header has its UUID and its date, which replicas share, unlike their mtime.
         marks = [info.get(key) for key in ("ETag", "Last-Modified", "mtime")]
-        extra = b"" if head.startswith(ROOT_MAGIC) else repr(marks).encode()
+        extra = b"" if is_root(head) else repr(marks).encode()
         return info["size"], hashlib.sha256(head + extra).hexdigest()[:16]
 
     def require_file(self) -> None:

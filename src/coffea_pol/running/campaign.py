@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol.core.config import merged
+from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.progress import counting_files, say
-from coffea_pol.running.datasets import Dataset, InputFile, Scaling
+from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset, InputFile, Scaling
 from coffea_pol.running.job import Failed, Finished, Job
 from coffea_pol.running.options import FilesetOptions, Reading, RunOptions
 from coffea_pol.running.parts import Request
@@ -33,8 +35,11 @@ Entry = dict[str, Any]
 
 @dataclass(frozen=True)
 class Sample:
+    """The datasets of one `group` are added up. By default each stands alone."""
+
     dataset: Dataset
     processor: AnalysisProcessor
+    group: str | None = None
 
 
 @dataclass
@@ -65,9 +70,9 @@ def samples_of(
     settings: Mapping[str, Any],
     make: Callable[..., AnalysisProcessor],
 ) -> list[Sample]:
-    """What a dataset says of itself overrides what is said of all."""
+    """Give each dataset its processor. Its own settings override those that are for all."""
     common = how.part(Scaling).model_dump(exclude_none=True)
-    if len(datasets) > 1 and (single := set(common) - {"luminosity"}):
+    if len(datasets) > 1 and (single := set(common) - OF_ALL_DATASETS):
         raise ConfigError(f"{min(single)} belongs in the metadata of each dataset")
     shared = make(**settings)
     processors, samples = {"{}": shared}, []
@@ -82,12 +87,25 @@ def samples_of(
                 processors[key] = make(**merged(settings, own))
             except ConfigError as error:
                 raise ConfigError(f"{dataset.name}: {error}") from None
-        scaling = Scaling.parse(common | dataset.scaling.model_dump(exclude_none=True))
+        scaling = _scaling_of(dataset, common)
         if scaling.generated_events and (scaling.cross_section or scaling.sum_of_weights):
             raise ConfigError("generated_events sets the cross section, so give nothing else")
         files = tuple(replace(file, tree=file.tree or how.tree) for file in dataset.files)
         samples.append(Sample(replace(dataset, files=files, scaling=scaling), processors[key]))
     return samples
+
+
+def _scaling_of(dataset: Dataset, common: Mapping[str, Any]) -> Scaling:
+    """Join what is said of a dataset and of all. A number has one source, so both must agree."""
+    own = dataset.scaling.model_dump(exclude_none=True)
+    if not dataset.settings.get("is_data"):
+        for key in ("luminosity", "cross_section", "sum_of_weights", "generated_events"):
+            if key in own and key in common and not math.isclose(own[key], common[key]):
+                raise ConfigError(
+                    f"{dataset.name or 'the fileset'}: states its {key} as {own[key]:g}, and the "
+                    f"command or its configuration as {common[key]:g}. Give it in one place only."
+                )
+    return Scaling.parse({**common, **own})
 
 
 def require_present(datasets: Sequence[Dataset], how: FilesetOptions) -> None:
@@ -104,6 +122,7 @@ class _Campaign:
         self._waiting = {s.dataset.name: collections.deque(s.dataset.files) for s in samples}
         self._events_left = {s.dataset.name: how.limit_events for s in samples}
         self._sample_of = {f.address.public: s for s in samples for f in s.dataset.files}
+        self._told: set[str] = set()
         self.entries: dict[str, Entry] = {}
         self.failures: dict[str, InputError] = {}
 
@@ -128,6 +147,8 @@ class _Campaign:
     def _check(self, sample: Sample, entry: Entry, totals: Totals) -> None:
         self._compatibility.require_new(entry)
         self._compatibility.require_alike(sample.dataset.name, entry["path"], totals)
+        group = sample.group or sample.dataset.name
+        self._compatibility.require_new_events(group, entry["path"], totals)
         require_scalable(sample.dataset.scaling, entry, sample.processor.analysis.settings.is_data)
 
     def _count(self, sample: Sample, entry: Entry) -> None:
@@ -144,7 +165,15 @@ class _Campaign:
         entry = input_entry(result)
         self._check(sample, entry, result.totals)
         self._count(sample, self._store.keep(result, entry))
+        self._tell_of_unscored(sample, entry, result.totals)
         return int(entry["events"])
+
+    def _tell_of_unscored(self, sample: Sample, entry: Entry, totals: Totals) -> None:
+        """Say with a dataset's first such file that events are lost, and not after its last."""
+        lost = "unscored" in totals and describe_unscored(totals["unscored"])
+        if lost and sample.dataset.name not in self._told and len(self._sample_of) > 1:
+            self._told.add(sample.dataset.name)
+            say(f"{entry['path']}: {lost}")
 
     def run(self, pool: Pool) -> None:
         first = [(s.processor, r) for s in self._samples for r in self._next_requests(s)]
@@ -170,7 +199,9 @@ class _Campaign:
         inputs = [self.entries[path] for path in paths if path in self.entries]
         skipped = [{"path": p, "error": str(self.failures[p])} for p in paths if p in self.failures]
         totals = add_up(map(self._store.totals, inputs))
-        partial = "trial" if self._how.limit_events or self._how.limit_files else None
+        unread = len(inputs) + len(skipped) < len(paths) or sample.dataset.is_shortened
+        is_trial = unread or any(entry["events"] < entry["entries"] for entry in inputs)
+        partial = "trial" if is_trial else None
         return Tally(sample.dataset.name, sample.dataset.scaling, totals, inputs, skipped, partial)
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from coffea_pol.core import trees
-from coffea_pol.core.config import DEFAULT_SQRT_S
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs import event_text, lhe, ml, nanoaod_writer
 from coffea_pol.inputs.column_map import ColumnMap, built_in_maps
-from coffea_pol.inputs.nanoaod import LHE_ONLY_BRANCH
-from coffea_pol.running.addresses import HEAD_BYTES, ROOT_MAGIC, Address
+from coffea_pol.inputs.nanoaod import LHE_ONLY_BRANCH, POLARISED_BRANCH
+from coffea_pol.running.addresses import HEAD_BYTES, Address, is_root
 
 TREE = "Events"
 
@@ -22,7 +21,7 @@ def kind_of(head: bytes, address: Address) -> str:
     if head.startswith(event_text.GZIP_MAGIC):
         with contextlib.suppress(zlib.error):
             head = zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
-    elif head.startswith(ROOT_MAGIC):
+    elif is_root(head):
         return "root"
     elif head.startswith(b"PAR1"):
         return "parquet"
@@ -43,15 +42,12 @@ def convert_text(
     if kind == "lhe":
         file = lhe.LHEFile(path, weights)
         batches = map(_as_nanoaod, file.batches())
-        nanoaod_writer.write_nanoaod(
-            target, batches, file.sqrt_s, file.cross_section, [LHE_ONLY_BRANCH]
-        )
+        marks = [LHE_ONLY_BRANCH, POLARISED_BRANCH] if file.polarised else [LHE_ONLY_BRANCH]
+        nanoaod_writer.write_nanoaod(target, batches, file.sqrt_s, file.cross_section, marks)
         return file.notes
     if kind == "ml":
         batches = map(_as_nanoaod, ml.ml_batches(path))
-        nanoaod_writer.write_nanoaod(
-            target, batches, DEFAULT_SQRT_S, lambda: None, [LHE_ONLY_BRANCH]
-        )
+        nanoaod_writer.write_nanoaod(target, batches, None, lambda: None, [LHE_ONLY_BRANCH])
     else:
         from coffea_pol.inputs.csv_table import read_csv
 

@@ -36,12 +36,25 @@ Luminosity = Annotated[
 
 
 class Scaling(Config):
-    """In pb and fb⁻¹. The last two are of all the files together, before any skim."""
+    """In pb and fb⁻¹. The sums are of all the files together, before any skim.
+
+    `sum_genweights` is a fileset's own record of Σw, which must agree with the files' own if they
+    have one; `sum_of_weights` overrides both. `shared_sums` says that equal sums are one sum,
+    which the parts of a file or of a dataset each repeat.
+    """
 
     cross_section: Positive | None = None
     luminosity: Luminosity | None = None
     sum_of_weights: Positive | None = None
+    sum_genweights: Positive | None = None
     generated_events: pydantic.PositiveInt | None = None
+    is_skim: bool | None = None
+    shared_sums: bool | None = None
+
+
+# What may be said of several datasets at once, and what is a sum over one dataset's files.
+OF_ALL_DATASETS = frozenset({"luminosity", "is_skim", "shared_sums"})
+STATED_SUMS = ("sum_of_weights", "sum_genweights", "generated_events")
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,8 @@ class Dataset:
     scaling: Scaling = field(default_factory=Scaling)
     settings: Mapping[str, Any] = field(default_factory=dict)
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    # Whether a trial has left out some of its files.
+    is_shortened: bool = False
 
 
 def folder_name(name: str) -> str:

@@ -1,6 +1,7 @@
 """An open input file, whose entries a processor can take chunk by chunk."""
 
 import contextlib
+import gzip
 import hashlib
 import io
 import tempfile
@@ -11,21 +12,26 @@ from typing import Any
 
 import awkward as ak
 import uproot
-from coffea.nanoevents import BaseSchema, NanoAODSchema, NanoEventsFactory
+from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEventsFactory
 
 from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import CoffeaPolError, InputError, ReadError, reading, unreadable
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inputs.column_map import built_in_maps
+from coffea_pol.inputs.delphes import Delphes
+from coffea_pol.inputs.event_text import GZIP_MAGIC
 from coffea_pol.inputs.reader import Reader
+from coffea_pol.inputs.table import Table
 from coffea_pol.inputs.tree import TreeBranches, branches_of
 from coffea_pol.running import conversion
 from coffea_pol.running.addresses import Address
 from coffea_pol.running.datasets import InputFile
-from coffea_pol.running.normalisation import RunSums, read_runs
+from coffea_pol.running.generated import RunSums, read_runs
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+# NanoAOD's other trees, which a skim copies even if no event passed.
+_BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 _FOOTER_BYTES = 2**20
 
 
@@ -47,6 +53,9 @@ class _HookSchema(NanoAODSchema):
     error_missing_event_ids = False
 
 
+_SCHEMAS = {Table: BaseSchema, Delphes: DelphesSchema}
+
+
 class OpenFile(contextlib.ExitStack):
     """`divisible` says whether a part of it can be read without fetching or parsing the rest."""
 
@@ -60,6 +69,7 @@ class OpenFile(contextlib.ExitStack):
         self._folder: Path | None = None
         self._parquet: Any = None
         self.notes: set[str] = set()
+        self._tree: Any = None
         self._rows, self._used = range(0), frozenset[str]()
         try:
             with reading(self._name):
@@ -92,22 +102,25 @@ class OpenFile(contextlib.ExitStack):
 
             self._parquet = pq.ParquetFile(self.enter_context(self._readable.stream()))
             found = {"entries": self._parquet.metadata.num_rows, "runs": None, "uuid": None}
-            content = self._digest(_FOOTER_BYTES)
+            content = self._footer_digest()
         else:
-            content = "" if kind == "root" else self._digest(None)
-            self._open_root(stamp[0]) if kind == "root" else self._convert_text(kind)
-            uuid = str(self._root.file.uuid) if kind == "root" else None
+            if kind == "root":
+                self._open_root(stamp[0])
+                uuid = str(self._root.file.uuid)
+                content = f"{uuid}-{stamp[0]}"
+            else:
+                source = Path(self._readable.full)
+                self._convert_text(kind)
+                uuid, content = None, _text_digest(source, head)
             found = {"entries": len(self._rows), "runs": read_runs(self._root), "uuid": uuid}
-            content = content or f"{uuid}-{stamp[0]}"
         self.facts = FileFacts.parse(
             {"kind": kind, "stamp": stamp, "content": content, **found}, self._name
         )
         self._check_expectations()
 
-    def _digest(self, last_bytes: int | None) -> str:
+    def _footer_digest(self) -> str:
         with Path(self._readable.full).open("rb") as file:
-            if last_bytes:
-                file.seek(max(file.seek(0, io.SEEK_END) - last_bytes, 0))
+            file.seek(max(file.seek(0, io.SEEK_END) - _FOOTER_BYTES, 0))
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _check_expectations(self) -> None:
@@ -126,9 +139,11 @@ class OpenFile(contextlib.ExitStack):
                 f"{self._name}: is cut short, at {size} of {self._root.file.fEND} bytes"
             )
         layout = self._reader.column_map
-        self._use(
-            _find_tree(self._root, self._name, self._file.tree or (layout.tree if layout else None))
-        )
+        wanted = self._file.tree or (layout.tree if layout else None)
+        if tree := _find_tree(self._root, self._name, wanted):
+            self._use(tree)
+        elif size is not None and size > self._root.file.fEND:
+            raise InputError(f"{self._name}: has no events, and was not closed. Did its job fail?")
 
     def _convert_text(self, kind: str) -> None:
         target, source = self._temporary("converted.root"), Path(self._readable.full)
@@ -168,6 +183,7 @@ class OpenFile(contextlib.ExitStack):
     def _use(self, tree: str, first_entry: int = 0) -> None:
         self._tree_name, self._tree = tree, self._root[tree]
         self._branches = branches_of(self._tree)
+        self._heads: dict[str, ak.Array] = {}
         self._rows = range(first_entry, first_entry + int(self._tree.num_entries))
 
     @contextlib.contextmanager
@@ -177,6 +193,8 @@ class OpenFile(contextlib.ExitStack):
         """Of these entries; later calls go on to `until`. Branches are read as they are used."""
         if self._parquet:
             self._convert_parquet(range(rows.start, until))
+        if self._tree is None:
+            raise InputError(f"{self._name}: has no tree of events")
         metadata = {
             **metadata,
             "filename": self._name,
@@ -186,7 +204,7 @@ class OpenFile(contextlib.ExitStack):
             "fileuuid": self.facts.uuid or "",
         }
         own = range(rows.start - self._rows.start, rows.stop - self._rows.start)
-        branches = TreeBranches(self._branches, own, metadata)
+        branches = TreeBranches(self._branches, own, metadata, self._heads)
         # What one chunk used is fetched together for the next.
         fetch = self._used if self._readable.scheme and isinstance(self._tree, uproot.TTree) else ()
         if not self._processor.hook:
@@ -200,7 +218,7 @@ class OpenFile(contextlib.ExitStack):
             events = NanoEventsFactory.from_root(
                 self._root,
                 treepath=self._tree_name,
-                schemaclass=BaseSchema if self._reader.layout_of(branches) else _HookSchema,
+                schemaclass=_SCHEMAS.get(self._reader.format_of(branches), _HookSchema),
                 entry_start=own.start,
                 entry_stop=own.stop,
                 metadata=metadata,
@@ -216,6 +234,13 @@ class OpenFile(contextlib.ExitStack):
         self._used = self._used.union(access.branch for access in accessed)
 
 
+def _text_digest(path: Path, head: bytes) -> str:
+    """Hash the text itself, so that a file and its gzipped twin are copies."""
+    opener: Any = gzip.open if head.startswith(GZIP_MAGIC) else open
+    with opener(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _nanoevents_failure(error: BaseException | None) -> BaseException | None:
     """NanoEvents read a branch when it is first used, so a bad read can pass for a hook's fault."""
     while error:
@@ -228,14 +253,18 @@ def _nanoevents_failure(error: BaseException | None) -> BaseException | None:
     return None
 
 
-def _find_tree(file: uproot.ReadOnlyDirectory, path: str, wanted: str | None) -> str:
-    present = [k for k, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
-    usual = ["Events", *(layout.tree for layout in built_in_maps() if layout.tree)]
+def _find_tree(file: uproot.ReadOnlyDirectory, path: str, wanted: str | None) -> str | None:
+    """Name the tree of events. There is none in a skim that no event passed."""
+    classes = file.classnames(cycle=False)
+    present = [name for name, kind in classes.items() if kind in _TREE_CLASSES]
+    usual = ["Events", "Delphes", *(layout.tree for layout in built_in_maps() if layout.tree)]
     for name in [wanted.strip("/")] if wanted else usual:
         if name in present:
             return name
-    # A job that failed may leave a NanoAOD file with its Runs tree alone.
-    if not wanted and len(present) == 1 and present[0] != "Runs":
-        return present[0]
+    candidates = [name for name in present if name not in _BOOKKEEPING]
+    if not candidates and ("Runs" in present or not classes):
+        return None
+    if not wanted and len(candidates) == 1:
+        return candidates[0]
     listing = f"It has {', '.join(present)}; choose with --tree." if present else "It has none."
     raise InputError(f"{path}: no tree {wanted or 'Events'}. {listing}")

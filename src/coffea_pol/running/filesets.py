@@ -31,6 +31,12 @@ _SPELLINGS = {
     "isdata": "is_data",
     "ismc": "is_mc",
     "sumofweights": "sum_of_weights",
+    **dict.fromkeys(
+        ("sumgenweights", "sumgenweight", "sumofgenweights", "geneventsumw", "sumweights", "sumw"),
+        "sum_genweights",
+    ),
+    "isskim": "is_skim",
+    "sharedsums": "shared_sums",
     "generatedevents": "generated_events",
     "process": "process",
     "sqrts": "sqrt_s",
@@ -112,6 +118,10 @@ def _load(path: Path) -> Any:
         found = json.loads(text, object_pairs_hook=_unique) if is_json else yaml.load(text, _Loader)
         if _size(found, {}) > limits.FILESET_VALUES:
             raise ValueError(f"it has more than {limits.FILESET_VALUES:,} values")
+    except yaml.MarkedYAMLError as error:  # its own text quotes a piece of a line, token and all
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        cause = f"line {line}: {error.problem}"
+        raise ConfigError(f"{path}: not a fileset that can be read ({cause})") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"{path}: not a fileset that can be read ({error})") from None
     return found
@@ -165,6 +175,8 @@ def _dataset(name: str, given: Any, origin: Path | None, is_output: IsOutput) ->
     # Events carry it as JSON, and YAML also has dates.
     metadata = json.loads(json.dumps({**(entry.metadata or {}), **beside}, default=str))
     known = _understood(metadata, where)
+    if "process" in known:  # in the one spelling under which an analysis looks for it
+        metadata["process"] = known["process"]
     kind = _Kind.parse({k: known.pop(k) for k in _Kind.model_fields if k in known}, where)
     if kind.is_data is not None and kind.is_data == kind.is_mc:
         raise ConfigError(f"{where}: says that it is data, and that it is not")
@@ -175,6 +187,7 @@ def _dataset(name: str, given: Any, origin: Path | None, is_output: IsOutput) ->
     settings |= kind.settings | ({} if is_data is None else {"is_data": is_data})
     if is_data:  # filesets give data a cross section of 1, 0 or −1
         known.pop("cross_section", None)
+        known.pop("sum_genweights", None)
     files = tuple(_files(entry, where, is_output, origin))
     return Dataset(name, files, Scaling.parse(known, where), settings, metadata)
 
@@ -221,4 +234,10 @@ def read_inputs(
 
 
 def first_files(datasets: Sequence[Dataset], limit: int | None) -> list[Dataset]:
-    return [dataclasses.replace(dataset, files=dataset.files[:limit]) for dataset in datasets]
+    """Cut each dataset down to its first files, for a trial."""
+    return [
+        dataclasses.replace(dataset, files=dataset.files[:limit], is_shortened=True)
+        if limit and len(dataset.files) > limit
+        else dataset
+        for dataset in datasets
+    ]

@@ -100,6 +100,10 @@ class NamedHook:
         file = Path(place).resolve() if place.endswith(".py") else None
         folder, self._module = (file.parent, file.stem) if file else (Path.cwd(), place)
         self._modules = _OwnModules(folder)
+        earlier = getattr(sys.modules.get(self._module), "__loader__", None)
+        if file and file.is_file() and isinstance(earlier, _OwnModules):
+            # An earlier run in this process had a hook of this name in another folder.
+            self._modules.sources[self._module] = str(file), file.read_bytes()
         self._load()
         if file and self._file != file:
             raise ConfigError(f"hook {name}: another module has this name. Rename the file.")

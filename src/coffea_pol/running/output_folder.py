@@ -9,10 +9,13 @@ from typing import Any
 
 import locket
 
+from coffea_pol import __version__
 from coffea_pol.core.errors import OutputError, writing
 from coffea_pol.core.outputs import FIGURES, HISTOGRAMS, REPORT, SUMMARY
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.core.staging import SCRATCH_PREFIX, put_in_place, scratch_folder
 from coffea_pol.running import friends, state
+from coffea_pol.running.build import build
 from coffea_pol.running.campaign import Store
 from coffea_pol.running.records import Plan, Records, inside
 
@@ -78,6 +81,22 @@ class OutputFolder:
             "Choose another folder, or pass --overwrite."
         )
 
+    def _of_other_code(self, earlier: str) -> OutputError:
+        return OutputError(
+            f"{self.path}: holds another run's output, which {earlier} made, and this is "
+            f"{build()}. Another version may give other results, so it cannot go on with that run. "
+            "Choose another folder, or pass --overwrite."
+        )
+
+    def _require_same_code(self, summary: Mapping[str, Any]) -> None:
+        """Name an upgrade as the cause, before the settings are blamed."""
+        versions = summary.get("versions")
+        version = versions.get("coffea-pol") if isinstance(versions, dict) else None
+        if version not in (None, __version__):
+            raise self._of_other_code(f"coffea-pol {version}")
+        if summary.get("build", build()) != build():
+            raise self._of_other_code(summary["build"])
+
     def _listed_friends(self) -> set[Path]:
         named = (
             inside(self.path, e.get("friend")) for e in listed_inputs(earlier_summary(self.path))
@@ -94,6 +113,7 @@ class OutputFolder:
         taken += [path.name for path in (self.path / state.FOLDER).glob("files/*.json")]
         earlier = earlier_summary(self.path)
         if taken and not overwrite and any(earlier.get(k) != v for k, v in identity.items()):
+            self._require_same_code(earlier)
             raise self._taken(taken[0])
         self._replacing = True
 
@@ -109,6 +129,8 @@ class OutputFolder:
         if not overwrite:
             if finished:
                 self._require_same(plan, fingerprint)
+            if others := records.builds() - {build()}:
+                raise self._of_other_code(others.pop() or "coffea-pol 0.3.0")
             if records.foreign():
                 raise self._taken("unfinished, with other settings or files")
             if finished or records.found:
@@ -127,7 +149,8 @@ class OutputFolder:
     def _require_same(self, plan: Plan, fingerprint: str) -> None:
         summary = earlier_summary(self.path)
         if summary.get("fingerprint") != fingerprint:
-            raise self._taken("of other settings, files or model, or of another version")
+            self._require_same_code(summary)
+            raise self._taken("of other settings, files or model")
         hook_files = (summary["hook"] or {}).get("files", {})
         changed = [*plan.changed(listed_inputs(summary)), plan.hook_files.changed(hook_files)]
         if changed[0]:
@@ -135,6 +158,7 @@ class OutputFolder:
 
     def publish(self, summary: dict[str, Any], render: Render) -> dict[str, Any]:
         """Everything is made aside, and then moved here. The summary gains the figures' names."""
+        summary = redact_all({**summary, "build": build()})
         (finished := self.scratch / "finished").mkdir()
         (finished / REPORT).write_text(render(summary, finished), "utf-8", "replace")
         if figures := sorted(f"{FIGURES}/{path.name}" for path in finished.glob(f"{FIGURES}/*")):
@@ -152,6 +176,14 @@ class OutputFolder:
             shutil.rmtree(replacement, ignore_errors=True)
             self._move_in(finished)
         return summary
+
+    def discard(self) -> None:
+        """Remove a finished result that keeps no records, and nothing else in its folder."""
+        listed = self._listed_figures()
+        with writing(self.path):
+            for path in (self.path / SUMMARY, self.path / REPORT, *listed):
+                path.unlink(missing_ok=True)
+        _remove_empty_folders(self.path)
 
     def _move_in(self, source: Path) -> None:
         names = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]

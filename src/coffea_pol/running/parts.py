@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import numpy as np
 from coffea.processor import accumulate
 
 from coffea_pol.core.analysis import Evaluation
-from coffea_pol.core.errors import CoffeaPolError, InputError, ReadError, writing
+from coffea_pol.core.errors import CoffeaPolError, ConfigError, InputError, ReadError, writing
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.running import friends
+from coffea_pol.running import event_marks, friends
 from coffea_pol.running.addresses import Address
 from coffea_pol.running.allocator import keep_freed_memory, release_memory
 from coffea_pol.running.datasets import InputFile
@@ -26,6 +27,12 @@ _LONGEST_WAIT = 60
 # A shorter file leaves too little garbage to pay for collecting it.
 _ENTRIES_WORTH_COLLECTING = 2_000_000
 Result = TypeVar("Result")
+
+
+def models_used(totals: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """Give the models that scored these events, as an output records them."""
+    used = sorted(totals.get("models", ()))
+    return {key: {"name": name, "sha256": sha256} for key, name, sha256 in used}
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Request:
     def friend_provenance(self, facts: FileFacts, totals: Mapping[str, Any]) -> dict[str, Any]:
         return {
             **self.provenance,
+            **models_used(totals),
             "sqrt_s": sorted(totals["sqrt_s"]),
             "level": min(totals["level"]),
             "input": self.file.address.public,
@@ -131,11 +139,12 @@ def changed_meanwhile(address: Address) -> InputError:
 def process_part(processor: AnalysisProcessor, task: Task) -> Part:
     keep_freed_memory()
     address = task.request.file.address
+    Address.of(address.full)  # a worker learns here which secrets to hide
     try:
         with _Reopening(processor, task) as file:
             part = _process(processor, task, file)
     except CoffeaPolError as error:
-        message = address.without_secrets(str(error))
+        message = str(error)
         named = message if address.name in message else f"{address.name}: {message}"
         raise type(error)(named) from error.__cause__
     if part.facts.entries >= _ENTRIES_WORTH_COLLECTING:
@@ -166,16 +175,24 @@ def _read(
     request, size = task.request, task.reading.chunk_size
 
     def evaluate(chunk: range, opened: OpenFile) -> tuple[dict[str, Any], friends.Columns]:
-        with opened.evaluated(chunk, rows.stop, request.metadata) as evaluation:
-            more = {**_products(evaluation), "notes": opened.notes}
-            totals = accumulate([more], processor.totals(evaluation))
-            return totals, friends.friend_columns(evaluation) if request.friend_format else {}
+        try:
+            with opened.evaluated(chunk, rows.stop, request.metadata) as evaluation:
+                more = {**_products(evaluation), "notes": opened.notes}
+                more["marks"] = event_marks.marks_of(evaluation, processor.analysis.identifying)
+                totals = accumulate([more], processor.totals(evaluation))
+                return totals, friends.friend_columns(evaluation) if request.friend_format else {}
+        except (InputError, ConfigError):
+            if facts.entries:
+                raise
+        # A skim that no event passed may have lost its branches, or its tree.
+        return _of_no_events(facts), {"event": np.zeros(0, np.uint64)}
 
     totals: dict[str, Any] = {}
     writer = friends.WRITERS[request.friend_format](sink) if request.friend_format else None
     for start in range(0, max(len(rows), 1), size):
         own, columns = file.do(functools.partial(evaluate, rows[start : start + size]))
         totals = accumulate([own], totals) if totals else own
+        totals["marks"] = event_marks.smallest(totals["marks"])
         if writer:
             writer.add(columns)
     file.require_unchanged()
@@ -186,10 +203,34 @@ def _read(
     return totals
 
 
-def _products(evaluation: Evaluation) -> dict[str, set[Any]]:
-    """What must be the same in the files of a dataset."""
-    sets = evaluation.columns.items()
+def _products(evaluation: Evaluation) -> dict[str, Any]:
+    """List what must be the same in the files of a dataset, and what its normalisation needs."""
+    chunk, sets = evaluation.chunk, evaluation.columns.items()
     return {
-        "simulated": {evaluation.chunk.simulated},
+        "simulated": {chunk.simulated},
         "columns": {f"{name}.{column}" for name, found in sets for column in found.values},
+        "models": {(key, m["name"], m["sha256"]) for key, m in evaluation.models.items()},
+        "leptons": {"electrons", "muons"} - chunk.absent,
+        "unskimmed": {chunk.unskimmed},
+        "normalised_by": chunk.normalised_by,
+    }
+
+
+def _of_no_events(facts: FileFacts) -> dict[str, Any]:
+    """Make the totals of an empty file that does not show what its events would have been."""
+    return {
+        "events_read": 0,
+        "events_selected": 0,
+        "generator_sumw": 0.0,
+        "generator_sumw2": 0.0,
+        "cutflow": {"read": {"events": 0, "sumw": 0.0}},
+        "status": {},
+        "sums": {"all": {"sumw": 0.0, "sumw2": 0.0, "overlap": 0.0}},
+        "histograms": {},
+        "sqrt_s": set(),
+        "level": {"reco"},
+        "notes": set(),
+        "simulated": {facts.runs is not None},
+        "unskimmed": {False},
+        "marks": [],
     }

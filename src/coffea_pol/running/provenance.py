@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.build import build, versions
 from coffea_pol.running.hooks import NamedHook
 
@@ -17,7 +18,7 @@ def provenance(processor: AnalysisProcessor) -> dict[str, Any]:
     analysis, hook = processor.analysis, processor.hook
     return {
         "analysis": analysis.name,
-        "configuration": json.loads(analysis.settings.model_dump_json()),
+        "configuration": redact_all(json.loads(analysis.settings.model_dump_json())),
         **processor.provenance(),
         "hook": {"name": hook.name, "sha256": hook.sha256} if isinstance(hook, NamedHook) else None,
         "versions": versions(),

@@ -9,9 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from coffea_pol.core.errors import InputError, writing
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.core.staging import put_in_place
 from coffea_pol.running import friends, state
 from coffea_pol.running.addresses import Address
+from coffea_pol.running.build import build
 from coffea_pol.running.campaign import Entry, Sample, Store
 from coffea_pol.running.job import Finished
 from coffea_pol.running.opened_files import FileCheck
@@ -35,7 +37,7 @@ class Plan:
         self.keys: dict[str, str] = {}
         for sample in samples:
             dataset, hooked = sample.dataset, bool(sample.processor.hook)
-            common = method(sample.processor), dataset.name, hooked and dataset.metadata
+            common = method(sample.processor), dataset.name, hooked and redact_all(dataset.metadata)
             shared = fingerprint(*common, how.limit_events, friend_format)
             for file in dataset.files:
                 self.addresses[file.address.public] = file.address
@@ -56,8 +58,7 @@ class Plan:
             return list(retried(stamp, address, self.how.retries))
         except InputError as error:
             raise InputError(
-                f"{address.without_secrets(str(error))}. It was read before, and whether it has "
-                "changed cannot be told."
+                f"{error}. It was read before, and whether it has changed cannot be told."
             ) from error.__cause__
 
     def changed(self, entries: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -95,6 +96,10 @@ class Records(Store):
             for p, record in self.found.items()
             if keys.get(record["input"]["path"]) != record["key"]
         ]
+
+    def builds(self) -> set[str | None]:
+        """Name the code that made the records. Those of 0.3.0 do not say."""
+        return {record.get("build") for record in self.found.values()}
 
     def friends(self) -> set[Path]:
         named = (inside(self._folder, r["input"].get("friend")) for r in self.found.values())
@@ -162,6 +167,7 @@ class Records(Store):
         name = self._friend_name(entry)
         record: dict[str, Any] = {
             "key": self._plan.keys[entry["path"]],
+            "build": build(),
             "input": {**entry, "friend": name} if name else entry,
             "friend_bytes": finished.friend and finished.friend.stat().st_size,
             "hook_files": dict(finished.totals["hook_files"]),

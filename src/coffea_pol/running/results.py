@@ -10,9 +10,11 @@ from typing import Any
 import hist
 
 from coffea_pol.core import trees
-from coffea_pol.core.analysis import Analysis
+from coffea_pol.core.analysis import Analysis, Choice
+from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
+from coffea_pol.running.parts import models_used
 from coffea_pol.running.tally import Tally
 
 FORMAT_VERSION = 1
@@ -52,6 +54,8 @@ def notes_on_files(tally: Tally) -> list[str]:
     notes = list(tally.scale.notes)
     if tally.partial:
         notes.append(_PARTIAL[tally.partial])
+    if tally.is_cut_short and not any(tally.totals["simulated"]):
+        notes.append("These data hold less luminosity than the dataset.")
     if count := len(tally.skipped):
         effect = (
             "They are out of the normalisation too."
@@ -60,6 +64,18 @@ def notes_on_files(tally: Tally) -> list[str]:
         )
         notes.append(f"Bad files left out: {count} of {count + len(tally.inputs)}. {effect}")
     return notes
+
+
+def notes_on_unscored(tally: Tally) -> list[str]:
+    """Say how many events passed the cuts without a score. 0.3.0 did not count them."""
+    counts = tally.totals.get("unscored")
+    lost = counts and describe_unscored(counts)
+    return [f"{lost} They are in no histogram and no yield."] if lost else []
+
+
+def choices_of(tally: Tally) -> list[dict[str, str]]:
+    """List the settings that followed the files, with their values and the reasons."""
+    return [Choice(*choice)._asdict() for choice in sorted(tally.totals.get("choices", ()))]
 
 
 def _normalisation(tally: Tally) -> dict[str, Any] | None:
@@ -92,7 +108,8 @@ def _section(analysis: type[Analysis], tally: Tally) -> dict[str, Any]:
         "cutflow": totals["cutflow"],
         "status": totals["status"],
         "results": tables,
-        "notes": [*sorted(totals["notes"]), *notes_on_files(tally)],
+        "notes": [*notes_on_unscored(tally), *sorted(totals["notes"]), *notes_on_files(tally)],
+        "choices": choices_of(tally),
         "sqrt_s": sorted(totals["sqrt_s"]),
         "level": min(totals["level"]),
         "inputs": tally.inputs,
@@ -108,8 +125,10 @@ def summarise(
 ) -> dict[str, Any]:
     """`of_datasets` is each one's own provenance, of which a summary gives what differs."""
     sections = {tally.name: _section(analysis, tally) for tally in tallies if tally.inputs}
-    for name, section in sections.items():
-        section |= {k: v for k, v in of_datasets[name].items() if v != provenance.get(k)}
+    for tally in tallies:
+        if tally.inputs:
+            own = {**of_datasets[tally.name], **models_used(tally.totals)}
+            sections[tally.name] |= {k: v for k, v in own.items() if v != provenance.get(k)}
     common = {**provenance, "hook": hook_with_files(provenance["hook"], tallies)}
     if "" in sections:
         return {"format_version": FORMAT_VERSION, **sections[""], **common | sections[""]}

@@ -1,5 +1,6 @@
 """The tt̄ analysis: `TTPair`, the chosen pairing, and `GenTTPair`, the true one."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -9,12 +10,13 @@ import numpy as np
 from coffea_pol.core import kinematics as kin
 from coffea_pol.core.analysis import Analysis, Evaluation, Events, Objects
 from coffea_pol.core.columns import Columns, Status, statuses
+from coffea_pol.core.config import AUTO
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.particles import INDEX, PDG_ID, Accepted, accept
 from coffea_pol.core.sums import Normalisation, Sums, fraction
-from coffea_pol.inference.model import load_model
+from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
 from coffea_pol.ttbar.candidates import smear_candidates
@@ -22,6 +24,7 @@ from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
 from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
 from coffea_pol.ttbar.selection import Chosen, select
 from coffea_pol.ttbar.settings import TTbarSettings
+from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
 from coffea_pol.ttbar.truth import Truth, right_and_swapped, true_jets
 
 _NO_TRUTH = "GenTTPair was not made: at this level the input has no generator particles."
@@ -45,6 +48,12 @@ class TTbarEvaluation(Evaluation):
     jet_count: Array
     lepton_ids: Array
     truth: Truth | None
+    tagger: Tagger
+
+
+@functools.cache
+def _shipped(name: str) -> Model:
+    return load_model(name, TASK)
 
 
 class TTbarAnalysis(Analysis):
@@ -53,6 +62,7 @@ class TTbarAnalysis(Analysis):
     settings_type = TTbarSettings
     object_names = ("electrons", "muons", "jets", "met", "mask", "weights")
     parts = ("right", "swapped", "unmatched")
+    identifying = ("m_bl_plus", "m_bl_minus", "met")
     binnings: ClassVar = {
         # A score of exactly 1 must fall inside the last bin.
         "score": Binning(25, 0, 1 + 1e-9, "TTPair score", log_scale=True),
@@ -67,14 +77,29 @@ class TTbarAnalysis(Analysis):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = TTbarSettings.parse(settings)
+        named = self.settings.model
+        # With `auto` this is the one for every level but lhe.
+        self.model = load_model("default" if named == AUTO else named, TASK)
+        if self.settings.btag is None and self.model.card.btag is not None:
+            self.settings = TTbarSettings.parse({**settings, "btag": self.model.card.btag})
         self.reader = Reader(self.settings)
-        self.model = load_model(self.settings.model, TASK)
 
     def provenance(self) -> dict[str, Any]:
         return {"model": self.model.provenance(), **self.reader.provenance()}
 
     def needs_all_pairs(self) -> bool:
         return chooses_jets(self.model)
+
+    def _suited(self, source: Source) -> Model:
+        """Give the model that was named, or with `auto` the one that suits the events."""
+        if self.settings.model != AUTO:
+            return self.model
+        if source.level != "lhe":
+            source.choose("model", "default", "it learned from jets")
+            return self.model
+        name, kind = ("smeared", "smeared") if self.settings.smear else ("parton", "exact")
+        source.choose("model", name, f"the jets are {kind} b quarks")
+        return _shipped(name)
 
     def evaluate(self, events: Events, objects: Objects) -> TTbarEvaluation:
         source, settings, cuts = (
@@ -84,7 +109,9 @@ class TTbarAnalysis(Analysis):
         )
         if settings.smear and source.level == "reco":
             raise ConfigError(f"{source.origin}: smear is for the levels gen and lhe, not reco")
-        limits = [(cuts.lepton_pt_min, cuts.lepton_eta_max)] * 2
+        model, tagger = self._suited(source), tagger_of(source, settings)
+        require_same_tagger(model, tagger, source.origin)
+        limits = [(cuts.lepton_pt_min, cuts.lepton_eta_max)]
         leptons = accept(source.leptons(with_tau_decays=True), limits)
         jets = accept([source.jets(settings)], [(cuts.jet_pt_min, cuts.jet_eta_max)], "jets")
         met = source.met(settings)
@@ -108,8 +135,10 @@ class TTbarAnalysis(Analysis):
         if settings.smear:
             smeared = smear_candidates(pairs.candidates, pair[..., PDG_ID], settings.smear_seed)
             pairs = replace(pairs, candidates=smeared)
-        best = assign(self.model, pairs)
+        best = assign(model, pairs)
         cutflow.require_scored(best.status)
+        if (best.status == Status.OUT_OF_RANGE.value).any():
+            cutflow.causes.add(model.describe_range())
 
         scored = best.status == Status.OK.value
         rows, order = best.row[scored], np.where(best.logit[scored, None] >= 0, [0, 1], [1, 0])
@@ -135,8 +164,19 @@ class TTbarAnalysis(Analysis):
             columns["GenTTPair"] = _true_columns(truth, jets)
             categories = _categories(truth.jets[cutflow.alive], assigned)
         return TTbarEvaluation(
-            *(source, cutflow, columns, observables.__getitem__, categories, tuple(notes)),
-            *(paired, pairs, chosen.clean_count[paired], pair[..., PDG_ID].astype(int), truth),
+            chunk=source,
+            cutflow=cutflow,
+            columns=columns,
+            observable=observables.__getitem__,
+            categories=categories,
+            notes=tuple(notes),
+            models={"model": model.provenance()},
+            paired=paired,
+            pairs=pairs,
+            jet_count=chosen.clean_count[paired],
+            lepton_ids=pair[..., PDG_ID].astype(int),
+            truth=truth,
+            tagger=tagger,
         )
 
     @staticmethod

@@ -94,7 +94,7 @@ class _Part:
             raise InputError(
                 f"{samples.listing(self._paths)}: no test event is selected and labelled"
             )
-        model = self._analysis.model.card.name
+        model = min(totals["scored_by"])
         return SampleResult(self.name, totals, model, self._sample.match, self._reference, entries)
 
 

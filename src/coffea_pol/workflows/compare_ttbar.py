@@ -1,6 +1,7 @@
 """`coffea-pol compare ttbar`: simulate, train, and run every pairing method on the same events."""
 
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.study.comparison import Entry, SampleResult
 from coffea_pol.ttbar.study.labelled import PairedEvents, PairedEventsProcessor
 from coffea_pol.ttbar.study.parton_table import is_parton_table, read_parton_table
+from coffea_pol.ttbar.tagger import require_same_tagger
 from coffea_pol.workflows import samples
 from coffea_pol.workflows.simulate import simulate_ttbar
 from coffea_pol.workflows.study import named_models
@@ -82,7 +84,10 @@ class _Part:
         if self._table:
             columns = (column[: sample.events] for column in read_parton_table(self._paths[0]))
             return PairedEvents.of_partons(*columns, smear=sample.smear), False
-        events = samples.read_paired(self._paths, self._options).events
+        paired = samples.read_paired(self._paths, self._options)
+        for model, tagger in itertools.product(self._models.values(), paired.taggers):
+            require_same_tagger(model, tagger, paired.origin)
+        events = paired.events
         shipped = load_model("default", TASK).sha256
         split = any(m.card.level and m.sha256 != shipped for m in self._models.values())
         events = events.where(in_split(events.entry, "test")) if split else events

@@ -15,8 +15,13 @@ from coffea_pol.fitting.workspace_checks import check_workspace
 from coffea_pol.plotting.fit_report import render_fit
 from coffea_pol.running.build import versions
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
-from coffea_pol.running.provenance import fingerprint
-from coffea_pol.workflows.templates import FORMAT_VERSION, OBSERVED, WORKSPACE
+from coffea_pol.workflows.templates import (
+    FIT,
+    FORMAT_VERSION,
+    OBSERVED,
+    WORKSPACE,
+    model_fingerprint,
+)
 
 # pyhf's own errors have no common base, and what passes its schema may still break it in any way.
 _REFUSALS_OF_PYHF = (
@@ -33,7 +38,7 @@ _REFUSALS_OF_PYHF = (
 
 
 def output_of(folder: str | Path, output: str | Path | None) -> Path:
-    return Path(output or Path(folder) / "fit")
+    return Path(output or Path(folder) / FIT)
 
 
 def _read(path: Path) -> Any:
@@ -72,7 +77,7 @@ def _observed(folder: Path, measurement: Measurement) -> dict[str, list[float]]:
         raise InputError(f"{path}: has no `regions`. Run `coffea-pol templates` again.")
     regions = content["regions"]
     if regions is None:
-        raise InputError(f"{folder}: its configuration named no data")
+        raise InputError(f"{folder}: has no data. Its configuration named none, or it is a trial.")
     bins = measurement.likelihood.model.config.channel_nbins
     if not isinstance(regions, dict) or _lengths(regions) != bins:
         raise InputError(
@@ -106,10 +111,7 @@ def fit(
         raise OutputError(f"{folder}: holds the templates. The fit needs a folder of its own.")
     measurement, templates = load(folder)
     counts = _observed(Path(folder), measurement) if unblind else None
-    # The observations are left out, since `templates --unblind` changes only those.
-    own = fingerprint(
-        _read(Path(folder) / WORKSPACE) | {"observations": None}, templates["fiducial"]
-    )
+    own = model_fingerprint(_read(Path(folder) / WORKSPACE), templates["fiducial"])
     with target.locked():
         earlier = earlier_summary(target.path)
         if earlier.get("counts") not in (None, counts) and not overwrite:

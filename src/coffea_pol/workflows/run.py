@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.campaign import Sample, process_samples, require_present, samples_of
 from coffea_pol.running.executors import open_pool
 from coffea_pol.running.filesets import Inputs, first_files, read_inputs
@@ -26,8 +27,11 @@ def run(
     """
     make, folder = processor_type(analysis), OutputFolder(Path(output))
     how, settings = split_options(FriendOptions, options, make.analysis_type)
-    common = provenance(make(**settings))
+    make(**settings)  # a mistake in the settings shows before any file is looked for
     datasets = first_files(read_inputs(files, folder.is_output), how.limit_files)
+    if len(datasets) > 1:
+        settings = dict(make.analysis_type.for_several_samples(settings))
+    common = provenance(make(**settings))
     samples = samples_of(datasets, how, settings, make)
     whole = Plan(samples, how, how.friend_format).fingerprint
     shard = None
@@ -54,7 +58,9 @@ def run(
 
 
 def _seen_by_hook(sample: Sample) -> dict[str, Any]:
-    return {"metadata": fingerprint(sample.dataset.metadata)} if sample.processor.hook else {}
+    if not sample.processor.hook:
+        return {}
+    return {"metadata": fingerprint(redact_all(sample.dataset.metadata))}
 
 
 def _share(samples: Sequence[Sample], index: int, count: int, how: FriendOptions) -> list[Sample]:

@@ -6,13 +6,15 @@ from typing import Any
 
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.progress import say
 from coffea_pol.learning.jet_choice_data import Paired
 from coffea_pol.learning.zz_data import Labelled
-from coffea_pol.running.addresses import checked
+from coffea_pol.running.addresses import Address, checked
 from coffea_pol.running.campaign import Sample, Store, process_samples
 from coffea_pol.running.datasets import Dataset, InputFile, Scaling
 from coffea_pol.running.executors import open_pool
 from coffea_pol.running.options import FilesetOptions, RunOptions, split_options
+from coffea_pol.running.results import notes_on_unscored
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.study.labelled import PairedEvents, PairedEventsProcessor
 from coffea_pol.zz.analysis import ORIGINS, ZZAnalysis
@@ -32,6 +34,8 @@ def process(processor: AnalysisProcessor, paths: Sequence[Path], how: RunOptions
     sample = Sample(Dataset("", files, how.part(Scaling)), processor)
     with open_pool(how) as pool:
         (tally,) = process_samples([sample], FilesetOptions.parse(dict(how)), Store(), pool)
+    for note in (*notes_on_unscored(tally), *tally.scale.notes):
+        say(f"{listing(paths)}: {note}")
     found = {"normalisation": tally.scale.normalisation, "level": min(tally.totals["level"])}
     return tally.totals | found
 
@@ -50,7 +54,9 @@ def process_labelled(
 
 
 def listing(paths: Sequence[Path]) -> str:
-    return paths[0].name + (f" and {len(paths) - 1} more files" if len(paths) > 1 else "")
+    return Address.of(paths[0]).base_name + (
+        f" and {len(paths) - 1} more files" if len(paths) > 1 else ""
+    )
 
 
 def _in_order(totals: Mapping[str, Any]) -> list[Any]:
@@ -70,4 +76,5 @@ def read_paired(paths: Sequence[Path], options: Mapping[str, Any]) -> Paired:
     # The model only decides which events are in range, and the quickest will do.
     how, settings = split_options(RunOptions, {"model": "smeared", **options}, TTbarAnalysis)
     totals = process(PairedEventsProcessor(**settings), paths, how)
-    return Paired(PairedEvents.joined(_in_order(totals)), totals["level"], listing(paths))
+    events = PairedEvents.joined(_in_order(totals))
+    return Paired(events, totals["level"], listing(paths), frozenset(totals["taggers"]))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from coffea_pol.core.config import Config, read_toml
 from coffea_pol.core.outputs import FIGURES, REPORT
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.build import versions
 from coffea_pol.running.output_folder import OutputFolder, Render
 
@@ -26,7 +27,7 @@ class StudyFolder:
 
     def __init__(self, path: Path, plan: Config, data: Path, *, overwrite: bool) -> None:
         text = json.dumps({**plan.model_dump(), "data": data.resolve()}, default=str)
-        self.path, self._study = path, json.loads(text)
+        self.path, self._study = path, redact_all(json.loads(text))
         self._folder = OutputFolder(path, (FIGURES, REPORT))
         self._folder.claim({"study": self._study}, overwrite=overwrite)
 

@@ -14,7 +14,7 @@ from coffea_pol.fitting.model import FIXED_PARTS, SIGNAL, norm_name, strength_na
 from coffea_pol.fitting.names import identifier
 from coffea_pol.fitting.ready import ReadyHistogram
 from coffea_pol.fitting.spec import Filling, Spec, Uncertainty
-from coffea_pol.running.datasets import Dataset, Scaling
+from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset, Scaling
 from coffea_pol.running.file_lists import IsOutput, find
 from coffea_pol.running.filesets import read_inputs
 from coffea_pol.running.options import FilesetOptions
@@ -74,6 +74,7 @@ class TemplateConfig(Spec, FilesetOptions):
     backgrounds: dict[str, Background] = pydantic.Field(default_factory=dict)
     data: Events | None = None
     settings: dict[str, Any] = pydantic.Field(default_factory=dict)
+    max_unscored: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.001
     remark: str = ""
     unblind: bool = False
 
@@ -81,7 +82,7 @@ class TemplateConfig(Spec, FilesetOptions):
     def _is_consistent(self) -> Self:
         if self.luminosity is None:
             raise ValueError("give the luminosity, in fb⁻¹")
-        if single := (self.model_fields_set & set(Scaling.model_fields)) - {"luminosity"}:
+        if single := (self.model_fields_set & set(Scaling.model_fields)) - OF_ALL_DATASETS:
             raise ValueError(f"{min(single)} belongs to a sample, as in [signal]")
         if self.unblind and not self.data:
             raise ValueError("there is no [data] to unblind")
@@ -165,7 +166,7 @@ class Sources:
         sample = self.config.samples[name]
         found = read_inputs(files or sample.files, self.is_output, self.origin, sample.datasets)
         own = sample.model_dump(include=set(Scaling.model_fields), exclude_none=True)
-        if len(found) > 1 and (single := set(own) - {"luminosity"}):
+        if len(found) > 1 and (single := set(own) - OF_ALL_DATASETS):
             raise ConfigError(
                 f"{name}: {min(single)} belongs in the metadata of each of its datasets"
             )
@@ -174,7 +175,7 @@ class Sources:
         return [self._of_sample(name, dataset, own) for dataset in found]
 
     def _of_sample(self, name: str, dataset: Dataset, scaling: Mapping[str, Any]) -> Dataset:
-        """Its role overrides its metadata's `process`, but must not contradict its kind."""
+        """Give a dataset its sample's name and scaling. It must not contradict its role."""
         settings = {k: v for k, v in dataset.settings.items() if k != "process"}
         if name != DATA and settings.get("is_data"):
             raise ConfigError(f"{name}: its dataset {dataset.name} is data. Choose with datasets.")
@@ -183,10 +184,17 @@ class Sources:
             raise ConfigError(
                 f"data: its dataset {dataset.name} is simulation. Choose with datasets."
             )
+        luminosities = {own["luminosity"] for own in (stated, scaling) if "luminosity" in own}
+        if len(luminosities) > 1:
+            raise ConfigError(
+                f"{name}: it and its dataset {dataset.name} state different luminosities. "
+                "Give it in one place only."
+            )
+        common = self.config.model_dump(include=set(OF_ALL_DATASETS), exclude_none=True)
         return dataclasses.replace(
             dataset,
             name=f"{name}: {dataset.name}" if dataset.name else name,
-            scaling=Scaling.parse({**stated, **scaling}),
+            scaling=Scaling.parse({**common, **stated, **scaling}),
             settings={k: v for k, v in settings.items() if k != "is_data"},
         )
 

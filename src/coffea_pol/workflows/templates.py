@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from coffea_pol.core import trees
-from coffea_pol.core.errors import InputError
+from coffea_pol.core.cutflow import describe_unscored
+from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.outputs import REPORT
+from coffea_pol.core.progress import say
+from coffea_pol.core.secrets import redact_all
 from coffea_pol.core.sums import fraction
 from coffea_pol.fitting.datacard import SHAPES, datacard
 from coffea_pol.fitting.filling import CATEGORIES, NOMINAL
@@ -29,11 +32,13 @@ from coffea_pol.fitting.workspace import workspace
 from coffea_pol.plotting.fit_report import render_templates
 from coffea_pol.running.campaign import process_samples
 from coffea_pol.running.executors import open_pool
-from coffea_pol.running.output_folder import OutputFolder
+from coffea_pol.running.output_folder import OutputFolder, earlier_summary
+from coffea_pol.running.parts import models_used
 from coffea_pol.running.provenance import fingerprint, provenance
 from coffea_pol.running.records import Plan
-from coffea_pol.running.results import hook_with_files, notes_on_files
+from coffea_pol.running.results import choices_of, hook_with_files, notes_on_files
 from coffea_pol.running.tally import Tally
+from coffea_pol.workflows.template_checks import require_placed, require_same_collisions
 from coffea_pol.workflows.template_config import DATA, Sources, TemplateConfig, read_config
 from coffea_pol.workflows.template_sums import Reading, added
 
@@ -45,6 +50,9 @@ WORKSPACE, DATACARD, TEMPLATES, OBSERVED = (
     "observed.json",
 )
 _PRODUCTS = (WORKSPACE, DATACARD, SHAPES, TEMPLATES, OBSERVED, REPORT)
+# Where `fit` writes by default, within the templates' folder.
+FIT = "fit"
+_CUT_DATA = "a part of the data has less than their luminosity, and nothing shows how much."
 
 
 def templates(
@@ -59,25 +67,23 @@ def templates(
         samples, sums = reading.samples(grids), reading.ready_sums(grids)
         everything = [sample for own in samples.values() for sample in own]
         plan = Plan(everything, config, None)
-        described = json.loads(
-            config.model_dump_json(
-                include={
-                    *Spec.model_fields,
-                    "luminosity",
-                    "signal",
-                    "backgrounds",
-                    "data",
-                    "settings",
-                }
-            )
-        )
+        recorded = {*Spec.model_fields, "luminosity", "signal", "backgrounds", "data", "settings"}
+        described = redact_all(json.loads(config.model_dump_json(include=recorded)))
         own = fingerprint(plan.fingerprint, described, [s.total.tolist() for s in sums.values()])
         records = folder.resume(plan, own, overwrite=config.overwrite)
         found = iter(process_samples(everything, config, records, pool))
         tallies = {name: [next(found) for _ in parts] for name, parts in samples.items()}
         if lost := [entry["error"] for tally in tallies.get(DATA, ()) for entry in tally.skipped]:
             raise InputError(f"data cannot be skipped, as the luminosity would be wrong. {lost[0]}")
+        flat = [tally for parts in tallies.values() for tally in parts]
+        for tally in flat:
+            require_placed(tally, config.max_unscored)
         sums |= {name: added(name, parts) for name, parts in tallies.items()}
+        require_same_collisions(tallies)
+        if any(tally.is_cut_short for tally in tallies.get(DATA, ())):
+            if config.unblind:
+                raise ConfigError(f"data cannot be unblinded in a trial: {_CUT_DATA}")
+            del sums[DATA]
         sums[SIGNAL] = reading.with_fiducial(sums[SIGNAL], tallies[SIGNAL], pool)
 
         bins = choose_bins(config, grids, sums[SIGNAL], [sums[name] for name in config.backgrounds])
@@ -90,7 +96,7 @@ def templates(
             config, {r: len(own) for r, own in bins.ranges.items()}, sums[SIGNAL], backgrounds
         )
         known = provenance(samples[SIGNAL][0].processor)
-        flat = [tally for parts in tallies.values() for tally in parts]
+        signal_totals = next(t.totals for t in tallies[SIGNAL] if t.totals["events_read"])
         summary = {
             "format_version": FORMAT_VERSION,
             "kind": "templates",
@@ -98,16 +104,47 @@ def templates(
             "blind": not config.unblind,
             "notes": _notes(config, model, tallies, sums[SIGNAL], sum(g.size for g in grids)),
             "datasets": {
-                t.name: {"scale": t.scale.factor, "inputs": t.inputs, "skipped": t.skipped}
-                for t in flat
+                tally.name: {
+                    "luminosity": tally.scaling.luminosity,
+                    "scale": tally.scale.factor,
+                    "choices": choices_of(tally),
+                    "inputs": tally.inputs,
+                    "skipped": tally.skipped,
+                }
+                for tally in flat
             },
             "configuration": described,
-            "model": known["model"],
+            **models_used(signal_totals),
             "hook": hook_with_files(known["hook"], flat),
             "versions": known["versions"],
             "fingerprint": own,
         }
+        _discard_outdated_fit(folder.path / FIT, model, sums, summary)
         return folder.publish(summary, functools.partial(_write, config, model, sums))
+
+
+def model_fingerprint(spec: Mapping[str, Any], fiducial: Mapping[str, Any]) -> str:
+    """Hash what decides an expected fit. `templates --unblind` changes only the observations."""
+    return fingerprint({**spec, "observations": None}, fiducial)
+
+
+def _observed(model: Model, sums: Mapping[str, SampleSums]) -> dict[str, list[float]] | None:
+    if DATA not in sums:
+        return None
+    return {region: sums[DATA].total[bins].tolist() for region, bins in model.regions.items()}
+
+
+def _discard_outdated_fit(
+    path: Path, model: Model, sums: Mapping[str, SampleSums], summary: Mapping[str, Any]
+) -> None:
+    """Remove a fit of other templates or data, which would pass for that of the new ones."""
+    earlier = earlier_summary(path)
+    if earlier.get("kind") != "fit":
+        return
+    own = model_fingerprint(workspace(model, model.expected), summary["fiducial"])
+    if earlier["fingerprint"] != own or earlier["counts"] not in (None, _observed(model, sums)):
+        OutputFolder(path).discard()
+        say(f"Removed {path}, which was a fit of the earlier templates.")
 
 
 def _summarise(
@@ -166,12 +203,17 @@ def _notes(
     for name, parts in tallies.items():
         for tally in parts:
             notes += [f"{tally.name}: {note}" for note in notes_on_files(tally)]
-            unusable = tally.totals["templates"]["unusable"]
-            if count := tally.totals["status"]["ZZPol"]["bad_input"] + unusable["observable"]:
-                notes.append(
-                    f"{tally.name}: {count} events are in no bin, as a value is not finite."
-                )
-            if count := unusable["variation"]:
+            if name == DATA and tally.is_cut_short:
+                notes.append(f"The data are left out of this trial, since {_CUT_DATA}")
+            if not (own := tally.totals.get("templates")):
+                continue
+            counts = own["unplaced"][NOMINAL]
+            if name == DATA and not config.unblind:  # their number is not to be shown
+                if lost := counts["events"] + counts["undecided"]:
+                    notes.append(f"{tally.name}: {lost} events have no score, and are in no bin.")
+            elif described := describe_unscored(counts):
+                notes.append(f"{tally.name}: {described} These events are in no bin.")
+            if count := own["unusable"]:
                 notes.append(
                     f"{name}: {count} varied weights are not finite, and were taken as nominal."
                 )
@@ -187,7 +229,8 @@ def _notes(
             "variation of the method: it is known for `default` and the labels nlo",
         ),
     ):
-        notes += [f"There is no {text}."] * absent
+        if absent:
+            notes.append(f"There is no {text}.")
     if config.observable.edges and (merged := cells - len(model.variance)):
         notes.append(
             f"Bins with no prediction, or a negative one, were joined to a neighbour: {merged}."
@@ -212,10 +255,7 @@ def _write(
     (finished / DATACARD).write_text(text, "utf-8")
     with trees.create(finished / SHAPES) as file:
         file.update(histograms)
-    observed = (
-        {r: sums[DATA].total[bins] for r, bins in model.regions.items()} if config.data else None
-    )
-    write(OBSERVED, {"format_version": FORMAT_VERSION, "regions": observed})
+    write(OBSERVED, {"format_version": FORMAT_VERSION, "regions": _observed(model, sums)})
     raw = {
         name: {"sums": s.sums, "covariance": s.products, "fiducial": s.fiducial}
         for name, s in sums.items()

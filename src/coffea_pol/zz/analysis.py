@@ -1,5 +1,6 @@
 """The ZZ analysis: `ZZPol` from the selected leptons, `GenZZPol` from the generator's."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -10,16 +11,17 @@ import numpy as np
 
 from coffea_pol.core.analysis import Analysis, Evaluation, Events, Objects
 from coffea_pol.core.columns import Columns, Status
+from coffea_pol.core.config import AUTO
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.core.errors import InputError
+from coffea_pol.core.errors import ConfigError, InputError, ModelError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.kinematics import Array
 from coffea_pol.core.particles import ELECTRON, INDEX, MUON, Accepted, Particles, accept
 from coffea_pol.core.sums import Normalisation, Sums, fraction
-from coffea_pol.inference.model import load_model
+from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
-from coffea_pol.zz import labels, selection
+from coffea_pol.zz import labels, sample_origin, selection
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.observables import LEPTONS, Features
 from coffea_pol.zz.ratios import TASK, Amplitudes, RatioSource, ratio_columns
@@ -35,11 +37,11 @@ ORIGINS = {
 }
 _RECO_MODEL_NOTE = (
     "This model learned from reconstructed leptons, so it is a discriminant and not a weight. "
-    "GenZZPol comes from the model `default`."
+    "GenZZPol comes from the model `{}`."
 )
 _BORN_NOTE = (
     "These events are at leading order, and the model `default` adds the one-loop factor. "
-    "For leading-order fractions pass --model lo."
+    "For leading-order fractions leave out --model, or pass --model lo."
 )
 _NO_CUT = (0.0, math.inf)
 
@@ -58,6 +60,20 @@ class ZZEvaluation(Evaluation):
     selected: Scored
     truth: Scored | None
     label_origin: Labels
+    model: Model
+    weight_model: Model
+
+    @property
+    def has_one_loop(self) -> bool:
+        """A model that learned from events has whatever their labels had, which is not known."""
+        if self.label_origin == "model":
+            return bool(self.weight_model.card.recipe.get("order") == "nlo")
+        return self.label_origin == "nlo"
+
+
+@functools.cache
+def _leading_order_model() -> Model:
+    return load_model("lo", TASK)
 
 
 class ZZAnalysis(Analysis):
@@ -66,6 +82,7 @@ class ZZAnalysis(Analysis):
     settings_type = ZZSettings
     object_names: ClassVar[tuple[str, ...]] = ("electrons", "muons", "mask", "weights")
     parts = (*STATES, "interference", "other")
+    identifying = ("m4l", "pt_l1plus", "cos_theta_star_1")
     # The kinematic ones are binned as in the ZZ paper's direct simulation.
     binnings: ClassVar = {
         "r_LL": Binning(50, 0, 0.5, r"ZZPol $r_\mathrm{LL}$", log_scale=True),
@@ -84,15 +101,42 @@ class ZZAnalysis(Analysis):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = ZZSettings.parse(settings)
         self.reader = Reader(self.settings)
-        self.model = load_model(self.settings.model, TASK)
+        named = self.settings.model
+        # With `auto` this is the one for every input but our own leading-order simulation.
+        self.model = load_model("default" if named == AUTO else named, TASK)
         is_discriminant = self.model.card.level == "reco"
-        self._weight_model = load_model("default", TASK) if is_discriminant else self.model
+        self._weight_name = self.settings.weight_model or (AUTO if is_discriminant else named)
+        self._weight_model = self.model
+        if self._weight_name != named:
+            usual = "default" if self._weight_name == AUTO else self._weight_name
+            self._weight_model = load_model(usual, TASK)
+        if self._weight_model.card.level == "reco":
+            raise ModelError(
+                f"{self._weight_name}: learned from reconstructed leptons, so it gives no weights"
+            )
+
+    @staticmethod
+    def for_several_samples(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Give all samples one discriminant. Only their weights may follow the file."""
+        if settings.get("model", AUTO) != AUTO:
+            return settings
+        return {"weight_model": AUTO, **settings, "model": "default"}
 
     def provenance(self) -> dict[str, Any]:
         models = {"model": self.model.provenance()}
-        if self._weight_model is not self.model:
+        if self._weight_model.sha256 != self.model.sha256:
             models["weight_model"] = self._weight_model.provenance()
         return {**models, **self.reader.provenance()}
+
+    def _suited(self, source: Source, setting: str, name: str, usual: Model) -> Model:
+        """Give the model that was named, or with `auto` the one that suits the events."""
+        if name != AUTO:
+            return usual
+        if sample_origin.is_leading_order(source):
+            source.choose(setting, "lo", "these events are at leading order, without a shower")
+            return _leading_order_model()
+        source.choose(setting, "default", "it allows for recoil and one loop")
+        return usual
 
     def selected(
         self, source: Source, given: Sequence[Particles]
@@ -101,22 +145,34 @@ class ZZAnalysis(Analysis):
         cutflow = source.start_cutflow(leptons.bad)
         return leptons, selection.select(leptons, self.settings.cuts, cutflow), cutflow
 
-    def scored(self, source: Source, given: Sequence[Particles]) -> tuple[Scored, Cutflow]:
+    def scored(
+        self, source: Source, given: Sequence[Particles], model: Model
+    ) -> tuple[Scored, Cutflow]:
         leptons, candidates, cutflow = self.selected(source, given)
-        return _score(source, leptons, candidates, cutflow, self.model, True), cutflow
+        scored = _score(source, leptons, candidates, cutflow, model, True)
+        if (cutflow.status == Status.OUT_OF_RANGE.value).any():
+            cutflow.causes.add(model.describe_range(scored.features))
+        return scored, cutflow
 
     def evaluate(self, events: Events, objects: Objects) -> ZZEvaluation:
         source = self.reader.open(events, objects)
-        chosen, cutflow = self.scored(source, source.leptons())
+        model = weight_model = self._suited(source, "model", self.settings.model, self.model)
+        chosen, cutflow = self.scored(source, source.leptons(), model)
         columns, categories, truth = {"ZZPol": chosen.columns}, {}, None
+        models: dict[str, Mapping[str, str]] = {"model": model.provenance()}
         origin = self._label_origin(source)
         if refusal := self._why_no_weights(source, origin):
             notes: tuple[str, ...] = (f"GenZZPol was not made: {refusal}",)
         else:
-            truth = self._generator_columns(source, origin)
+            if origin == "model" and self._weight_name != self.settings.model:
+                name, usual = self._weight_name, self._weight_model
+                weight_model = self._suited(source, "weight_model", name, usual)
+            if weight_model.sha256 != model.sha256:
+                models["weight_model"] = weight_model.provenance()
+            truth = self._generator_columns(source, origin, weight_model)
             columns["GenZZPol"] = truth.columns
             categories = _state_weights(truth.columns, cutflow.alive)
-            notes = self._notes(source, origin)
+            notes = self._notes(source, origin, weight_model)
 
         def observable(name: str) -> Array | None:
             if name.startswith("r_"):
@@ -124,7 +180,18 @@ class ZZAnalysis(Analysis):
             return chosen.features[name][chosen.rows]
 
         return ZZEvaluation(
-            source, cutflow, columns, observable, categories, notes, chosen, truth, origin
+            chunk=source,
+            cutflow=cutflow,
+            columns=columns,
+            observable=observable,
+            categories=categories,
+            notes=notes,
+            models=models,
+            selected=chosen,
+            truth=truth,
+            label_origin=origin,
+            model=model,
+            weight_model=weight_model,
         )
 
     def _label_origin(self, source: Source) -> Labels:
@@ -132,33 +199,43 @@ class ZZAnalysis(Analysis):
             return self.settings.labels
         if labels.has_weights(source.branches, self.settings):
             return "weights"
-        return "born" if source.leading_order else "nlo"
+        return "born" if sample_origin.is_our_simulation(source) else "nlo"
 
     def _why_no_weights(self, source: Source, origin: Labels) -> str | None:
         """Labels that were asked for by name are never left out silently."""
         refusal = None
         if not source.simulated:
             refusal = "the input is collision data, or has no generator weights."
-        elif origin != "weights" and "qqZZ" not in (self.settings.process, source.process):
-            refusal = (
-                "it is valid for q q̄ → ZZ only, and four leptons do not reveal the process. "
-                "If this sample is q q̄ → ZZ, pass --process qqZZ."
-            )
+        elif origin != "weights":
+            refusal = self._why_not_quark_pair(source)
         if refusal and origin != "model":
             raise InputError(f"{source.origin}: GenZZPol cannot be made: {refusal}")
         return refusal
 
-    def _notes(self, source: Source, origin: Labels) -> tuple[str, ...]:
+    def _why_not_quark_pair(self, source: Source) -> str | None:
+        """A sample that is said to be q q̄ → ZZ, and shows that it is not, is an error."""
+        if self.settings.process is None:
+            if process := sample_origin.other_process(source):
+                return f"it is valid for q q̄ → ZZ only, and this dataset's process is {process}."
+            if not sample_origin.states_quark_pair(source):
+                return (
+                    "it is valid for q q̄ → ZZ only, and four leptons do not reveal the process. "
+                    "If this sample is unpolarised q q̄ → ZZ, pass --process qqZZ."
+                )
+        if cause := sample_origin.contradiction(source):
+            raise ConfigError(
+                f"{source.origin}: the weights are for unpolarised q q̄ → ZZ, and {cause}"
+            )
+        return None
+
+    def _notes(self, source: Source, origin: Labels, weight_model: Model) -> tuple[str, ...]:
         if origin != "model":
             return (f"GenZZPol comes from {ORIGINS[origin]}.",)
-        if self._weight_model is not self.model:
-            return (_RECO_MODEL_NOTE,)
-        return (_BORN_NOTE,) if source.leading_order and self.settings.model == "default" else ()
-
-    def has_one_loop(self, origin: Labels) -> bool:
-        """A model that learned from events has whatever their labels had, which is not known."""
-        order = self._weight_model.card.recipe.get("order") if origin == "model" else origin
-        return order == "nlo"
+        if self.model.card.level == "reco":
+            return (_RECO_MODEL_NOTE.format(weight_model.card.name),)
+        if self._weight_name == "default" and sample_origin.is_leading_order(source):
+            return (_BORN_NOTE,)
+        return ()
 
     def _prompt_leptons(self, source: Source, origin: Labels) -> list[Particles]:
         of_hard_process = origin in ("born", "weights") or not source.has_record("gen")
@@ -172,14 +249,14 @@ class ZZAnalysis(Analysis):
         selection.select(leptons, cuts, cutflow := Cutflow(source.count))
         return cutflow.alive
 
-    def _generator_columns(self, source: Source, origin: Labels) -> Scored:
+    def _generator_columns(self, source: Source, origin: Labels, model: Model) -> Scored:
         """For every event, whatever the cuts and the mask: events migrate into a selection."""
         leptons = accept(self._prompt_leptons(source, origin), [_NO_CUT, _NO_CUT])
         candidates = selection.best_candidates(leptons)
         cutflow = Cutflow(source.count)
         cutflow.require("finite input", ~leptons.bad, Status.BAD_INPUT)
         cutflow.require("two pairs", candidates.channel >= 0)
-        ratios = self._label_source(source, origin, cutflow)
+        ratios = model if origin == "model" else self._label_source(source, origin, cutflow)
         return _score(source, leptons, candidates, cutflow, ratios, origin == "weights")
 
     def _label_source(self, source: Source, origin: Labels, cutflow: Cutflow) -> RatioSource:
@@ -196,7 +273,7 @@ class ZZAnalysis(Analysis):
                 )
             cutflow.require("a quark pair", labels.is_quark_pair(partons))
             return labels.OwnPartons(partons[cutflow.alive, 0])
-        return Amplitudes(origin) if origin == "lo" or origin == "nlo" else self._weight_model
+        return Amplitudes("lo" if origin == "lo" else "nlo")
 
     @staticmethod
     def results(

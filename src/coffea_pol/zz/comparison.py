@@ -68,7 +68,7 @@ class ComparisonProcessor(AnalysisProcessor):
             **_groups("model", own),
         }
         # A model that learned from events may have learned from these.
-        weights = {"plain": events.weight * (test if self.analysis.model.card.level else 1)}
+        weights = {"plain": events.weight * (test if evaluation.model.card.level else 1)}
         if self.match:
             if not np.isfinite(factor := source.column(self.match)).all():
                 raise InputError(f"{source.origin}: {self.match} is not finite in every event")
@@ -77,6 +77,7 @@ class ComparisonProcessor(AnalysisProcessor):
         return {
             **super().totals(evaluation),
             "labels": {evaluation.label_origin},
+            "scored_by": {evaluation.model.card.name},
             "labelled": {"events": len(events), "test_events": int(test.sum())},
             "closure": {k: self._binned(curves, w, features) for k, w in weights.items()},
             "test": self._test(events[test], _EXACT_MEAN.get(evaluation.label_origin)),

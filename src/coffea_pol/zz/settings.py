@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Identification, NotNegative, Requirement, Settings
+from coffea_pol.core.config import Config, Identification, NotNegative, Requirement, Settings, Text
 from coffea_pol.zz.constants import STATES
 
 Labels = Literal["model", "truth", "nlo", "lo", "born", "weights"]
@@ -41,6 +41,7 @@ class Cuts(Config):
 class ZZSettings(Settings):
     cuts: Cuts = Cuts()
     process: Literal["qqZZ"] | None = None
+    weight_model: Text | None = None
     labels: Labels = "model"
     label_weights: dict[str, str | float] = pydantic.Field(default_factory=dict)
     truth_level: Literal["gen", "lhe"] | None = None

@@ -84,7 +84,7 @@ class _AllPairs(TTbarAnalysis):
 
 
 class PairedEventsProcessor(AnalysisProcessor):
-    """Adds `events`, by file and first entry, to the totals."""
+    """Adds `events`, by file and first entry, and their `taggers` to the totals."""
 
     analysis_type = _AllPairs
 
@@ -107,4 +107,8 @@ class PairedEventsProcessor(AnalysisProcessor):
             evaluation.jet_count,
             evaluation.lepton_ids,
         ).where(evaluation.cutflow.alive[rows])
-        return {**super().totals(evaluation), "events": {(source.origin, start): [events]}}
+        return {
+            **super().totals(evaluation),
+            "events": {(source.origin, start): [events]},
+            "taggers": {evaluation.tagger},
+        }

@@ -1,0 +1,30 @@
+"""The b tagger that a model learned from, and that of the events which it is given."""
+
+from typing import Literal
+
+from coffea_pol.core.errors import ConfigError
+from coffea_pol.inference.model import Model
+from coffea_pol.inputs.source import BTag, JetSettings, Source
+
+# False if every jet counts as tagged, and None if the tags are the generator's own flavours.
+Tagger = BTag | Literal[False] | None
+
+
+def tagger_of(source: Source, settings: JetSettings) -> Tagger:
+    """Find the tagger that decides which of the events' jets are tagged."""
+    uses_tagger = source.level == "reco" or "jets" in source.objects
+    return source.tagger(settings) if uses_tagger else None
+
+
+def require_same_tagger(model: Model, tagger: Tagger, origin: str) -> None:
+    """Refuse events tagged in another way than those on which a model was fine-tuned."""
+    if model.card.btag is None or tagger is None:
+        return
+    learned = BTag.parse(model.card.btag) if model.card.btag else False
+    if tagger != learned:
+        then, now = (str(tag) if tag else "every jet tagged" for tag in (learned, tagger))
+        raise ConfigError(
+            f"{origin}: the model {model.card.name} was fine-tuned with {then}, and its scores "
+            f"do not hold with {now}. Use its tagger, which is the default with this model, or "
+            "fine-tune again."
+        )
