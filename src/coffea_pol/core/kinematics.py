@@ -12,16 +12,18 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from coffea_pol.core.kernel_cache import KernelCache
+
 Array = NDArray[Any]
 Vector = tuple[float, float, float, float]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compiled, and cached beside the source or else in the user's cache folder."""
+    """Compile a function, and cache it beside the source or else in the user's cache folder."""
     # NumPy's error model gives inf or NaN where Python would raise; the event then gets a status.
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with contextlib.suppress(RuntimeError):  # neither can be written, as in some containers
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)  # numba has no public way to choose the cache
     return compiled
 
 

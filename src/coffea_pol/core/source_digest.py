@@ -1,0 +1,39 @@
+"""A hash of the package's source. Two checkouts can differ and still have one version number."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+_CONTENT = (".py", ".csv", ".toml")
+# These decide no column and no sum, and a checkout lacks the last.
+_LEFT_OUT = ("cli", "plotting", "learning", "recipes")
+
+
+def _source_files(folder: Path) -> Iterator[Path]:
+    """Yield the files that decide results, in an order that is the same on every machine."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith((".", "__pycache__")):
+            continue
+        if folder == _PACKAGE and entry.name in _LEFT_OUT:
+            continue
+        if entry.is_dir():
+            yield from _source_files(folder / entry.name)
+        elif entry.name.endswith(_CONTENT):
+            yield folder / entry.name
+
+
+def digest_on_disk() -> str:
+    """Hash the source as it is now."""
+    digest = hashlib.sha256()
+    for path in _source_files(_PACKAGE):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+@functools.cache
+def imported_digest() -> str:
+    """Hash the source as it was at the first call, which comes with the first kernel's import."""
+    return digest_on_disk()
