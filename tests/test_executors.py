@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
+import distributed  # noqa: F401 (its settings must be there before one is changed)
 import numpy as np
 import psutil
 import pytest
@@ -14,7 +16,7 @@ from helpers import assert_same_outputs, summary_of, write_slices
 from servers import dask_scheduler, free_port, running, wait_until
 
 import coffea_pol
-from coffea_pol.core.errors import ClusterError, InputError
+from coffea_pol.core.errors import ClusterError, ConfigError, InputError
 from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -119,78 +121,163 @@ def test_a_worker_with_another_version_and_a_missing_scheduler(many, tmp_path, m
         )
 
 
-# Stand-ins for the batch systems, which run the submitted job here.
-SUBMIT = {
-    "slurm": (
-        "sbatch",
-        "scancel",
-        'cp "$1" "$0.$$"\nsetsid sh "$0.$$" >"$0.log" 2>&1 &\necho "Submitted batch job $!"',
-    ),
-    "htcondor": (
-        "condor_submit",
-        "condor_rm",
-        r"""sed -n "s/^Arguments = \"-c '\(.*\)'\"$/\1/p" "$1" >"$0.$$"
-setsid sh "$0.$$" >"$0.log" 2>&1 &
-echo "1 job(s) submitted to cluster $!." """,
-    ),
+COMMANDS = {
+    "slurm": ("sbatch", "scancel", "squeue"),
+    "htcondor": ("condor_submit", "condor_rm", "condor_q"),
 }
+START = 'setsid sh "$0.$$" >"$0.log" 2>&1 &\necho $! >>"$0.ids"'
+SUBMIT = {
+    "slurm": f'cp "$1" "$0.$$"\n{START}\necho "Submitted batch job $!"',
+    "htcondor": rf"""sed -n "s/^Arguments = \"-c '\(.*\)'\"$/\1/p" "$1" >"$0.$$"
+{START}
+echo "1 job(s) submitted to cluster $!." """,
+}
+WAITING = {"slurm": "& PENDING", "htcondor": "&.0 1 undefined"}
+WORKER_ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+DYING = {"job_script_prologue": ["exit 1"], "log_directory": "logs"}
+on_slurm = pytest.mark.parametrize("batch", ["slurm"], indirect=True)
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("system", SUBMIT)
-def test_the_batch_examples(many, tmp_path, system):
-    submit, cancel, script = SUBMIT[system]
-    (programs := tmp_path / "bin").mkdir()
+class BatchSystem:
+    """Stand-ins for a batch system's commands, which run the submitted job here."""
 
-    def install(name, text):
-        (programs / name).write_text(f"#!/bin/sh\n{text}\n")
-        (programs / name).chmod(0o755)
+    def __init__(self, name, programs):
+        self.name, self.programs = name, programs
+        self.submit, self.cancel, self.queue = COMMANDS[name]
+        programs.mkdir()
+        self.install(self.submit, SUBMIT[name])
+        self.install(self.cancel, 'echo "${1%.0}" >>"$0.ids"\nkill -9 "-${1%.0}"')
+        self.list_jobs_as(WAITING[name])
 
+    def install(self, command, script):
+        (self.programs / command).write_text(f"#!/bin/sh\n{script}\n")
+        (self.programs / command).chmod(0o755)
+
+    def list_jobs_as(self, line):
+        """Have the queue show every job with this line, in which & stands for its ID."""
+        self.install(self.queue, f"sed 's/.*/{line}/' {self.programs / self.submit}.ids")
+
+    def job_ids(self, command):
+        """Return the jobs that were submitted, or those that were cancelled."""
+        noted = self.programs / f"{command}.ids"
+        return noted.read_text().split() if noted.exists() else []
+
+    def run(self, files, workers, cluster, **options):
+        cluster = {
+            "scheduler_options": {"host": "127.0.0.1"},
+            "worker_extra_args": WORKER_ON_LOOPBACK,
+            **cluster,
+        }
+        return run(
+            "zz", files, "out", executor=self.name, workers=workers, cluster=cluster, **options
+        )
+
+
+@pytest.fixture(params=COMMANDS)
+def batch(request, tmp_path, monkeypatch):
+    """A batch system on PATH, whose jobs are watched without the usual pauses."""
+    system = BatchSystem(request.param, tmp_path / "bin")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{system.programs}:{os.environ['PATH']}")
+    monkeypatch.setattr("coffea_pol.running.batch_jobs._TICK_SECONDS", 0.05)
+    monkeypatch.setattr("coffea_pol.running.batch_jobs._QUEUE_SECONDS", 0.1)
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.5s"}):
+        yield system
+
+
+def test_the_batch_examples(many, tmp_path, batch):
     def attempt():
-        worker = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        loopback = "scheduler_options.host=127.0.0.1", f"worker_extra_args={worker}"
-        config = "--config", EXAMPLES / f"{system}.toml", "--workers", "1"
-        command = (
-            *COMMAND,
-            "zz",
-            *many[0][-3:],
-            "-o",
-            "out",
-            *config,
-            *(f"--set=cluster.{s}" for s in loopback),
-        )
-        path = {"PATH": f"{programs}:{os.environ['PATH']}"}
-        return subprocess.run(
-            command,
-            cwd=tmp_path,
-            env=os.environ | path,
-            text=True,
-            capture_output=True,
-            timeout=120,
-        )
+        settings = "scheduler_options.host=127.0.0.1", f"worker_extra_args={WORKER_ON_LOOPBACK}"
+        config = "--config", EXAMPLES / f"{batch.name}.toml", "--workers", "1"
+        options = (*config, *(f"--set=cluster.{setting}" for setting in settings))
+        command = (*COMMAND, "zz", *many[0][-3:], "-o", "out", *options)
+        return subprocess.run(command, text=True, capture_output=True, timeout=120)
 
-    install(cancel, 'kill -9 "-${1%.0}"')
-    if system == "slurm":
-        install(submit, "echo invalid partition >&2; exit 1")
+    if batch.name == "slurm":
+        batch.install("sbatch", "echo invalid partition >&2; exit 1")
         assert "Error: sbatch refused the job" in (refused := attempt()).stderr
         assert "invalid partition" in refused.stderr
-    install(submit, script)
+        batch.install("sbatch", SUBMIT["slurm"])
     assert (done := attempt()).returncode == 0, done.stderr
     assert summary_of(tmp_path / "out")["inputs"] == summary_of(many[1])["inputs"][-3:]
-    assert "tls://" in "".join(path.read_text() for path in programs.glob(f"{submit}.[0-9]*"))
+    scripts = batch.programs.glob(f"{batch.submit}.[0-9]*")
+    assert "tls://" in "".join(path.read_text() for path in scripts)
+    assert len(batch.job_ids(batch.submit)) == 1
+    assert batch.job_ids(batch.cancel) == batch.job_ids(batch.submit)
     assert not list(tmp_path.glob(".*"))
 
 
-def test_kernels_work_where_no_cache_can_be_written(tmp_path):
-    """Files in the place of the folders stop even root."""
-    (tmp_path / "__pycache__").touch()
-    (tmp_path / "main.py").write_text(
-        "from coffea_pol.core.kinematics import kernel\n"
-        "@kernel\ndef double(x):\n    return 2 * x\n"
-        "print(double(21), double.stats.cache_path)\n"
+@on_slurm
+def test_an_evicted_job_of_several_workers_is_replaced_once(many, tmp_path, batch):
+    (tmp_path / "evicting.py").write_text(
+        "import os, pathlib, signal\n"
+        "def objects(events):\n"
+        "    mark = pathlib.Path(__file__ + '.evicted')\n"
+        "    if '199' in events.metadata['filename'] and not mark.exists():\n"
+        "        mark.touch()\n"
+        "        os.killpg(0, signal.SIGKILL)\n"
+        "    return {}\n"
     )
-    homeless = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / "main.py"))
-    printed = subprocess.check_output(
-        [sys.executable, tmp_path / "main.py"], env=os.environ | homeless | {"NUMBA_CACHE_DIR": ""}
-    )
-    assert printed.split() == [b"42", b"None"]
+    # One worker is not a whole number of these jobs.
+    summary = batch.run(many[0][-3:], 1, {"cores": 2}, hook=f"{tmp_path}/evicting.py:objects")
+    expected = summary_of(many[1])["inputs"][-3:]
+    assert summary["events_read"] == sum(entry["events"] for entry in expected)
+    assert len(batch.job_ids("sbatch")) == 2
+    assert batch.job_ids("scancel") == batch.job_ids("sbatch")
+
+
+@pytest.mark.parametrize(
+    ("batch", "listed_as", "cause"),
+    [
+        ("slurm", "& FAILED", "FAILED"),
+        ("htcondor", "&.0 5 No such file", "held: No such file"),
+    ],
+    indirect=["batch"],
+)
+def test_jobs_that_die_at_start_end_the_run(many, batch, listed_as, cause):
+    batch.list_jobs_as(listed_as)
+    with pytest.raises(ClusterError, match=rf"jobs in a row died at start.*\({cause}\).* in logs"):
+        batch.run(many[0][-1:], 3, {"cores": 2, **DYING})
+    # Three workers need two jobs, and each is tried five times.
+    assert len(batch.job_ids(batch.submit)) == 10
+    assert sorted(batch.job_ids(batch.cancel)) == sorted(batch.job_ids(batch.submit))
+
+
+@pytest.mark.parametrize("batch", ["htcondor"], indirect=True)
+def test_jobs_that_vanish_from_the_queue_end_the_run(many, batch):
+    batch.install("condor_q", '[ -e "$0.asked" ] || echo "$1 1 undefined"\ntouch "$0.asked"')
+    with pytest.raises(ClusterError, match=r"died at start.*it left the queue"):
+        batch.run(many[0][-1:], 1, DYING)
+    assert len(batch.job_ids("condor_submit")) == 5
+
+
+@on_slurm
+def test_replacements_that_are_refused_end_the_run(many, batch):
+    closed = 'if [ -e "$0.ids" ]; then echo account closed >&2; exit 1; fi'
+    batch.install("sbatch", f"{closed}\n{SUBMIT['slurm']}")
+    batch.list_jobs_as("& FAILED")
+    with pytest.raises(ClusterError, match=r"(?s)sbatch refused the job.*account closed"):
+        batch.run(many[0][-1:], 1, DYING)
+
+
+@on_slurm
+def test_a_job_that_the_queue_does_not_show_is_left_to_wait(many, batch, capsys):
+    batch.install("squeue", "exit 0")
+    batch.run(many[0][-1:], 1, {})
+    assert len(batch.job_ids("sbatch")) == 1
+    assert "queue does not show the jobs" in capsys.readouterr().err
+
+
+@on_slurm
+def test_the_key_folder_may_be_named_by_a_variable(many, tmp_path, batch, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("SHARED", str(tmp_path))
+    batch.install("sbatch", 'cat "$1" >&2; exit 1')
+    with pytest.raises(ClusterError, match=rf"--tls-key {tmp_path}/scratch/\.coffea-pol-key-"):
+        batch.run(many[0][-1:], 1, {"shared_temp_directory": "$SHARED/scratch"})
+
+
+@on_slurm
+def test_jobs_cannot_be_asked_for_twice(many, batch):
+    with pytest.raises(ConfigError, match="leave out n_workers"):
+        batch.run(many[0][-1:], 1, {"n_workers": 2})

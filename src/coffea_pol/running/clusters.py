@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import dask
 import distributed
 
 from coffea_pol.core.errors import ClusterError, ConfigError, missing_extra, writing
+from coffea_pol.running.batch_jobs import kept_jobs
 from coffea_pol.running.options import BATCH_SYSTEMS, RunOptions
 
 # Whoever can reach a Dask port can run code as its user, so ours need a key made for the run.
@@ -35,10 +37,9 @@ def _local(workers: int | None) -> distributed.LocalCluster:
 def _shared_key(folder: str) -> Iterator[distributed.Security]:
     """In a folder that only the user can read. dask-jobqueue's own files outlive a failed run."""
     made = distributed.Security.temporary()
-    with writing(folder):
-        private = tempfile.TemporaryDirectory(
-            prefix=".coffea-pol-key-", dir=Path(folder).expanduser()
-        )
+    parent = Path(os.path.expandvars(folder)).expanduser()  # as dask-jobqueue reads it
+    with writing(parent):
+        private = tempfile.TemporaryDirectory(prefix=".coffea-pol-key-", dir=parent)
     with private as name:
         certificate, key = Path(name).resolve() / "certificate", Path(name).resolve() / "key"
         certificate.write_text(made.tls_ca_file)
@@ -62,12 +63,6 @@ def _job_options(system: str, given: dict[str, Any]) -> dict[str, Any]:
     return options | {"scheduler_options": _NO_DASHBOARD | scheduler}
 
 
-async def _submit_one(cluster: Any) -> None:
-    """`scale` would only log a refusal, and the run would wait for ever."""
-    cluster.worker_spec.update(cluster.new_worker_spec())
-    await cluster
-
-
 @contextlib.contextmanager
 def _batch(system: str, workers: int, given: dict[str, Any]) -> Iterator[Any]:
     with missing_extra("cluster", f"The executor {system}"):
@@ -75,6 +70,8 @@ def _batch(system: str, workers: int, given: dict[str, Any]) -> Iterator[Any]:
     kind = dask_jobqueue.HTCondorCluster if system == "htcondor" else dask_jobqueue.SLURMCluster
     if not shutil.which(submit := kind.job_cls.submit_command):
         raise ClusterError(f"the executor {system} needs the command {submit}, which is not here")
+    if "n_workers" in given:
+        raise ConfigError("cluster: leave out n_workers, and give the number as workers")
     options = _job_options(system, given)
     with contextlib.ExitStack() as stack:
         if (security := options.pop("security", True)) is True:
@@ -83,12 +80,7 @@ def _batch(system: str, workers: int, given: dict[str, Any]) -> Iterator[Any]:
             cluster = stack.enter_context(kind(security=security or None, **options))
         except (ValueError, TypeError, OSError, RuntimeError) as error:
             raise ConfigError(f"cluster: {str(error).partition('Very likely')[0]}") from error
-        try:
-            cluster.sync(_submit_one, cluster)
-        except (RuntimeError, ValueError, AssertionError) as error:
-            raise ClusterError(f"{submit} refused the job: {error}") from error
-        # Unlike `scale`, this replaces the jobs that are evicted or reach their time limit.
-        cluster.adapt(minimum=workers, maximum=workers)
+        stack.enter_context(kept_jobs(cluster, system, workers))
         yield cluster
 
 

@@ -13,6 +13,7 @@ import distributed
 
 from coffea_pol.core.errors import ClusterError
 from coffea_pol.core.progress import say
+from coffea_pol.running.batch_jobs import GAVE_UP
 from coffea_pol.running.build import build
 from coffea_pol.running.pool import Call, Pool, WorkerDied
 
@@ -76,7 +77,14 @@ class DaskPool(Pool):
         return 2 * self.size() - self._running
 
     def _idle(self) -> None:
-        if not self._threads() and time.monotonic() > self._reminded + _REMINDER_SECONDS:
+        if self._threads():
+            return
+        with _connected():
+            failures = self._connect().get_events(GAVE_UP)
+        if failures:
+            _, cause = failures[0]
+            raise ClusterError(cause)
+        if time.monotonic() > self._reminded + _REMINDER_SECONDS:
             self._reminded = time.monotonic()
             say("Waiting for workers.")
 
