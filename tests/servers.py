@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import http.server
+import os
 import re
 import socket
 import ssl
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 
@@ -105,3 +107,65 @@ def dask_scheduler(folder):
             )
 
         yield address, worker
+
+
+@contextlib.contextmanager
+def _xrootd_program(program, folder, port, directives):
+    """Run xrootd or cmsd on `folder`. They cannot bind to one address, so they admit only one."""
+    common = [
+        f"xrd.port {port}",
+        "xrd.allow host localhost",
+        "all.export /store r/o",
+        f"oss.localroot {folder}",
+        f"all.adminpath {folder}",
+        f"all.pidpath {folder}",
+    ]
+    config = folder / f"{program}.cfg"
+    config.write_text("\n".join([*common, *directives, ""]))
+    folder.chmod(0o777)
+    user = ["-R", "nobody"] if os.geteuid() == 0 else []  # they refuse to run as root
+    environment = os.environ | {"XRDNET_IDENTITY": "localhost"}
+    with (
+        (folder / f"{program}.log").open("a") as log,
+        running(
+            program, "-I", "v4", "-c", config, *user, cwd=folder, env=environment, stderr=log
+        ) as process,
+    ):
+        yield process
+
+
+@contextlib.contextmanager
+def xrootd(folder, port, *directives):
+    """Serve `folder/store`, and give the process."""
+    with _xrootd_program("xrootd", folder, port, directives) as process:
+        wait_until(lambda: listening(port), 30)
+        yield process
+
+
+@contextlib.contextmanager
+def xrootd_redirector(folder, server_folders):
+    """Start a redirector, and a data server for each folder. Give its URL and their processes."""
+    port, manager_port = free_port(), free_port()
+    shared = [
+        f"all.manager localhost:{manager_port}",
+        "cms.allow host localhost",
+        "cms.delay startup 1 lookup 1 qdl 1 suspend 1",
+    ]
+    manager = ["all.role manager", *shared]
+    server = ["all.role server", *shared]
+    folder.mkdir()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_xrootd_program("cmsd", folder, manager_port, manager))
+        wait_until(lambda: listening(manager_port), 30)
+        stack.enter_context(xrootd(folder, port, *manager))
+        servers = []
+        for server_folder in server_folders:
+            server_port = free_port()
+            cmsd = stack.enter_context(_xrootd_program("cmsd", server_folder, server_port, server))
+            data = stack.enter_context(xrootd(server_folder, server_port, *server))
+            servers.append(types.SimpleNamespace(xrootd=data, cmsd=cmsd, port=server_port))
+        log = folder / "cmsd.log"
+        wait_until(lambda: log.read_text().count("Primary server") >= len(servers), 60)
+        # A client that came sooner would be told to wait for ten seconds.
+        wait_until(lambda: "Status changed to active" in log.read_text(), 60)
+        yield types.SimpleNamespace(url=f"root://127.0.0.1:{port}/", servers=servers)

@@ -1,7 +1,6 @@
 """With the real programs of a facility: an XRootD server, and ROOT."""
 
 import contextlib
-import os
 import shutil
 import subprocess
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from helpers import assert_same_outputs, nanoevents, summary_of, write_slices
-from servers import free_port, listening, running, wait_until
+from servers import free_port, xrootd
 
 from coffea_pol import friends
 from coffea_pol.core.errors import InputError
@@ -29,18 +28,6 @@ def store(zz_columns, tmp_path, monkeypatch):
         (folder := Path(name)).chmod(0o777)
         write_slices(zz_columns, folder / "store/zz", [0, 1500, 1500, 4000])
         yield folder
-
-
-@contextlib.contextmanager
-def xrootd(folder, port):
-    (folder / "config").write_text(
-        f"xrd.port {port}\nxrd.allow host localhost\nall.export /store r/o\n"
-        f"oss.localroot {folder}\nall.adminpath {folder}\nall.pidpath {folder}\n"
-    )
-    user = ["-R", "nobody"] if os.geteuid() == 0 else []
-    with running("xrootd", "-I", "v4", "-c", folder / "config", *user, cwd=folder) as server:
-        wait_until(lambda: listening(port), 30)
-        yield server
 
 
 def test_files_patterns_and_folders_on_xrootd(store):
