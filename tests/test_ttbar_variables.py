@@ -107,6 +107,7 @@ def slow_topness(event, masses, tries):
             lambda x: (parent_masses2(event, x)[0] - targets) / 25,
             x * masses.top,
             lambda x: parent_masses2(event, x)[1] / 25,
+            x_scale="jac",
             method="lm",
             max_nfev=300,
         )

@@ -55,7 +55,11 @@ class Address:
 
     @property
     def base_name(self) -> str:
-        return PurePosixPath(unquote(urlsplit(self.name).path) if self.scheme else self.name).name
+        if not self.scheme:
+            return PurePosixPath(self.name).name
+        # Only a web address ends at a `#`.
+        path = urlsplit(self.name, allow_fragments=self.scheme in _HTTP).path
+        return PurePosixPath(unquote(path)).name
 
     def _options(self, timeout: int) -> dict[str, Any]:
         if self.scheme in _HTTP:  # a limit on silence, not on a whole download
