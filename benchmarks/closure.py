@@ -18,14 +18,14 @@ import uproot
 from scipy.stats import chi2
 
 from coffea_pol import zz
-from coffea_pol.core.kinematics import isotropic
-from coffea_pol.core.moments import Moments
 from coffea_pol.inference.model import load_model
+from coffea_pol.physics.kinematics import isotropic
+from coffea_pol.physics.moments import Moments
+from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.observables import largest_momentum_fraction
 from coffea_pol.zz.ratios import TASK, Amplitudes, decayed
-from coffea_pol.zz.reference import read_reference
 from coffea_pol.zz.spin_density import squared_amplitudes
 
 STATES = ("LL", "LT", "TL", "TT")
@@ -193,8 +193,8 @@ def _print_interference(data, leptons, weight):
 
 def _print_range(count=150_000):
     """On new points from the training distribution, which is far harder than real events."""
-    from coffea_pol.learning.zz_network import INPUTS
-    from coffea_pol.learning.zz_training import sample_points
+    from coffea_pol.zz.training.network import INPUTS
+    from coffea_pol.zz.training.on_amplitudes import sample_points
 
     rng = np.random.default_rng(99)
     points = sample_points(count, rng)

@@ -16,13 +16,13 @@ import uproot
 from wide_files import wide_sample
 
 from coffea_pol.inputs.tree import TreeBranches, branches_of
-from coffea_pol.running.addresses import Address
 from coffea_pol.running.datasets import InputFile
 from coffea_pol.running.executors import open_pool
 from coffea_pol.running.friends import friend_columns
 from coffea_pol.running.job import Job
 from coffea_pol.running.options import Reading, RunOptions
 from coffea_pol.running.parts import Request
+from coffea_pol.storage.addresses import Address
 from coffea_pol.workflows.publishing import processor_type
 
 CHUNK = Reading().chunk_size

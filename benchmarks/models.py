@@ -17,18 +17,18 @@ import awkward as ak
 import numpy as np
 
 from coffea_pol import ttbar, zz
-from coffea_pol.core.kinematics import with_recoil
 from coffea_pol.inference.card import CARD_KEY, Card
 from coffea_pol.learning.export import network_graph
-from coffea_pol.learning.pairing_networks import paper_network
-from coffea_pol.learning.paper_networks import PaperNetwork
 from coffea_pol.learning.recipes import read_recipe
-from coffea_pol.ttbar.generation.generator import FINAL_STATE, generate
+from coffea_pol.physics.kinematics import with_recoil
+from coffea_pol.studies.ttbar_paper.networks import paper_network
+from coffea_pol.studies.zz_paper.networks import PaperNetwork
 from coffea_pol.ttbar.methods import METHODS
 from coffea_pol.ttbar.scores import RAW
-from coffea_pol.ttbar.study.parton_table import in_acceptance
-from coffea_pol.zz.generator import Generator
+from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
+from coffea_pol.ttbar.training.parton_table import in_acceptance
 from coffea_pol.zz.observables import COMPONENTS, FRAME
+from coffea_pol.zz.simulation.generator import Generator
 
 NETWORKS = ("zz_ffnn", "zz_autoencoder", "zz_particlenet", "zz_particlenet_nlo")
 PAIRING_NETWORKS = ("ttbar_dnn", "ttbar_lbn", "ttbar_attention", "ttbar_lstm")

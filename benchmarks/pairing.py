@@ -17,18 +17,18 @@ from coffea.nanoevents import NanoEventsFactory
 
 from coffea_pol import ttbar
 from coffea_pol.cli.options import assigned
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.moments import Moments
 from coffea_pol.inference.model import load_model
-from coffea_pol.plotting.figures import LEGEND, STYLE, grid
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.moments import Moments
+from coffea_pol.report.figures import LEGEND, STYLE, grid
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
-from coffea_pol.ttbar.generation.decay_chains import decay_chains, random_masses
-from coffea_pol.ttbar.generation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.kinematics.pairing_variables import m_bl
 from coffea_pol.ttbar.methods import METHODS, Assumptions
 from coffea_pol.ttbar.scores import TASK, score_columns
-from coffea_pol.ttbar.study.parton_table import candidates_of, in_acceptance
+from coffea_pol.ttbar.simulation.decay_chains import decay_chains, random_masses
+from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
+from coffea_pol.ttbar.training.parton_table import candidates_of, in_acceptance
 
 SCORE_CUT = 0.9
 RANDOM_POINTS = 40

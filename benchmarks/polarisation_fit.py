@@ -15,14 +15,14 @@ import numpy as np
 import pyhf
 import uproot
 
-from coffea_pol.fitting.likelihood import error_of, gradient
-from coffea_pol.fitting.measurement import Measurement
-from coffea_pol.fitting.profile import Profile
+from coffea_pol.fit.likelihood import error_of, gradient
+from coffea_pol.fit.measurement import Measurement
+from coffea_pol.fit.profile import Profile
+from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.workflows.fit import load
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.workflows.templates import templates
-from coffea_pol.zz.reference import read_reference
 
 # Strengths of LL, LT, TL and TT, and of the first boson's L and T.
 MIXTURES = [(2, 0.7, 0.7, 1), (0.5, 1.3, 1.3, 0.9), (1, 1, 1, 1)]

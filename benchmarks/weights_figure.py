@@ -11,9 +11,9 @@ import numpy as np
 from closure import plain, showered_zz
 
 from coffea_pol import zz
-from coffea_pol.core.moments import Moments, even_cuts
-from coffea_pol.plotting.figures import LEGEND, STYLE, grid
-from coffea_pol.zz.reference import read_reference
+from coffea_pol.physics.moments import Moments, even_cuts
+from coffea_pol.report.figures import LEGEND, STYLE, grid
+from coffea_pol.studies.zz_paper.reference import read_reference
 
 STATES = ("LL", "LT+TL", "TT")
 NAME, BINS = "cos_theta_star_1", 10

@@ -8,7 +8,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from coffea_pol.core.staging import new_file
+from coffea_pol.storage.staging import new_file
 from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
 
 BRANCHES, BASKET = 1500, 10_000

@@ -1,7 +1,7 @@
 """Tabulate an LHAPDF grid at one scale, as the package carries it.
 
     python datasets/make_pdf_table.py NNPDF31_nnlo_as_0118_luxqed_0000.dat \
-        src/coffea_pol/core/data/pdf.csv
+        src/coffea_pol/physics/data/pdf.csv
 
 The grid file comes with LHAPDF's set of that name, and with Pythia 8.
 """

@@ -10,7 +10,7 @@ is not a measurement. The strengths also take up the efficiency and the higher o
 import argparse
 from pathlib import Path
 
-from coffea_pol.plotting.fit_report import with_interval
+from coffea_pol.report.fit_report import with_interval
 from coffea_pol.workflows.fit import fit
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.workflows.templates import templates

@@ -77,7 +77,7 @@ def zz_columns(zz_file):
 @pytest.fixture
 def quick(monkeypatch):
     """For tests of many runs, where figures and waiting to retry would take most of the time."""
-    monkeypatch.setattr("coffea_pol.plotting.report.distribution_svg", lambda *_, **__: b"")
+    monkeypatch.setattr("coffea_pol.report.pages.distribution_svg", lambda *_, **__: b"")
     waits = []
     monkeypatch.setattr("coffea_pol.running.parts.time", types.SimpleNamespace(sleep=waits.append))
     return waits

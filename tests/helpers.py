@@ -11,7 +11,7 @@ import uproot
 import vector
 from coffea.nanoevents import NanoEventsFactory
 
-from coffea_pol.core import kinematics as kin
+from coffea_pol.physics import kinematics as kin
 
 M_Z = 91.1535
 STATES = ("LL", "LT", "TL", "TT")

@@ -10,7 +10,7 @@ import pytest
 from helpers import assert_same_histograms, nanoevents, summary_of, vectors
 
 from coffea_pol import friends, ttbar, zz
-from coffea_pol.core import kinematics as kin
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.workflows.fit import fit
 
 MODEL = Path(__file__).parent / "released/ttbar_default_0.1.0.onnx"

@@ -13,14 +13,14 @@ import numpy as np
 from coffea.nanoevents.util import key_to_tuple
 
 from coffea_pol.core.analysis import metadata_of
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns
 from coffea_pol.core.errors import InputError, reading
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.outputs import SUMMARY
 from coffea_pol.inputs.nanoaod import IDENTITY
 from coffea_pol.running import friends
-from coffea_pol.running.addresses import Address
 from coffea_pol.running.output_folder import listed_inputs
+from coffea_pol.storage.addresses import Address
+from coffea_pol.storage.outputs import SUMMARY
 
 __all__ = ["attach"]
 _FOR_EVERY_EVENT = ("sqrt_s",)

@@ -252,7 +252,7 @@ def simulate_zz(
     overwrite: Overwrite = False,
 ) -> None:
     """Leading-order q qbar -> ZZ -> 4l, with both pair masses in 60-120 GeV."""
-    from coffea_pol.plotting.report import with_error
+    from coffea_pol.report.pages import with_error
     from coffea_pol.workflows import simulate
 
     cross_section = simulate.simulate_zz(
@@ -389,9 +389,9 @@ def compare_zz(
     """The ZZ paper's tables and figures: labels, models and direct simulations, side by side."""
     given = dict(locals())
     from coffea_pol.cli.printing import print_study
+    from coffea_pol.studies.folder import read_study
+    from coffea_pol.studies.zz_paper.study import Study
     from coffea_pol.workflows.compare import compare_zz as compare
-    from coffea_pol.workflows.study_folder import read_study
-    from coffea_pol.workflows.zz_study import Study
 
     running = settings_of({k: given.pop(k) for k in ("executor", "workers", "chunk_size")})
     sample = {"recipes": recipe, "reference": _reference(reference or []), "order": order}
@@ -448,9 +448,9 @@ def compare_ttbar(
     """The ttbar paper's table and figures: every pairing method on the same events."""
     given = dict(locals())
     from coffea_pol.cli.printing import print_pairing
+    from coffea_pol.studies.folder import read_study
+    from coffea_pol.studies.ttbar_paper.study import Study, study_of
     from coffea_pol.workflows.compare_ttbar import compare_ttbar as compare
-    from coffea_pol.workflows.study_folder import read_study
-    from coffea_pol.workflows.ttbar_study import Study, study_of
 
     running = settings_of({k: given[k] for k in ("executor", "workers", "chunk_size")})
     sample = {"models": model, "methods": method, "recipes": recipe, "train": train}

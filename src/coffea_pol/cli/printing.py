@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from coffea_pol.core.outputs import REPORT
-from coffea_pol.plotting.report import RESULT_TITLES, with_error
+from coffea_pol.report.pages import RESULT_TITLES, with_error
+from coffea_pol.storage.outputs import REPORT
 
 
 def print_run(summary: Mapping[str, Any], output: Path) -> None:
@@ -36,7 +36,7 @@ def print_templates(summary: Mapping[str, Any], output: Path) -> None:
 
 
 def _print_results(summary: Mapping[str, Any]) -> None:
-    from coffea_pol.plotting.fit_report import with_interval
+    from coffea_pol.report.fit_report import with_interval
 
     for name in filter(summary.get, ("expected", "observed")):
         result = summary[name]
@@ -58,7 +58,7 @@ def print_fit(summary: Mapping[str, Any], output: Path) -> None:
 
 
 def print_study(summary: Mapping[str, Any], output: Path) -> None:
-    from coffea_pol.plotting.study_report import percent
+    from coffea_pol.studies.zz_paper.report import percent
 
     for name, sample in summary["samples"].items():
         print(f"{name}: {sample['labelled']['events']:,} labelled events")
@@ -81,7 +81,7 @@ def print_study(summary: Mapping[str, Any], output: Path) -> None:
 
 
 def print_pairing(summary: Mapping[str, Any], output: Path) -> None:
-    from coffea_pol.plotting.pairing_report import points
+    from coffea_pol.studies.ttbar_paper.report import points
 
     figures = ("purity", "efficiency_at_99", "efficiency_at_95")
     for name, sample in summary["samples"].items():

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import awkward as ak
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns
-from coffea_pol.core.config import Settings
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.histograms import Binning
-from coffea_pol.core.kinematics import Array
 from coffea_pol.core.lazy import on_partitions
+from coffea_pol.core.settings import Settings
 from coffea_pol.core.sums import Normalisation, Sums
 
 # An awkward array of records, or the `Branches` of an open tree.

@@ -9,7 +9,7 @@ from typing import Self
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 
 
 class Status(enum.IntEnum):

@@ -1,24 +1,17 @@
-"""Reading and checking settings, and the settings that every analysis has."""
+"""Reading and checking configurations, from TOML files or from Python."""
 
 import difflib
-import math
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.limits import CONFIGURATION_BYTES
-from coffea_pol.core.text import read_text
+from coffea_pol.storage.text import read_text
 
-Level = Literal["reco", "gen", "lhe"]
-DEFAULT_SQRT_S = 13000.0
-# The model that suits each input.
-AUTO = "auto"
-# Wide enough for any hadron collider, narrow enough to catch TeV or MeV.
-SqrtS = Annotated[float, pydantic.Field(ge=200, le=200_000)]
 NotNegative = Annotated[float, pydantic.Field(ge=0)]
 Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 
@@ -81,45 +74,3 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         else value
         for key, value in changes.items()
     }
-
-
-class Requirement(Config):
-    """An object passes if min ≤ field ≤ max. An optional one lapses where the field is absent."""
-
-    min: float = -math.inf
-    max: float = math.inf
-    optional: bool = False
-
-    @pydantic.model_validator(mode="after")
-    def _can_be_met(self) -> Self:
-        if not self.min <= self.max:
-            raise ValueError("min and max must be numbers, and min no more than max")
-        return self
-
-
-Identification = dict[str, Requirement]
-
-
-class Settings(Config):
-    """What every analysis can be told. `docs/configuration.md` describes each key."""
-
-    model: Text = AUTO
-    level: Level | None = None
-    sqrt_s: SqrtS | None = None
-    is_data: bool | None = None
-    column_map: Text | None = None
-    electron_collection: str | Literal[False] = "Electron"
-    muon_collection: str | Literal[False] = "Muon"
-    electron_id: Identification = pydantic.Field(default_factory=dict)
-    muon_id: Identification = pydantic.Field(default_factory=dict)
-    dressing_cone: NotNegative = 0.1
-    mask_branches: tuple[str, ...] = ()
-    weight_branches: tuple[str, ...] = ()
-
-    def collections(self) -> tuple[str, ...]:
-        """The NanoAOD collections into which the output's indices point."""
-        return tuple(name for name in (self.electron_collection, self.muon_collection) if name)
-
-    def named_weights(self) -> tuple[str, ...]:
-        """The branches of weights that may be asked for."""
-        return self.weight_branches

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
-from coffea_pol.core.kinematics import Array
 
 
 class Cutflow:

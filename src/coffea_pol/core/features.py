@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 
 
 class LazyFeatures(Mapping[str, Array]):

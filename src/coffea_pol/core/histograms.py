@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import hist
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, kernel
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
 
 
 @dataclass(frozen=True)

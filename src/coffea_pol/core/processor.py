@@ -21,7 +21,7 @@ from coffea_pol.core.columns import Status
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.histograms import histogram
 from coffea_pol.core.sums import category_sums
-from coffea_pol.core.whole_weights import normalising_factors, require_generator_weight_once
+from coffea_pol.inputs.whole_weights import normalising_factors, require_generator_weight_once
 
 Hook = Callable[[ak.Array], Mapping[str, Any]]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parents[1]
 _CONTENT = (".py", ".csv", ".toml")
 # These decide no column and no sum, and a checkout lacks the last.
-_LEFT_OUT = ("cli", "plotting", "learning", "recipes")
+_LEFT_OUT = ("cli", "fit", "report", "learning", "studies", "recipes")
 
 
 def _source_files(folder: Path) -> Iterator[Path]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.moments import Measured
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.moments import Measured
 
 # For a category that weights events by w f: sumw = Σ w f, sumw2 = Σ (w f)², overlap = Σ w² f.
 Sums = Mapping[str, float]

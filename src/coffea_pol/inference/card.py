@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 import pydantic
 
-from coffea_pol.core.config import Config, Level
+from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError, ModelError
+from coffea_pol.core.settings import Level
 
 CARD_KEY = "coffea_pol.card"
 FORMAT_VERSION = 1

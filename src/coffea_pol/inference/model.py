@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 import onnxruntime
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.core.limits import MODEL_BYTES
 from coffea_pol.inference.card import Card, read_card
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.branches import Branches
 
 # In GeV, from each of these runs on. The short periods near 5 TeV are the pp reference runs.

@@ -9,9 +9,9 @@ import awkward as ak
 import numpy as np
 
 from coffea_pol.core.analysis import metadata_of
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.config import nearest
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]")
 # How many events are looked at to learn what a sample is.

@@ -7,19 +7,20 @@ from collections.abc import Callable, Mapping
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
 from coffea_pol.core import limits
 from coffea_pol.core.analysis import SOURCE_INDEX
-from coffea_pol.core.config import Identification
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
+from coffea_pol.core.settings import Identification
 from coffea_pol.inputs.branches import Branches, numbers
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
 
 _IN_GEV = ("pt", "px", "py", "pz", "mass", "energy")
 
 
-@kin.kernel
+@kernel
 def _side_by_side(px: Array, py: Array, pz: Array, energy: Array) -> Array:
     """np.stack would pass over the result four times."""
     out = np.empty((len(px), 4))

@@ -9,7 +9,8 @@ from typing import Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Identification, Level, SqrtS, read_toml
+from coffea_pol.core.config import Config, read_toml
+from coffea_pol.core.settings import Identification, Level, SqrtS
 
 # One name, or a name for each slot.
 Column = str | tuple[str, ...]

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.core.limits import CSV_BYTES
-from coffea_pol.core.text import read_text
 from coffea_pol.inputs.column_map import ColumnMap
+from coffea_pol.storage.text import read_text
 
 _DELIMITERS = ",;\t| "
 _MOST_TITLE_LINES, _LONGEST_HEADER = 50, 2**17 - 1

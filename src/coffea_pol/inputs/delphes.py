@@ -6,15 +6,17 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.config import Level
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array, delta_r2, kernel
-from coffea_pol.core.particles import ELECTRON, TAU, Particles
+from coffea_pol.core.settings import BTag, JetSettings, Level
 from coffea_pol.inputs.beams import agreed_energy
 from coffea_pol.inputs.branches import Branches, scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, PHOTON, Record, two_partons
-from coffea_pol.inputs.source import BTag, JetSettings, Source
+from coffea_pol.inputs.source import Source
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import delta_r2
+from coffea_pol.physics.particles import ELECTRON, TAU, Particles
 
 _SPELLINGS = {
     "pt": "PT",

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError, ReadError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.core.limits import EVENT_TEXT_BYTES, HEADER_TEXT_BYTES, MIB
 
 GZIP_MAGIC = b"\x1f\x8b"

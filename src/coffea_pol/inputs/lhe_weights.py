@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 
 # Two estimates agree within this many errors, plus 1%.
 _AGREE = 5

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.event_text import (
     Batch,
     Block,

@@ -5,15 +5,15 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.config import DEFAULT_SQRT_S, Identification, Level
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, Particles
+from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Identification, JetSettings, Level
 from coffea_pol.inputs import beams
 from coffea_pol.inputs.branches import scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, Record, hard_process_record, two_partons
-from coffea_pol.inputs.source import BTag, JetSettings, Source
+from coffea_pol.inputs.source import Source
+from coffea_pol.physics.particles import ELECTRON, Particles
 
 IDENTITY = ("run", "luminosityBlock", "event")
 # Branches of the files that this package writes. The last three speak by being there.

@@ -6,10 +6,10 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.trees import Batch, create, write_tree
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs import nanoaod
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.storage.trees import Batch, create, write_tree
 
 
 def collection(counts: Array, momenta: Array, dtype: type, **fields: Array) -> ak.Array:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from coffea_pol.core.config import Identification
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.settings import BTag, Identification
 from coffea_pol.inputs.branches import Branches
 from coffea_pol.inputs.nanoaod import NanoAOD
 from coffea_pol.inputs.record import Record
-from coffea_pol.inputs.source import BTag
 
 _SQRT_S = 8000.0
 # Any one of these shows real NanoAOD, however much a skim has dropped.

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.branches import ArrayBranches, numbers
 
 _ROWS = 100_000

@@ -7,16 +7,10 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.kinematics import (
-    Array,
-    add,
-    delta_r2,
-    from_pt_eta_phi,
-    kernel,
-    mass_of,
-    pt_of,
-)
-from coffea_pol.core.particles import ELECTRON, MUON, TAU, Particles
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import add, delta_r2, from_pt_eta_phi, mass_of, pt_of
+from coffea_pol.physics.particles import ELECTRON, MUON, TAU, Particles
 
 PHOTON, BOTTOM, TOP, W_BOSON = 22, 5, 6, 24
 NEUTRINOS = (12, 14, 16)

@@ -3,47 +3,30 @@
 import abc
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import awkward as ak
 import numpy as np
-import pydantic
 
 from coffea_pol.core.analysis import WHOLE_WEIGHTS, Choice, Objects
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
-from coffea_pol.core.config import DEFAULT_SQRT_S, Config, Identification, Level, Settings
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, FLAVOURS, MUON, Particles
+from coffea_pol.core.settings import (
+    DEFAULT_SQRT_S,
+    BTag,
+    JetSettings,
+    Level,
+    Settings,
+)
 from coffea_pol.inputs.branches import Branches, concrete, numbers
 from coffea_pol.inputs.collection import Collection
 from coffea_pol.inputs.record import BOTTOM, Record
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
 from coffea_pol.inputs.weight_factors import holds_generator_weight
-
-
-class BTag(Config):
-    """A jet is tagged if this field is above the threshold. The two only make sense together."""
-
-    name: Annotated[str, pydantic.AfterValidator(lambda name: name.removeprefix("Jet_"))]
-    threshold: float
-
-    def __str__(self) -> str:
-        return f"{self.name} > {self.threshold:g}"
-
-
-class JetSettings(Settings):
-    """For analyses with jets and MET. `btag` False takes every jet as tagged."""
-
-    jet_collection: str = "Jet"
-    jet_id: Identification = pydantic.Field(default_factory=dict)
-    btag: BTag | Literal[False] | None = None
-    met_collection: str | None = None
-
-    def collections(self) -> tuple[str, ...]:
-        return *super().collections(), self.jet_collection
+from coffea_pol.physics.particles import ELECTRON, FLAVOURS, MUON, Particles
 
 
 class Source(abc.ABC):

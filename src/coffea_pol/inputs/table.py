@@ -7,17 +7,17 @@ import awkward as ak
 import numpy as np
 
 from coffea_pol.core.analysis import Objects
-from coffea_pol.core.config import Level, Settings
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, FLAVOURS, Particles
+from coffea_pol.core.settings import BTag, JetSettings, Level, Settings
 from coffea_pol.inputs.beams import energy_of_runs
 from coffea_pol.inputs.branches import ArrayBranches, Branches, numbers, scaled_field
 from coffea_pol.inputs.collection import MappedCollection, from_polar
 from coffea_pol.inputs.column_map import Column, ColumnMap
 from coffea_pol.inputs.nanoaod import IDENTITY
 from coffea_pol.inputs.record import Record, hard_process_record, two_partons
-from coffea_pol.inputs.source import BTag, JetSettings, Source
+from coffea_pol.inputs.source import Source
+from coffea_pol.physics.particles import ELECTRON, FLAVOURS, Particles
 
 _IDENTITY_TYPES = (np.uint32, np.uint32, np.uint64)
 

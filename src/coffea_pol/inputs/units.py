@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 
 # One wild measurement shows nothing, and a heavy resonance has a spread of momenta.
 _FEWEST, _MOST = 4, 0.75

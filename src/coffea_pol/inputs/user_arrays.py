@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import awkward as ak
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.branches import concrete, numbers
 from coffea_pol.inputs.collection import Collection, from_polar
 

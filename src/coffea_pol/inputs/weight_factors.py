@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 
 _FEWEST_NEGATIVE = 3
 # Scale factors lie near 1, so only a generator weight beyond this shows in a product's size.

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from coffea_pol import __version__
-from coffea_pol.core.staging import new_file
+from coffea_pol.storage.staging import new_file
 
 
 def digest(*parts: str | bytes | np.ndarray) -> str:

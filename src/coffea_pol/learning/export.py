@@ -11,8 +11,8 @@ from onnx import ModelProto
 from onnxscript import ir
 from torch import Tensor
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.card import CARD_KEY, Card
 from coffea_pol.inference.model import Model
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from coffea_pol.core.config import merged, read_toml
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.learning import ttbar_recipes, zz_recipes
 from coffea_pol.learning.recipe_parts import Recipe, Size
+from coffea_pol.ttbar.training import recipes as ttbar_recipes
+from coffea_pol.zz.training import recipes as zz_recipes
 
 _TASKS = {"zz": zz_recipes.ARCHITECTURES, "ttbar": ttbar_recipes.ARCHITECTURES}
 

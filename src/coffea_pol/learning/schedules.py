@@ -9,7 +9,7 @@ from torch import nn
 
 from coffea_pol.learning.optimiser import Soap
 from coffea_pol.learning.recipe_parts import Steps
-from coffea_pol.learning.zz_recipes import PaperTraining
+from coffea_pol.zz.training.recipes import PaperTraining
 
 _WARM_UP = 0.02
 

@@ -12,7 +12,7 @@ from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.core.progress import say
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.recipes import changed
-from coffea_pol.learning.zz_recipes import NetworkRecipe
+from coffea_pol.zz.training.recipes import NetworkRecipe
 
 _TABLES = {"learning_rate": "training", "batch_size": "training"}
 

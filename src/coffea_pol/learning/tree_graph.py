@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.learning.export import OPSET
 
 _LESS_OR_EQUAL, _SUM = 0, 1

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from coffea_pol.core import trees
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs import event_text, lhe, ml, nanoaod_writer
 from coffea_pol.inputs.column_map import ColumnMap, built_in_maps
 from coffea_pol.inputs.nanoaod import LHE_ONLY_BRANCH, POLARISED_BRANCH
-from coffea_pol.running.addresses import HEAD_BYTES, Address, is_root
+from coffea_pol.storage import trees
+from coffea_pol.storage.addresses import HEAD_BYTES, Address, is_root
 
 TREE = "Events"
 

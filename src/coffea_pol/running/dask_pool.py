@@ -11,10 +11,10 @@ from typing import Any
 import cloudpickle
 import distributed
 
+from coffea_pol.core.build import build
 from coffea_pol.core.errors import ClusterError
 from coffea_pol.core.progress import say
 from coffea_pol.running.batch_jobs import GAVE_UP
-from coffea_pol.running.build import build
 from coffea_pol.running.pool import Call, Pool, WorkerDied
 
 _REMINDER_SECONDS = 300
@@ -31,7 +31,7 @@ def _guard() -> Callable[..., tuple[str, Any]]:
             import coffea_pol
 
             found = f"coffea-pol {coffea_pol.__version__}"
-            from coffea_pol.running.build import build
+            from coffea_pol.core.build import build
 
             found = build()
         except ImportError as error:

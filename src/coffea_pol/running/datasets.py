@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import pydantic
 
 from coffea_pol.core.config import Config
-from coffea_pol.running.addresses import Address
+from coffea_pol.storage.addresses import Address
 
 _PER_FEMTOBARN = {"p": 1e-3, "f": 1.0, "a": 1e3}
 _WITH_UNIT = re.compile(r"(.+?)\s*(?:/\s*([pfa])b|([pfa])b\s*(?:\^?-1|⁻¹))")

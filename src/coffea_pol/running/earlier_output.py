@@ -12,7 +12,7 @@ from pathlib import Path
 from coffea_pol.core.errors import ReadError, reading
 from coffea_pol.inputs import nanoaod
 from coffea_pol.running import friends
-from coffea_pol.running.addresses import Address
+from coffea_pol.storage.addresses import Address
 
 # Whether a path is one that this run writes to.
 IsOutput = Callable[[Path], bool]

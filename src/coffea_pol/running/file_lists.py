@@ -10,10 +10,10 @@ from pathlib import Path
 from coffea_pol.core.errors import InputError, reading
 from coffea_pol.core.limits import LIST_BYTES
 from coffea_pol.core.progress import say
-from coffea_pol.core.text import read_text
-from coffea_pol.running import xrootd_listing
-from coffea_pol.running.addresses import DEFAULT_TIMEOUT, Address
 from coffea_pol.running.earlier_output import IsOutput, is_earlier_output
+from coffea_pol.storage import xrootd_listing
+from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, Address
+from coffea_pol.storage.text import read_text
 
 _LISTS = (".txt", ".list", ".lst")
 _EVENT_FILE = re.compile(r"\.(root|parquet|lhe|ml|csv|tsv)(\.gz)?$", re.IGNORECASE)

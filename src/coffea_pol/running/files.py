@@ -25,9 +25,9 @@ from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.table import Table
 from coffea_pol.inputs.tree import TreeBranches, branches_of
 from coffea_pol.running import conversion
-from coffea_pol.running.addresses import Address
 from coffea_pol.running.datasets import InputFile
 from coffea_pol.running.generated import RunSums, read_runs
+from coffea_pol.storage.addresses import Address
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD's other trees, which a skim copies even if no event passed.

@@ -13,10 +13,10 @@ import yaml
 from coffea_pol.core import limits
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.core.text import read_text
-from coffea_pol.running.addresses import refuse_repeats
 from coffea_pol.running.datasets import Dataset, InputFile, Scaling
 from coffea_pol.running.file_lists import IsOutput, expand, find
+from coffea_pol.storage.addresses import refuse_repeats
+from coffea_pol.storage.text import read_text
 
 Inputs = str | Path | Sequence[str | Path] | Mapping[str, Any]
 _FILESET = re.compile(r"\.(json|yaml|yml)(\.gz)?$", re.IGNORECASE)

@@ -13,10 +13,10 @@ from typing import Any, BinaryIO, Literal
 
 import uproot
 
-from coffea_pol.core import trees
 from coffea_pol.core.analysis import Evaluation
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.running.datasets import Dataset, folder_name
+from coffea_pol.storage import trees
 
 FORMAT_VERSION = 1
 FOLDER, TREE, PROVENANCE = "friends", "Friends", "provenance"

@@ -10,10 +10,10 @@ from pydantic import NonNegativeInt, PositiveInt
 from coffea_pol.core.analysis import Analysis
 from coffea_pol.core.config import Config, unknown_key
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.running.addresses import DEFAULT_TIMEOUT
 from coffea_pol.running.datasets import Scaling
 from coffea_pol.running.friends import Format
 from coffea_pol.running.hooks import NamedHook
+from coffea_pol.storage.addresses import DEFAULT_TIMEOUT
 
 BATCH_SYSTEMS = ("htcondor", "slurm")
 

@@ -10,14 +10,14 @@ from typing import Any
 import locket
 
 from coffea_pol import __version__
+from coffea_pol.core.build import build
 from coffea_pol.core.errors import OutputError, writing
-from coffea_pol.core.outputs import FIGURES, HISTOGRAMS, REPORT, SUMMARY
 from coffea_pol.core.secrets import redact_all
-from coffea_pol.core.staging import SCRATCH_PREFIX, put_in_place, scratch_folder
 from coffea_pol.running import friends, state
-from coffea_pol.running.build import build
 from coffea_pol.running.campaign import Store
 from coffea_pol.running.records import Plan, Records, inside
+from coffea_pol.storage.outputs import FIGURES, HISTOGRAMS, REPORT, SUMMARY
+from coffea_pol.storage.staging import SCRATCH_PREFIX, put_in_place, scratch_folder
 
 # Gives the report's text, and may leave other files in the folder.
 Render = Callable[[Mapping[str, Any], Path], str]

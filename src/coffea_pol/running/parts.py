@@ -16,12 +16,12 @@ from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.errors import CoffeaPolError, ConfigError, InputError, ReadError, writing
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.running import event_marks, friends
-from coffea_pol.running.addresses import Address
 from coffea_pol.running.allocator import keep_freed_memory, release_memory
 from coffea_pol.running.datasets import InputFile
 from coffea_pol.running.files import FileFacts, OpenFile
 from coffea_pol.running.hooks import NamedHook
 from coffea_pol.running.options import Reading
+from coffea_pol.storage.addresses import Address
 
 _LONGEST_WAIT = 60
 # A shorter file leaves too little garbage to pay for collecting it.

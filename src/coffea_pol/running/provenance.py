@@ -4,9 +4,9 @@ import hashlib
 import json
 from typing import Any
 
+from coffea_pol.core.build import build, versions
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
-from coffea_pol.running.build import build, versions
 from coffea_pol.running.hooks import NamedHook
 
 

@@ -8,12 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from coffea_pol.core.build import build
 from coffea_pol.core.errors import InputError, writing
 from coffea_pol.core.secrets import redact_all
-from coffea_pol.core.staging import put_in_place
 from coffea_pol.running import friends, state
-from coffea_pol.running.addresses import Address
-from coffea_pol.running.build import build
 from coffea_pol.running.campaign import Entry, Sample, Store
 from coffea_pol.running.job import Finished
 from coffea_pol.running.opened_files import FileCheck
@@ -21,6 +19,8 @@ from coffea_pol.running.options import FilesetOptions
 from coffea_pol.running.parts import Request, retried
 from coffea_pol.running.provenance import fingerprint, method, provenance
 from coffea_pol.running.tally import Totals
+from coffea_pol.storage.addresses import Address
+from coffea_pol.storage.staging import put_in_place
 
 _RECORDS = f"{state.FOLDER}/files"
 _PARALLEL_STAMPS = 16

@@ -9,13 +9,13 @@ from typing import Any
 
 import hist
 
-from coffea_pol.core import trees
 from coffea_pol.core.analysis import Analysis, Choice
 from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
 from coffea_pol.running.parts import models_used
 from coffea_pol.running.tally import Tally
+from coffea_pol.storage import trees
 
 FORMAT_VERSION = 1
 _PARTIAL = {

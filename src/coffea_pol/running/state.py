@@ -10,7 +10,7 @@ import numpy as np
 import uhi.io.json
 
 from coffea_pol.core.errors import OutputError
-from coffea_pol.core.staging import write_whole
+from coffea_pol.storage.staging import write_whole
 
 FORMAT_VERSION = 1
 FOLDER, TALLIES = "state", "tallies.json"

@@ -6,13 +6,13 @@ Arguments have the shape (events, particles), and (events, particles, 4) for mom
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core import trees
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, MUON, TAU
-from coffea_pol.core.resolution import smeared
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs import nanoaod_writer
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.particles import ELECTRON, MUON, TAU
+from coffea_pol.physics.resolution import smeared
 from coffea_pol.simulation.rows import Rows
+from coffea_pol.storage import trees
 
 ISOLATED = 0.15
 # isPrompt, fromHardProcess and isLastCopy; then also isHardProcess and isFirstCopy.

@@ -5,14 +5,16 @@ import math
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core import trees
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import missing_extra
-from coffea_pol.core.kinematics import Array, delta_r2, kernel
-from coffea_pol.core.particles import ELECTRON, MUON
 from coffea_pol.inputs.record import NEUTRINOS, PHOTON
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import delta_r2
+from coffea_pol.physics.particles import ELECTRON, MUON
 from coffea_pol.simulation import detector
 from coffea_pol.simulation.rows import Rows
+from coffea_pol.storage import trees
 
 _RADIUS = 0.4
 _DRESSING_CONE = 0.1

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs import nanoaod_writer
+from coffea_pol.physics import kinematics as kin
 
 
 class Rows(NamedTuple):

@@ -7,18 +7,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
 from coffea_pol.core.analysis import Analysis, Evaluation, Events, Objects
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
-from coffea_pol.core.config import AUTO
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.histograms import Binning
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import INDEX, PDG_ID, Accepted, accept
+from coffea_pol.core.settings import AUTO
 from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.particles import INDEX, PDG_ID, Accepted, accept
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
 from coffea_pol.ttbar.scores import TASK, assign, chooses_jets

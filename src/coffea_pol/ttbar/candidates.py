@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, on_shell
-from coffea_pol.core.resolution import smeared
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kinematics import on_shell
+from coffea_pol.physics.resolution import smeared
 from coffea_pol.ttbar.constants import M_BOTTOM
 
 

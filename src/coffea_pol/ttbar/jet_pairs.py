@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, add, as_vector, delta_r2, kernel, mass_of
-from coffea_pol.core.particles import ETA, PDG_ID, PHI, PT, Accepted
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
+from coffea_pol.physics.particles import ETA, PDG_ID, PHI, PT, Accepted
 from coffea_pol.ttbar.candidates import Candidates
 
 MOST_JETS = 4

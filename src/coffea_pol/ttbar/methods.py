@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pydantic
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.config import DEFAULT_SQRT_S, Config, NotNegative, SqrtS
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.config import Config, NotNegative
+from coffea_pol.core.settings import DEFAULT_SQRT_S, SqrtS
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar import constants as sm
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.kinematics import pairing_variables as variables

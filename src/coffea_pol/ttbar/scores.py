@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.model import Model, Task
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.jet_pairs import JetPairs

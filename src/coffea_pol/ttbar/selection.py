@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.core.kinematics import Array, add, as_vector, delta_r2, kernel, mass_of
-from coffea_pol.core.particles import ETA, PDG_ID, PHI, Accepted
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
+from coffea_pol.physics.particles import ETA, PDG_ID, PHI, Accepted
 from coffea_pol.ttbar.settings import Cuts
 
 _M_Z = 91.1876

@@ -4,8 +4,8 @@ from typing import Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Identification, NotNegative, Requirement
-from coffea_pol.inputs.source import JetSettings
+from coffea_pol.core.config import Config, NotNegative
+from coffea_pol.core.settings import Identification, JetSettings, Requirement
 
 
 class Cuts(Config):

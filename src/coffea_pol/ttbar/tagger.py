@@ -3,8 +3,9 @@
 from typing import Literal
 
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.settings import BTag, JetSettings
 from coffea_pol.inference.model import Model
-from coffea_pol.inputs.source import BTag, JetSettings, Source
+from coffea_pol.inputs.source import Source
 
 # False if every jet counts as tagged, and None if the tags are the generator's own flavours.
 Tagger = BTag | Literal[False] | None

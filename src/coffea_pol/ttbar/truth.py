@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, add, delta_r2, from_pt_eta_phi, kernel, mass_of
-from coffea_pol.core.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, TOP, W_BOSON
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import add, delta_r2, from_pt_eta_phi, mass_of
+from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
 from coffea_pol.ttbar.selection import Chosen
 
 _LEPTON_CONE = 0.2

@@ -7,12 +7,13 @@ import awkward as ak
 import numpy as np
 import vector
 
-from coffea_pol.core.config import DEFAULT_SQRT_S
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array, transverse_momenta
 from coffea_pol.core.lazy import on_partitions
+from coffea_pol.core.settings import DEFAULT_SQRT_S
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
+from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.ttbar.candidates import Candidates
 
 

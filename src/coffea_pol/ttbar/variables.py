@@ -11,7 +11,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import M_TOP, M_W
 from coffea_pol.ttbar.kinematics import neutrinos, pairing_variables

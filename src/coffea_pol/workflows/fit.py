@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyhf
 
+from coffea_pol.core.build import versions
 from coffea_pol.core.errors import ConfigError, FitError, InputError, OutputError
-from coffea_pol.core.outputs import FIGURES, REPORT
-from coffea_pol.fitting.measurement import Measurement
-from coffea_pol.fitting.workspace_checks import check_workspace
-from coffea_pol.plotting.fit_report import render_fit
-from coffea_pol.running.build import versions
+from coffea_pol.fit.measurement import Measurement
+from coffea_pol.fit.workspace_checks import check_workspace
+from coffea_pol.report.fit_report import render_fit
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
+from coffea_pol.storage.outputs import FIGURES, REPORT
 from coffea_pol.workflows.templates import (
     FIT,
     FORMAT_VERSION,

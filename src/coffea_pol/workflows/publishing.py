@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.outputs import HISTOGRAMS, SUMMARY
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.plotting.report import render_report
+from coffea_pol.report.pages import render_report
 from coffea_pol.running import results, state
 from coffea_pol.running.datasets import Scaling
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
 from coffea_pol.running.tally import Tally
+from coffea_pol.storage.outputs import HISTOGRAMS, SUMMARY
 
 ANALYSES = ("zz", "ttbar")
 

@@ -7,15 +7,16 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
-from coffea_pol.core import trees
-from coffea_pol.core.config import DEFAULT_SQRT_S, Config
+from coffea_pol.core.config import Config
 from coffea_pol.core.progress import tracked
-from coffea_pol.core.staging import new_file
+from coffea_pol.core.settings import DEFAULT_SQRT_S
 from coffea_pol.inputs import nanoaod_writer
 from coffea_pol.inputs.nanoaod import QQZZ_BRANCH
-from coffea_pol.simulation.ttbar_events import showered_events, unshowered_events
-from coffea_pol.simulation.zz_events import ZZEvents
+from coffea_pol.storage import trees
+from coffea_pol.storage.staging import new_file
 from coffea_pol.ttbar.constants import M_TOP, Masses
+from coffea_pol.ttbar.simulation.events import showered_events, unshowered_events
+from coffea_pol.zz.simulation.events import ZZEvents
 
 
 class _Sample(Config):

@@ -8,28 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pol.core import trees
 from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.core.outputs import REPORT
 from coffea_pol.core.progress import say
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.core.sums import fraction
-from coffea_pol.fitting.datacard import SHAPES, datacard
-from coffea_pol.fitting.filling import CATEGORIES, NOMINAL
-from coffea_pol.fitting.model import (
-    FIXED_PARTS,
-    SIGNAL,
-    Background,
-    Model,
-    build_model,
-    norm_name,
-    strength_name,
-)
-from coffea_pol.fitting.spec import Spec
-from coffea_pol.fitting.sums import Bins, SampleSums, choose_bins, grouping
-from coffea_pol.fitting.workspace import workspace
-from coffea_pol.plotting.fit_report import render_templates
+from coffea_pol.report.fit_report import render_templates
 from coffea_pol.running.campaign import process_samples
 from coffea_pol.running.executors import open_pool
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
@@ -38,9 +22,25 @@ from coffea_pol.running.provenance import fingerprint, provenance
 from coffea_pol.running.records import Plan
 from coffea_pol.running.results import choices_of, hook_with_files, notes_on_files
 from coffea_pol.running.tally import Tally
-from coffea_pol.workflows.template_checks import require_placed, require_same_collisions
-from coffea_pol.workflows.template_config import DATA, Sources, TemplateConfig, read_config
-from coffea_pol.workflows.template_sums import Reading, added
+from coffea_pol.storage import trees
+from coffea_pol.storage.outputs import REPORT
+from coffea_pol.templates.checks import require_placed, require_same_collisions
+from coffea_pol.templates.config import DATA, Sources, TemplateConfig, read_config
+from coffea_pol.templates.datacard import SHAPES, datacard
+from coffea_pol.templates.filling import CATEGORIES, NOMINAL
+from coffea_pol.templates.model import (
+    FIXED_PARTS,
+    SIGNAL,
+    Background,
+    Model,
+    build_model,
+    norm_name,
+    strength_name,
+)
+from coffea_pol.templates.reading import Reading, added
+from coffea_pol.templates.spec import Spec
+from coffea_pol.templates.sums import Bins, SampleSums, choose_bins, grouping
+from coffea_pol.templates.workspace import workspace
 
 FORMAT_VERSION = 1
 WORKSPACE, DATACARD, TEMPLATES, OBSERVED = (

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 from coffea_pol.core.config import merged
 from coffea_pol.core.errors import ConfigError, missing_extra
 from coffea_pol.core.progress import say
-from coffea_pol.core.staging import new_file
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, Task, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.jet_choice_data import JetChoiceData
 from coffea_pol.learning.recipe_parts import Recipe, Size
 from coffea_pol.learning.recipes import read_recipe
-from coffea_pol.learning.ttbar_data import PartonEvents
-from coffea_pol.learning.ttbar_recipes import (
+from coffea_pol.running.samples import read_labelled, read_paired
+from coffea_pol.storage.staging import new_file
+from coffea_pol.ttbar.training.data import PartonEvents
+from coffea_pol.ttbar.training.jet_choice_data import JetChoiceData
+from coffea_pol.ttbar.training.recipes import (
     CoarseWeightsRecipe,
     JetChoiceRecipe,
     PairingNetworkRecipe,
@@ -27,8 +28,8 @@ from coffea_pol.learning.ttbar_recipes import (
     TTbarRecipe,
     UnknownMassesRecipe,
 )
-from coffea_pol.learning.zz_data import TrainingData
-from coffea_pol.learning.zz_recipes import (
+from coffea_pol.zz.training.data import TrainingData
+from coffea_pol.zz.training.recipes import (
     EventRecipe,
     ForestRecipe,
     NetworkRecipe,
@@ -36,7 +37,6 @@ from coffea_pol.learning.zz_recipes import (
     PaperRecipe,
     ZZRecipe,
 )
-from coffea_pol.workflows.samples import read_labelled, read_paired
 
 if TYPE_CHECKING:
     from coffea_pol.learning.export import Trained
@@ -49,22 +49,22 @@ class Data(Protocol):
 
 
 _TRAINERS: dict[type[Recipe], str] = {
-    ZZRecipe: "zz_training",
-    PaperRecipe: "paper_training",
-    OwnRecipe: "own_training",
-    ForestRecipe: "forest_training",
-    TTbarRecipe: "ttbar_training",
-    CoarseWeightsRecipe: "ttbar_training",
-    JetChoiceRecipe: "jet_choice_training",
-    UnknownMassesRecipe: "unknown_masses_training",
-    PairingNetworkRecipe: "pairing_network_training",
-    PairingTreesRecipe: "pairing_tree_training",
+    ZZRecipe: "zz.training.on_amplitudes",
+    PaperRecipe: "studies.zz_paper.network_training",
+    OwnRecipe: "zz.training.on_events",
+    ForestRecipe: "studies.zz_paper.forest_training",
+    TTbarRecipe: "ttbar.training.on_partons",
+    CoarseWeightsRecipe: "ttbar.training.on_partons",
+    JetChoiceRecipe: "ttbar.training.jet_choice",
+    UnknownMassesRecipe: "ttbar.training.unknown_masses",
+    PairingNetworkRecipe: "studies.ttbar_paper.network_training",
+    PairingTreesRecipe: "studies.ttbar_paper.tree_training",
 }
 
 
 def _learning(module: str) -> Any:
     with missing_extra("train", "training"):
-        return importlib.import_module(f"coffea_pol.learning.{module}")
+        return importlib.import_module(f"coffea_pol.{module}")
 
 
 def train(
@@ -122,7 +122,9 @@ def write_model(
 
         if search:
             trials = checkpoints.of(plan.model_dump_json())
-            plan = _learning("search").search(plan, lambda r: fitted(r).loss, search, trials)
+            plan = _learning("learning.search").search(
+                plan, lambda r: fitted(r).loss, search, trials
+            )
         card, content = fitted(plan).to_onnx()
         temporary.write_bytes(content)
     if not search:

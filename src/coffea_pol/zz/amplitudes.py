@@ -7,7 +7,9 @@ leave the line; an outgoing antiquark or an incoming gluon has its momentum nega
 
 import math
 
-from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, scale, subtract
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, dot, scale, subtract
 from coffea_pol.zz.constants import M_Z
 
 Spinor = tuple[complex, complex]

@@ -10,17 +10,17 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from coffea_pol.core.analysis import Analysis, Evaluation, Events, Objects
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status
-from coffea_pol.core.config import AUTO
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError, InputError, ModelError
 from coffea_pol.core.histograms import Binning
-from coffea_pol.core.kinematics import Array
-from coffea_pol.core.particles import ELECTRON, INDEX, MUON, Accepted, Particles, accept
+from coffea_pol.core.settings import AUTO
 from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
+from coffea_pol.physics.particles import ELECTRON, INDEX, MUON, Accepted, Particles, accept
 from coffea_pol.zz import labels, sample_origin, selection
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.observables import LEPTONS, Features

@@ -9,15 +9,15 @@ import vector
 
 from coffea_pol.core.analysis import Objects, with_objects
 from coffea_pol.core.columns import Columns, Status
-from coffea_pol.core.config import DEFAULT_SQRT_S, Settings
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.kinematics import transverse_momenta
 from coffea_pol.core.lazy import on_partitions
-from coffea_pol.core.particles import PDG_ID
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.settings import DEFAULT_SQRT_S, Settings
 from coffea_pol.inference.model import load_model
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection
+from coffea_pol.physics.kinematics import transverse_momenta
+from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, Features
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns

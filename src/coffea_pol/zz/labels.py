@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inputs.branches import Branches
 from coffea_pol.zz import spin_density
 from coffea_pol.zz.constants import QUARK_LEFT, QUARK_RIGHT, STATES

@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.features import LazyFeatures
-from coffea_pol.core.kinematics import Array, Vector, add, as_vector, dot, kernel, mass_of, pt_of
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of, pt_of
 from coffea_pol.zz.constants import THRESHOLD
 
 FRAME = "four-lepton rest frame, Collins-Soper axes"

@@ -6,7 +6,7 @@ from importlib import resources
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.zz.constants import ALPHA_S
 
 # The table's last row.

@@ -6,8 +6,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
-from coffea_pol.core.kinematics import Array
 from coffea_pol.inference.model import Task
 from coffea_pol.zz import one_loop, spin_density
 from coffea_pol.zz.constants import PAIR_MASS_WINDOW, STATES, THRESHOLD

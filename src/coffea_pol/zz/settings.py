@@ -5,7 +5,8 @@ from typing import Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Identification, NotNegative, Requirement, Settings, Text
+from coffea_pol.core.config import Config, NotNegative, Text
+from coffea_pol.core.settings import Identification, Requirement, Settings
 from coffea_pol.zz.constants import STATES
 
 Labels = Literal["model", "truth", "nlo", "lo", "born", "weights"]

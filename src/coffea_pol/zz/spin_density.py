@@ -12,8 +12,10 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, Vector, kernel, scale
-from coffea_pol.core.pdf import GLUON, interpolate_pdf, pdf_grid
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, scale
+from coffea_pol.physics.pdf import GLUON, interpolate_pdf, pdf_grid
 from coffea_pol.zz import amplitudes
 from coffea_pol.zz.amplitudes import Boson, Gluon, on_shell_boson
 from coffea_pol.zz.constants import (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.zz.one_loop import apply_factors, one_loop_factors
 
 # Each state's share of the sample, ours over the direct NLO+PS simulation's, in bins of pT(4ℓ).

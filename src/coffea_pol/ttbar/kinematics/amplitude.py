@@ -7,8 +7,10 @@ Constant factors are left out.
 
 import math
 
-from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, mass_of
-from coffea_pol.core.pdf import GLUON, interpolate_pdf
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, dot, mass_of
+from coffea_pol.physics.pdf import GLUON, interpolate_pdf
 
 
 @kernel

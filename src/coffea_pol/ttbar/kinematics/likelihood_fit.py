@@ -12,9 +12,11 @@ import math
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, scale
-from coffea_pol.core.resolution import resolution_of
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, dot, scale
+from coffea_pol.physics.resolution import resolution_of
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.kinematics.neutrinos import (

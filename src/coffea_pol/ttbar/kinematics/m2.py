@@ -12,7 +12,9 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, add, as_vector, dot, kernel
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import add, as_vector, dot
 
 TOP, W = 0, 1
 

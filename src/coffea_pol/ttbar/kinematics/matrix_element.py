@@ -9,18 +9,12 @@ import math
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.kinematics import (
-    Array,
-    Vector,
-    add,
-    breit_wigner,
-    dot,
-    kernel,
-    pt_of,
-)
-from coffea_pol.core.pdf import pdf_grid
-from coffea_pol.core.resolution import resolution_of
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, breit_wigner, dot, pt_of
+from coffea_pol.physics.pdf import pdf_grid
+from coffea_pol.physics.resolution import resolution_of
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.kinematics.amplitude import decay_weight, luminosities, spin_densities

@@ -10,7 +10,9 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, Vector, add, as_vector, dot, kernel, scale, subtract
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, scale, subtract
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
 

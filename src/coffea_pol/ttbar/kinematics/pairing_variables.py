@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from mt2 import mt2
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.kinematics.m2 import TOP, W, constrained_m2

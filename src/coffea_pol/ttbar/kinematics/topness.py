@@ -9,7 +9,9 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, Vector, add, as_vector, dot, kernel
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, as_vector, dot
 
 RESOLUTION = 5.0  # σ, in GeV
 

@@ -6,8 +6,8 @@ solutions meet. Trained models depend on these very points.
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.kinematics.matrix_element import weight_sums
 

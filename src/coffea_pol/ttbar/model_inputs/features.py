@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.features import LazyFeatures
-from coffea_pol.core.kinematics import Array
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.jet_pairs import CONTEXT
 from coffea_pol.ttbar.model_inputs import paper_inputs

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.kinematics import pairing_variables as variables
 

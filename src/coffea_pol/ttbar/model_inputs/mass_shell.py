@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, scale, subtract
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, dot, scale, subtract
 from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP, M_W
 
 # The centre and two semi-axes: ν(t) = centre + first cos t + second sin t.

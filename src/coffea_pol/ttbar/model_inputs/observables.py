@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
-from coffea_pol.core.kinematics import Array, Vector, add, dot, kernel, mass_of, pt_of
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, dot, mass_of, pt_of
 from coffea_pol.ttbar.constants import M_BOTTOM
 from coffea_pol.ttbar.model_inputs.mass_shell import SCRATCH, neutrino_ellipse, scan
 

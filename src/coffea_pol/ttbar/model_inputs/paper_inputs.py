@@ -5,8 +5,8 @@ As in the paper the jets are ordered by pT, and each is followed by its lepton.
 
 import numpy as np
 
-from coffea_pol.core import kinematics as kin
-from coffea_pol.core.kinematics import Array
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.kinematics import pairing_variables
 from coffea_pol.ttbar.model_inputs.mass_bounds import NO_SOLUTION

@@ -1,0 +1,1 @@
+"""The profile-likelihood fit of a pyhf workspace."""

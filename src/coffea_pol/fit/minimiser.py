@@ -1,0 +1,230 @@
+"""Minimising a deviance of Poisson and Gaussian terms, where no Poisson mean may be negative.
+
+This is sequential quadratic programming. The Gauss-Newton matrix is nearly the whole Hessian, so a
+few steps suffice where a general minimiser needs hundreds. An empty bin adds twice its expectation
+to the deviance, and the inequality that this is not negative to each step.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import FitError
+from coffea_pol.fit.quadratic import constrained_minimum
+
+_MOST_STEPS = 100
+_MOST_HALVINGS = 20
+# What is accepted where rounding hides any further descent. MINUIT's default is 2 × 10⁻⁴.
+_ROUNDING_TOLERANCE = 1e-4
+# The share of the promised descent that a step must deliver.
+_SUFFICIENT_DESCENT = 0.1
+# A bin with events keeps at least this share of its expectation in one step.
+_LEAST_KEPT = 0.1
+# An empty bin has no curvature. This share of an ordinary bin's keeps the Hessian invertible.
+_EMPTY_CURVATURE = 1e-4
+
+
+class NotConvergedError(FitError):
+    """The minimiser stopped short of a minimum."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The measurements that make up a deviance, and their model.
+
+    `widths` are NaN for Poisson terms. `typical` are positive expectations of about the right size.
+    `slopes` gives the derivatives of `expected`, as (terms, parameters).
+    """
+
+    data: Array
+    widths: Array
+    typical: Array
+    expected: Callable[[Array], Array]
+    slopes: Callable[[Array], Array]
+
+
+class _Step(NamedTuple):
+    """`multipliers` are those of the terms' inequalities, and zero where a term has none."""
+
+    change: Array
+    multipliers: Array
+
+
+class Deviance:
+    """−2 ln(L / L_saturated), as a function of the terms' expectations."""
+
+    def __init__(self, data: Array, widths: Array) -> None:
+        self._data = data
+        self._widths = widths
+        self.gaussian = ~np.isnan(widths)
+        self.empty = ~self.gaussian & (data == 0)
+        self.filled = ~self.gaussian & (data > 0)
+
+    def __call__(self, expected: Array) -> float:
+        """Sum the terms. The sum is infinite where the data are impossible."""
+        if not np.isfinite(expected).all() or (expected[self.filled] <= 0).any():
+            return math.inf
+        residuals = expected - self._data
+        pulls = residuals[self.gaussian] / self._widths[self.gaussian]
+        counts = self._data[self.filled]
+        excess = residuals[self.filled] / counts
+        with np.errstate(divide="ignore"):
+            poisson = counts @ (excess - np.log1p(excess)) + expected[self.empty].sum()
+        return float(pulls @ pulls + 2 * poisson)
+
+    def derivatives(self, expected: Array) -> tuple[Array, Array]:
+        """Differentiate each term once and twice by its expectation."""
+        first = 2 * (expected - self._data) / self._widths**2
+        second = 2 / self._widths**2
+        ratios = self._data[self.filled] / expected[self.filled]
+        first[self.filled] = 2 * (1 - ratios)
+        second[self.filled] = 2 * ratios / expected[self.filled]
+        first[self.empty] = 2
+        second[self.empty] = 0
+        return first, second
+
+    def deficit(self, expected: Array) -> float:
+        """Sum how far the empty bins' expectations lie below zero."""
+        return float(np.maximum(-expected[self.empty], 0).sum())
+
+
+class _Approximation:
+    """The deviance to second order around one point, with its inequalities to first order."""
+
+    def __init__(self, terms: Terms, deviance: Deviance, bounds: Array, parameters: Array) -> None:
+        self.parameters = parameters
+        self.expected = terms.expected(parameters)
+        self.slopes = terms.slopes(parameters)
+        if not np.isfinite(self.slopes).all():
+            raise NotConvergedError("the model is not finite near the fitted parameters")
+        self._first, self._second = deviance.derivatives(self.expected)
+        self._second[deviance.empty] = 2 * _EMPTY_CURVATURE / terms.typical[deviance.empty]
+        self.gradient = self._first @ self.slopes
+        self._poisson = ~deviance.gaussian
+        self._least = np.where(deviance.filled, _LEAST_KEPT * self.expected, 0)
+        identity = np.eye(len(parameters))
+        self._rows = np.vstack([self.slopes[self._poisson], identity, -identity])
+        self._room = np.concatenate([bounds[:, 0] - parameters, parameters - bounds[:, 1]])
+
+    def cholesky(self, curvature: Array) -> Array:
+        """Factorise the Gauss-Newton matrix, with as much of `curvature` as keeps it positive."""
+        weighted = self.slopes * np.sqrt(self._second)[:, None]
+        gauss_newton = weighted.T @ weighted
+        for share in (1, 0.5):
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return np.linalg.cholesky(gauss_newton + share * curvature)
+        return np.linalg.cholesky(gauss_newton)
+
+    def step(self, cholesky: Array, offsets: Array) -> _Step:
+        """Find the best step, if the expectations are their linear forecast plus `offsets`."""
+        gradient = self.gradient + (self._second * offsets) @ self.slopes
+        of_terms = (self._least - self.expected - offsets)[self._poisson]
+        limits = np.concatenate([of_terms, self._room])
+        change, of_all = constrained_minimum(cholesky, gradient, self._rows, limits)
+        multipliers = np.zeros(len(offsets))
+        multipliers[self._poisson] = of_all[: len(of_terms)]
+        return _Step(change, multipliers)
+
+    def forces(self, step: _Step) -> Array:
+        """Forecast the Lagrangian's derivative by each expectation after the step."""
+        return self._first + self._second * (self.slopes @ step.change) - step.multipliers
+
+
+class _Search:
+    """The descent from one starting point."""
+
+    def __init__(self, terms: Terms, bounds: Array) -> None:
+        self._terms = terms
+        self._bounds = bounds
+        self._deviance = Deviance(terms.data, terms.widths)
+        self._penalty = 0.0
+
+    def run(self, start: Array, tolerance: float) -> Array:
+        if math.isinf(self._deviance(self._terms.expected(start))):
+            raise NotConvergedError("the data are impossible at the starting values")
+        here = self._approximate(start)
+        # What the Gauss-Newton matrix lacks: the model's own second derivatives, learnt on the way.
+        curvature = np.zeros((len(start), len(start)))
+        for _ in range(_MOST_STEPS):
+            cholesky = here.cholesky(curvature)
+            step = here.step(cholesky, np.zeros(len(here.expected)))
+            promised = self._promised_descent(here, step)
+            if promised < tolerance:
+                return here.parameters
+            parameters = self._line_search(here, cholesky, step, promised)
+            if parameters is None:
+                if promised < _ROUNDING_TOLERANCE:
+                    return here.parameters
+                raise NotConvergedError("no step lowers −2 ln L")
+            there = self._approximate(parameters)
+            gradient_change = here.forces(step) @ (there.slopes - here.slopes)
+            curvature = _updated(curvature, parameters - here.parameters, gradient_change)
+            here = there
+        raise NotConvergedError(f"{_MOST_STEPS} steps did not reach a minimum")
+
+    def _approximate(self, parameters: Array) -> _Approximation:
+        return _Approximation(self._terms, self._deviance, self._bounds, parameters)
+
+    def _promised_descent(self, here: _Approximation, step: _Step) -> float:
+        """Give the merit's descent to first order, with a penalty that makes it positive."""
+        # An empty bin gains 2 for each event below zero, so the penalty must be more than that too.
+        needed = 2 * step.multipliers[self._deviance.empty].max(initial=2)
+        self._penalty = max(needed, (self._penalty + needed) / 2)
+        mended = self._penalty * self._deviance.deficit(here.expected)
+        return float(mended - here.gradient @ step.change)
+
+    def _merit(self, expected: Array) -> float:
+        """Add a penalty for negative expectations to the deviance."""
+        return self._deviance(expected) + self._penalty * self._deviance.deficit(expected)
+
+    def _line_search(
+        self, here: _Approximation, cholesky: Array, step: _Step, promised: float
+    ) -> Array | None:
+        """Shorten the step until it lowers the merit enough. Return None if it never does."""
+        merit = self._merit(here.expected)
+        correction = np.zeros(len(step.change))
+
+        def trial(length: float) -> Array:
+            moved = here.parameters + length * step.change + length**2 * correction
+            return np.clip(moved, *self._bounds.T)
+
+        def descends(expected: Array, length: float) -> bool:
+            return self._merit(expected) <= merit - _SUFFICIENT_DESCENT * length * promised
+
+        expected = self._terms.expected(trial(1))
+        if descends(expected, 1):
+            return trial(1)
+        # A straight step leaves a curved valley or wall, so the path is bent back towards it.
+        offsets = expected - here.expected - here.slopes @ step.change
+        if np.isfinite(offsets).all():
+            with contextlib.suppress(np.linalg.LinAlgError):
+                correction = here.step(cholesky, offsets).change - step.change
+        for length in 0.5 ** np.arange(_MOST_HALVINGS):
+            if descends(self._terms.expected(trial(length)), length):
+                return trial(length)
+        return None
+
+
+def _updated(curvature: Array, change: Array, gradient_change: Array) -> Array:
+    """Make the symmetric rank-one update, unless its denominator is too small to trust."""
+    missing = gradient_change - curvature @ change
+    overlap = missing @ change
+    if abs(overlap) <= 1e-3 * np.linalg.norm(missing) * np.linalg.norm(change):
+        return curvature
+    return curvature + np.outer(missing, missing) / overlap
+
+
+def minimise(terms: Terms, start: Array, bounds: Array, tolerance: float) -> Array:
+    """Find the parameters of least deviance within `bounds`, or raise NotConvergedError.
+
+    The search ends when a step promises to lower the deviance by less than `tolerance`.
+    """
+    try:
+        return _Search(terms, bounds).run(start, tolerance)
+    except np.linalg.LinAlgError as error:
+        raise NotConvergedError(f"no step can be computed: {error}") from None

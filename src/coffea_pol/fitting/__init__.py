@@ -1,1 +1,0 @@
-"""Polarised templates, their export to pyhf and Combine, and the fit."""

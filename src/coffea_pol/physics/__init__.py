@@ -1,0 +1,1 @@
+"""Four-vectors, particles, parton densities and resolutions, which every process uses."""

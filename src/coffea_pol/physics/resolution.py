@@ -1,0 +1,62 @@
+"""The detector resolutions of the tt̄ paper (arXiv:2202.05849), which are ATLAS's for the HL-LHC."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import masses, on_shell
+
+_SMALLEST_FACTOR = 0.05
+
+_also_in_kernels = register_jitable(error_model="numpy")
+
+
+@_also_in_kernels
+def _calorimeter(energy: Any, noise: float, stochastic: float, constant: float) -> Any:
+    return np.sqrt((noise / energy) ** 2 + stochastic**2 / energy + constant**2)
+
+
+@_also_in_kernels
+def _jet(energy: Any) -> Any:
+    return _calorimeter(energy, 5.3, 0.74, 0.05)
+
+
+@_also_in_kernels
+def _electron(energy: Any) -> Any:
+    return _calorimeter(energy, 0.3, 0.1, 0.01)
+
+
+@_also_in_kernels
+def _muon(energy: Any) -> Any:
+    inner2 = 0.023035**2 + (0.000347 * energy) ** 2
+    spectrometer2 = (0.12 / energy) ** 2 + 0.03278**2 + (0.00014 * energy) ** 2
+    return np.sqrt(inner2 * spectrometer2 / (inner2 + spectrometer2))
+
+
+def relative_resolution(energy: Array, pdg_id: Array) -> Array:
+    """σ/E of electrons and muons; any other particle counts as a jet."""
+    return np.select(
+        [np.abs(pdg_id) == 11, np.abs(pdg_id) == 13],
+        [_electron(energy), _muon(energy)],
+        _jet(energy),
+    )
+
+
+@kernel
+def resolution_of(energy: float, pdg_id: int) -> float:
+    """`relative_resolution` of one particle, for kernels."""
+    if abs(pdg_id) == 11:
+        return _electron(energy)
+    return _muon(energy) if abs(pdg_id) == 13 else _jet(energy)
+
+
+def smeared(p: Array, pdg_id: Array, normal: Array) -> Array:
+    """Scale each three-momentum by a Gaussian factor, given standard normal numbers.
+
+    The mass is kept: scaling it too would record the factor, and a network could read it back.
+    """
+    factor = np.maximum(1 + relative_resolution(p[..., 3], pdg_id) * normal, _SMALLEST_FACTOR)
+    return on_shell(p[..., :3] * factor[..., None], masses(p))

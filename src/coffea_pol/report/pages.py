@@ -1,0 +1,89 @@
+"""HTML pages that need no other file: a run's report, and the frame of a comparison's."""
+
+import base64
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import hist
+import jinja2
+
+from coffea_pol.core.analysis import Analysis
+from coffea_pol.report.figures import Drawn, distribution_svg, save_figures
+
+RESULT_TITLES = {
+    "fractions": "Polarisation fractions of the selected events, from GenZZPol",
+    "cross_sections_fb": "Cross sections of the selected events [fb]",
+    "purity": "Pairing purity",
+    "yields": "Expected events",
+}
+
+
+def with_error(result: Mapping[str, float] | None) -> str:
+    """To two significant digits of the error."""
+    if result is None:
+        return "no events"
+    value, error = result["value"], result["error"]
+    if not 0 < error < 1e4:
+        return f"{value:.4g} ± {error:.2g}"
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template, which is named by its path within the package."""
+    loader = jinja2.PackageLoader("coffea_pol", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return pages.get_template(template).render(**values)
+
+
+def render_comparison(
+    template: str,
+    summary: Mapping[str, Any],
+    figures: Mapping[str, Iterable[Drawn]],
+    folder: Path,
+    **values: Any,
+) -> str:
+    """Also writes each sample's figures to `folder`/figures, as PNG and PDF."""
+    recorded = {key: summary[key] for key in ("study", "versions")}
+    return render(
+        template,
+        samples=summary["samples"],
+        figures={name: save_figures(name, drawn, folder) for name, drawn in figures.items()},
+        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
+        **values,
+    )
+
+
+def render_report(
+    analysis: type[Analysis],
+    summary: Mapping[str, Any],
+    histograms: Mapping[str, Mapping[str, hist.Hist]],
+) -> str:
+    """`histograms` are by dataset."""
+    sections = summary.get("datasets", {"": summary})
+
+    def images(dataset: str) -> dict[str, str]:
+        section, own = sections[dataset], histograms[dataset]
+        unit = "Expected events" if "yields" in section["results"] else "Weighted events"
+        return {
+            name: base64.b64encode(
+                distribution_svg(own[name], analysis.parts, unit, log_scale=binning.log_scale)
+            ).decode()
+            for name, binning in analysis.binnings.items()
+            if section["events_selected"] and name in own
+        }
+
+    recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}
+    return render(
+        "report/report.html.jinja",
+        title=analysis.title,
+        summary=summary,
+        sections=sections,
+        figures={dataset: images(dataset) for dataset in sections},
+        result_titles=RESULT_TITLES,
+        with_error=with_error,
+        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
+    )

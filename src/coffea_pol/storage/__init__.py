@@ -1,0 +1,1 @@
+"""Addresses, and the reading and writing of whole files."""

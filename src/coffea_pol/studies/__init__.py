@@ -1,0 +1,1 @@
+"""The papers' models, reference numbers, tables and figures."""

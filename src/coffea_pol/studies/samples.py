@@ -1,0 +1,49 @@
+"""What the study files of both analyses share."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+
+from coffea_pol.core.config import Config, Text
+from coffea_pol.inference.model import Model, Task, load_model
+from coffea_pol.learning.checkpoints import digest
+from coffea_pol.report.figures import file_stem
+from coffea_pol.storage.addresses import checked
+
+
+class FilesOrSimulation(Config):
+    files: tuple[Text, ...] = ()
+    simulate: Any = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_events(self) -> Self:
+        if bool(self.files) == bool(self.simulate):
+            raise ValueError("give either files or simulate")
+        return self
+
+    def paths(self, name: str, data: Path, output: Path) -> list[Path]:
+        """A simulated sample's file need not exist yet."""
+        if self.simulate:
+            stem = f"{file_stem(name)}-{digest(self.simulate.model_dump_json())[:8]}"
+            return [output / "samples" / f"{stem}.root"]
+        paths = [data / file for file in self.files]
+        checked(paths)
+        return paths
+
+
+def _distinct(samples: Mapping[str, Any]) -> Mapping[str, Any]:
+    if len({file_stem(name).casefold() for name in samples}) < len(samples):
+        raise ValueError("the samples' names must differ in their first letters and digits")
+    return samples
+
+
+DistinctNames = pydantic.AfterValidator(_distinct)
+
+
+def named_models(names: Sequence[str], task: Task) -> dict[str, Model]:
+    """Named as on their cards, or as the user named them where two cards agree."""
+    models = {name: load_model(name, task) for name in names}
+    on_cards = [model.card.name for model in models.values()]
+    return {m.card.name if on_cards.count(m.card.name) == 1 else k: m for k, m in models.items()}

@@ -1,0 +1,1 @@
+"""The study of the tt̄ paper: every pairing method on the same events."""

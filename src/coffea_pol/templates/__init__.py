@@ -1,0 +1,1 @@
+"""From a process's events to a pyhf workspace and a datacard."""

@@ -1,0 +1,72 @@
+"""What the samples of one measurement must have in common, and what none of them may lose."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from coffea_pol.core.cutflow import describe_unscored, unscored_share
+from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.running.datasets import Dataset
+from coffea_pol.running.tally import Tally
+from coffea_pol.templates.config import DATA
+from coffea_pol.templates.filling import NOMINAL
+from coffea_pol.templates.model import SIGNAL
+
+# The eras of Run 2 sum to 137.6 fb⁻¹, which is quoted as 138.
+_ROUNDING = 0.005
+
+
+def require_luminosity(name: str, datasets: Sequence[Dataset], luminosity: float) -> None:
+    """Refuse a sample whose datasets do not cover the measurement's luminosity.
+
+    A dataset with less is one era of a process or of a trigger's data. All of those together must
+    cover the luminosity once for each process or trigger.
+    """
+    stated = [dataset.scaling.luminosity or luminosity for dataset in datasets]
+    eras = [own for own in stated if not math.isclose(own, luminosity, rel_tol=_ROUNDING)]
+    if not eras:
+        return
+    times = max(round(sum(eras) / luminosity), 1)
+    if max(eras) < luminosity and math.isclose(sum(eras), times * luminosity, rel_tol=_ROUNDING):
+        return
+    raise ConfigError(
+        f"{name}: its datasets have the luminosities {', '.join(f'{own:g}' for own in stated)} "
+        f"fb⁻¹, which do not make up the measurement's {luminosity:g} fb⁻¹. Give every sample the "
+        "same eras, and their sum as the luminosity. For a projection, leave the datasets' own out."
+    )
+
+
+def require_placed(tally: Tally, most: float, margin: float = 1) -> None:
+    """Refuse a dataset that loses more than `margin` times this share of its selected events."""
+    unplaced = tally.totals.get("templates", {}).get("unplaced", {})
+    for variation, counts in unplaced.items():
+        if unscored_share(counts) > margin * most:
+            under = "" if variation == NOMINAL else f" under {variation}"
+            raise InputError(
+                f"{tally.name}{under}: {describe_unscored(counts)} They would be in no bin. Use a "
+                "model that covers them, or cuts or a mask that leave them out. max_unscored is "
+                f"the share that may be lost, and is now {most:g}."
+            )
+
+
+def require_same_collisions(tallies: Mapping[str, Sequence[Tally]]) -> None:
+    """Refuse samples of other energies than the signal, and data that lack a lepton flavour."""
+
+    def union(name: str, key: str) -> set[float | str]:
+        return {value for tally in tallies[name] for value in tally.totals.get(key, ())}
+
+    def energies(name: str) -> str:
+        return " and ".join(f"{energy:g}" for energy in sorted(union(name, "sqrt_s")))
+
+    for name in tallies:
+        if union(name, "sqrt_s") != union(SIGNAL, "sqrt_s"):
+            raise ConfigError(
+                f"{name}: is at √s = {energies(name)} GeV, and the signal at {energies(SIGNAL)} "
+                "GeV. Give every sample the same eras. If a file does not show its energy, or is "
+                "to stand for another, set sqrt_s for it."
+            )
+    if DATA in tallies and (odd := union(DATA, "leptons") ^ union(SIGNAL, "leptons")):
+        setting = f"{str(min(odd)).removesuffix('s')}_collection"
+        raise ConfigError(
+            f"only one of the signal and the data has {min(odd)}, so they would not match. To "
+            f"measure without them, set {setting} = false in [settings]."
+        )

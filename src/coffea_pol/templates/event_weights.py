@@ -1,0 +1,61 @@
+"""The variations that are factors on each event's weight."""
+
+import awkward as ak
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import InputError
+from coffea_pol.inputs.branches import numbers
+from coffea_pol.inputs.source import Source
+from coffea_pol.templates.spec import ScaleWeights
+
+SCALE_BRANCH, PDF_BRANCH = "LHEScaleWeight", "LHEPdfWeight"
+# μ_F runs fastest. These leave out the nominal, which 8 entries lack, and the two opposite changes.
+_SEVEN_POINT = {9: [0, 1, 3, 5, 7, 8], 8: [0, 1, 3, 4, 6, 7]}
+# For each length: whether the central member comes first, and whether two of α_s come last.
+_PDF_LAYOUTS = {
+    **dict.fromkeys((33, 43, 103), (True, True)),
+    **dict.fromkeys((31, 41, 101), (True, False)),
+    102: (False, True),
+    100: (False, False),
+}
+
+
+def _matrix(source: Source, branch: str, lengths: list[int], advice: str) -> Array:
+    lists = source.branches[branch]
+    found = np.unique(ak.to_numpy(ak.num(lists))).tolist() if lists.ndim == 2 else [1]
+    if len(found) > 1 or (found and found[0] not in lengths):
+        raise InputError(
+            f"{source.origin}: {branch} has {' or '.join(map(str, found[:3]))} entries, and the "
+            f"layouts that are known have {', '.join(map(str, sorted(lengths)))}. {advice}"
+        )
+    flat = numbers(ak.flatten(lists), f"{source.origin}: {branch}")
+    return flat.reshape(source.count, found[0] if found else lengths[0])
+
+
+def scale_factors(source: Source, wanted: bool | ScaleWeights | None) -> dict[str, Array]:
+    if wanted is False or (wanted is None and SCALE_BRANCH not in source.branches):
+        return {}
+    if isinstance(wanted, ScaleWeights):
+        members = [source.column(name) for name in wanted.members]
+        nominal = source.column(wanted.nominal) if wanted.nominal else np.ones(source.count)
+    else:
+        advice = "Name the members in variations.scale, or set it to false."
+        table = _matrix(source, SCALE_BRANCH, list(_SEVEN_POINT), advice).astype(float)
+        members = [table[:, index] for index in _SEVEN_POINT[table.shape[1]]]
+        nominal = table[:, 4] if table.shape[1] == 9 else np.ones(source.count)
+    with np.errstate(all="ignore"):
+        return {f"scale/{n}": member / nominal for n, member in enumerate(members)}
+
+
+def pdf_factors(source: Source) -> dict[str, Array]:
+    """Against the set's own central member, which need not be the sample's PDF."""
+    table = _matrix(source, PDF_BRANCH, list(_PDF_LAYOUTS), "Leave out variations.pdf.")
+    has_central, has_alpha_s = _PDF_LAYOUTS[table.shape[1]]
+    members = table[:, has_central : table.shape[1] - 2 * has_alpha_s]
+    central = table[:, 0] if has_central else members.mean(axis=1)
+    factors = {f"pdf/{n}": member for n, member in enumerate(members.T)}
+    if has_alpha_s:
+        factors |= {"alpha_s/down": table[:, -2], "alpha_s/up": table[:, -1]}
+    with np.errstate(all="ignore"):
+        return {name: factor / central for name, factor in factors.items()}

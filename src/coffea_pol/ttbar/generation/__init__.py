@@ -1,1 +1,0 @@
-"""Hard processes, and their showers."""

@@ -1,0 +1,1 @@
+"""Our own leading-order dilepton tt̄ events."""

@@ -1,1 +1,0 @@
-"""Events whose true pairing is known, and how well methods do on them."""

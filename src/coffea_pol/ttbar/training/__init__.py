@@ -1,0 +1,1 @@
+"""The recipes and trainers of the tt̄ models."""

@@ -1,0 +1,1 @@
+"""Our own leading-order q q̄ → ZZ → 4ℓ events."""

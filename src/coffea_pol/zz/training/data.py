@@ -1,0 +1,106 @@
+"""Labelled ZZ events split for training, and the card of a model that learned from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.settings import Level
+from coffea_pol.inference.card import Card
+from coffea_pol.learning.checkpoints import digest
+from coffea_pol.learning.splits import FEWEST_EVENTS
+from coffea_pol.zz.observables import FRAME
+from coffea_pol.zz.training.labelled import LabelledEvents
+from coffea_pol.zz.training.recipes import EventRecipe
+from coffea_pol.zz.training.scores import log_squared_error
+
+_RANGE_FEATURES = ("sqrt_s", "m_z1", "m_z2", "m4l", "min_pt_lepton", "max_pt_lepton", "max_abs_eta")
+# Events just inside a cut lie a little beyond the last training event.
+_MARGIN = 0.02
+
+
+def training_columns(
+    events: LabelledEvents, inputs: Sequence[str], states: Sequence[str]
+) -> list[Array]:
+    """In float32: the inputs, the labels (events, states), and weights whose mean size is 1."""
+    labels = np.column_stack([events.ratios[state] for state in states])
+    weight = events.weight / np.abs(events.weight).mean()
+    return [events.features().matrix(inputs), labels.astype(np.float32), weight.astype(np.float32)]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    events: LabelledEvents
+    level: Level
+    origin: str
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The test split is not here, so nothing can be trained or tuned on it."""
+
+    train: LabelledEvents
+    validation: LabelledEvents
+    level: Level
+    description: str
+
+    @classmethod
+    def of(cls, sample: Labelled, most: int | None) -> "TrainingData":
+        events, level, origin = sample.events[:most], sample.level, sample.origin
+        train, validation = (events[events.in_split(name)] for name in ("train", "validation"))
+        if len(events) < FEWEST_EVENTS or not (len(train) and len(validation)):
+            raise InputError(
+                f"{origin}: only {len(events)} selected events have a label, and training needs "
+                f"{FEWEST_EVENTS}, from files of at least five"
+            )
+        text = f"{len(train)} events, and {len(validation)} for validation, of {origin}"
+        return cls(train, validation, level, text)
+
+    def digest(self) -> str:
+        parts = self.train, self.validation
+        return digest(
+            *(a for p in parts for a in (p.leptons, p.sqrt_s, p.weight, *p.ratios.values()))
+        )
+
+    def _valid_range(self) -> dict[str, tuple[float, float]]:
+        features = self.train.features()
+        found = {name: (features[name].min(), features[name].max()) for name in _RANGE_FEATURES}
+        limits = {
+            k: (low * (1 - _MARGIN), high * (1 + _MARGIN)) for k, (low, high) in found.items()
+        }
+        # Soft extremes are rare, so their edge moves with the sample's size; no cut lies there.
+        limits["max_pt_lepton"] = 0, limits["max_pt_lepton"][1]
+        limits["min_pt_lepton"] = limits["min_pt_lepton"][0], limits["max_pt_lepton"][1]
+        limits["max_abs_eta"] = 0, limits["max_abs_eta"][1]
+        # Below 2 M_Z there are no labels, but a selected event still needs its discriminant.
+        limits["m4l_on_shell"] = limits.pop("m4l")
+        return limits
+
+    def card(
+        self,
+        recipe: EventRecipe,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        fitted_ll: Array,
+        parameters: int,
+        history: dict[str, list[float]] | None = None,
+    ) -> Card:
+        """`fitted_ll` is the model's r_LL for the validation events."""
+        true, weight = self.validation.ratios["LL"], self.validation.weight
+        return recipe.card(
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            frame=FRAME,
+            valid_range=self._valid_range(),
+            level=self.level,
+            parameters=parameters,
+            history=history or {},
+            data=self.description,
+            accuracy={
+                "validation_loss": float(log_squared_error(fitted_ll, true).mean()),
+                "validation_rms_LL": float(np.sqrt(np.mean((fitted_ll - true) ** 2))),
+                "validation_sum_LL_over_true": float(weight @ fitted_ll / (weight @ true)),
+            },
+        )

@@ -1,0 +1,50 @@
+"""Recipes, and training from them at a size that takes seconds."""
+
+from pathlib import Path
+
+import pytest
+from helpers import four_leptons, needs_torch, table, vectors
+
+from coffea_pol import ttbar, zz
+from coffea_pol.core.errors import ConfigError
+from coffea_pol.inference.model import load_model
+from coffea_pol.learning.recipes import read_recipe
+from coffea_pol.workflows.train import train
+
+RECIPES = sorted((Path(__file__).parents[2] / "training").glob("*.toml"))
+SHIPPED = [path for path in RECIPES if path.read_text().startswith("# The shipped")]
+SHIPPED = [path for path in SHIPPED if "finetune" not in path.stem]
+SMALL = "[network]\nwidth = 32\ndepth = 2\n"
+SMALL += "[training]\nepochs = 10\nbatch_size = 256\nlearning_rate = 0.01\n"
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_each_shipped_model_was_trained_from_its_recipe(path):
+    recipe = read_recipe(path)
+    model = load_model(recipe.name, {"zz": zz.ratios.TASK, "ttbar": ttbar.scores.TASK}[recipe.task])
+    assert model.card.recipe == recipe.model_dump(mode="json")
+    assert b".py" not in model.content
+
+
+def test_every_shipped_model_has_a_recipe():
+    models = Path(zz.__file__).parents[1].glob("*/models/*.onnx")
+    assert {f"{m.parents[1].name}_{m.stem}" for m in models} == {path.stem for path in SHIPPED}
+
+
+def test_a_wrong_recipe_is_refused(tmp_path):
+    (tmp_path / "r.toml").write_text(f'task = "zz"\nname = "x"\nseed = 0\npionts = 100\n{SMALL}')
+    with pytest.raises(ConfigError, match="did you mean 'points'"):
+        train(tmp_path / "r.toml")
+
+
+@needs_torch
+def test_a_zz_model_learns_the_amplitudes_and_repeats_from_its_seed(tmp_path):
+    recipe = tmp_path / "r.toml"
+    recipe.write_text(f'task = "zz"\nname = "x"\nseed = 0\norder = "nlo"\npoints = 20000\n{SMALL}')
+    first, second = (train(recipe, tmp_path / name)[0] for name in ("a.onnx", "b.onnx"))
+    assert first.read_bytes() == second.read_bytes()
+    leptons = vectors(four_leptons(1, 1000))
+    exact = table(zz.label(leptons))
+    assert (
+        (table(zz.predict(leptons, first)) - exact).std(axis=0) < 0.25 * exact.std(axis=0)
+    ).all()
