@@ -162,7 +162,6 @@ class _Storage:
             raise self._incomplete(server, "its answer is partial")
 
     def _incomplete(self, server: str, cause: str) -> ReadError:
-        cause = self._pattern.without_secrets(cause)
         return ReadError(
             f"{self._pattern.name}: cannot be listed in full, because of the server {server} "
             f"({cause}). Try again when it answers and admits you, or name the files in a list."
