@@ -10,7 +10,7 @@ import pytest
 from helpers import branches
 
 from coffea_pol.cli.app import main
-from coffea_pol.running.files import OpenFile
+from coffea_pol.running.files import open_file
 from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
 
 hypothesis.settings.register_profile(
@@ -79,18 +79,19 @@ def quick(monkeypatch):
     """For tests of many runs, where figures and waiting to retry would take most of the time."""
     monkeypatch.setattr("coffea_pol.report.pages.distribution_svg", lambda *_, **__: b"")
     waits = []
-    monkeypatch.setattr("coffea_pol.running.parts.time", types.SimpleNamespace(sleep=waits.append))
+    clock = types.SimpleNamespace(sleep=waits.append)
+    monkeypatch.setattr("coffea_pol.storage.addresses.time", clock)
     return waits
 
 
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the inputs that a serial run opens."""
-    names, original = [], OpenFile.__init__
+    names = []
 
-    def noting(self, file, *arguments):
-        names.append(file.address.base_name)
-        original(self, file, *arguments)
+    def noting(address, *arguments, **options):
+        names.append(address.base_name)
+        return open_file(address, *arguments, **options)
 
-    monkeypatch.setattr(OpenFile, "__init__", noting)
+    monkeypatch.setattr("coffea_pol.running.processing.open_file", noting)
     return names

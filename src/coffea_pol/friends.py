@@ -1,9 +1,7 @@
 """A run's friend columns, read back beside their events in coffea."""
 
-import contextlib
 import functools
 import json
-import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,10 +33,30 @@ class _Origin(NamedTuple):
 
 
 def attach(events: ak.Array, where: str | Path) -> ak.Array:
-    """The same events, with the columns that `zz.attach` or `ttbar.attach` would add.
+    """Add a run's stored columns to the events that they were made from.
 
-    `where` is a run's output folder or one friend file, as a path or an address. Call this before
-    any cut. The friend of another file is refused.
+    The result is what the analysis's own `attach` would give. Call this before any cut.
+
+    Args:
+        events: Eager or virtual events: a whole file, or a range of its entries.
+        where: A run's output folder or one friend file, as a path or an address.
+
+    Returns:
+        The same events, with a field for each set of columns in the friend.
+
+    Raises:
+        InputError: if the friend is of another file, or the events were cut or reordered.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import friends
+        >>> from coffea_pol.workflows.run import run
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> _ = simulate_zz("zz.root", 200)
+        >>> _ = run("zz", "zz.root", "out")
+        >>> events = NanoEventsFactory.from_root({"zz.root": "Events"}).events()
+        >>> len(friends.attach(events, "out").ZZPol.LL)
+        200
     """
     if not isinstance(events, ak.Array):
         raise InputError("friends are read beside eager or virtual events, not dask-awkward's")
@@ -47,8 +65,9 @@ def attach(events: ak.Array, where: str | Path) -> ak.Array:
         raise InputError(
             f"only {len(events)} of {len(origin.rows)} events are left. Attach friends before cuts."
         )
-    is_friend = Address.of(where).base_name.endswith((".root", ".parquet"))
-    address = Address.of(where) if is_friend else _find(str(where), origin)
+    address = Address.of(where)
+    if not address.base_name.endswith((".root", ".parquet")):
+        address = _find_friend(address, origin)
     address.require_file()
     with reading(address.name):
         provenance, entries, columns = _read(address, origin.rows)
@@ -64,6 +83,7 @@ def attach(events: ak.Array, where: str | Path) -> ak.Array:
 
 
 def _origin_of(events: ak.Array) -> _Origin:
+    """Find out which file, and which of its entries, the events are from."""
     name = metadata_of(events).get("filename")
     if (factory := events.attrs.get("@events_factory")) is None:
         return _Origin(range(len(events)), None, Address.of(name) if name else None)
@@ -73,61 +93,55 @@ def _origin_of(events: ak.Array) -> _Origin:
     handle = getattr(factory, "file_handle", None)
     name = name or getattr(getattr(handle, "file", handle), "file_path", None)
     address = Address.of(name) if isinstance(name, str | Path) else None
-    return _Origin(range(*map(int, rows.split("-"))), None if uuid == "None" else uuid, address)
+    start, stop = map(int, rows.split("-"))
+    return _Origin(rows=range(start, stop), uuid=None if uuid == "None" else uuid, address=address)
 
 
 @functools.lru_cache(maxsize=8)
 def _inputs(summary: Address, stamp: Any) -> list[dict[str, Any]]:
+    """Read a summary's inputs, once for each `stamp` of it."""
     with reading(summary.name), summary.stream() as file:
         return listed_inputs(json.load(file))
 
 
-def _within(folder: str, name: str) -> Address:
-    base, mark, query = folder.partition("?") if Address.of(folder).scheme else (folder, "", "")
-    return Address.of(posixpath.join(base, name) + mark + query)
-
-
-def _find(folder: str, origin: _Origin) -> Address:
-    summary = _within(folder, SUMMARY)
+def _find_friend(folder: Address, origin: _Origin) -> Address:
+    """Look the events' file up in a run's summary: by its UUID, its path, or else its name."""
+    summary = folder.joined(SUMMARY)
     inputs = _inputs(summary, summary.stamp())
     here = origin.address
     same_file = [e for e in inputs if origin.uuid and e.get("uuid") == origin.uuid]
     same_path = [e for e in same_file or inputs if here and e["path"] == here.public]
     same_name = [e for e in inputs if here and Address.of(e["path"]).base_name == here.base_name]
     unknown = inputs if not (here or origin.uuid) else []
-    found = same_path or same_file[:1] or same_name or unknown
-    if len(found) != 1:
+    matches = same_path or same_file[:1] or same_name or unknown
+    if len(matches) != 1:
         whose = here.name if here else "these events. Name the friend file itself"
         raise InputError(
-            f"{summary.name}: lists {'several' if found else 'no'} friends for {whose}"
+            f"{summary.name}: lists {'several' if matches else 'no'} friends for {whose}"
         )
-    return _within(folder, found[0]["friend"])
+    return folder.joined(matches[0]["friend"])
 
 
 def _read(address: Address, rows: range) -> tuple[dict[str, Any], int, dict[str, Array]]:
+    """Return a friend's provenance, its number of rows, and these rows of its columns."""
+    not_a_friend = InputError(f"{address.name}: is not a friend file of coffea-pol")
     if not address.base_name.endswith(".parquet"):
         with address.open_root() as file:
             if friends.TREE not in file or friends.PROVENANCE not in file:
-                raise InputError(f"{address.name}: is not a friend file of coffea-pol")
+                raise not_a_friend
             tree = file[friends.TREE]
             columns = tree.arrays(entry_start=rows.start, entry_stop=rows.stop, library="np")
             return json.loads(file[friends.PROVENANCE]), tree.num_entries, columns
-    import pyarrow.parquet as pq
+    from coffea_pol.inputs.parquet import ParquetTable
 
-    from coffea_pol.inputs.parquet import tables
-
-    with contextlib.ExitStack() as stack:
-        opener = address.filesystem(60) if address.scheme else None
-        source = opener[0].open(opener[1]) if opener else address.stream()
-        table = pq.ParquetFile(stack.enter_context(source))
-        if not (provenance := (table.metadata.metadata or {}).get(friends.PROVENANCE.encode())):
-            raise InputError(f"{address.name}: is not a friend file of coffea-pol")
-        entries = table.metadata.num_rows
-        found = ak.concatenate(
-            list(tables(table, range(entries)[rows.start : rows.stop], None, ""))
-        )
-        columns = {name: ak.to_numpy(found[name], allow_missing=False) for name in found.fields}
-        return json.loads(provenance), entries, columns
+    with address.open_seekable() as source:
+        table = ParquetTable(source, address.name)
+        provenance = table.key_values.get(friends.PROVENANCE.encode())
+        if not provenance:
+            raise not_a_friend
+        present = range(table.entries)[rows.start : rows.stop]
+        columns = {name: table.column(name, present).to_numpy() for name in table.layout.names()}
+        return json.loads(provenance), table.entries, columns
 
 
 def _mismatch(
@@ -137,8 +151,12 @@ def _mismatch(
     entries: int,
     columns: Mapping[str, Array],
 ) -> str | None:
-    """Private samples often share event numbers, so those alone are the last resort."""
-    uuid, name = provenance.get("input_uuid"), Address.of(provenance["input"]).base_name
+    """Say why this is not the events' friend, if it is not.
+
+    Private samples often share event numbers, so those alone are the last resort.
+    """
+    uuid = provenance.get("input_uuid")
+    name = Address.of(provenance["input"]).base_name
     if uuid and origin.uuid:
         if uuid != origin.uuid:
             return "their file has another UUID"
@@ -155,8 +173,9 @@ def _mismatch(
 
 
 def _column_set(name: str, columns: Mapping[str, Array]) -> Columns:
+    """Gather the columns that start with this name, and drop their fill values."""
     prefix = f"{name}_"
-    own = {k.removeprefix(prefix): v for k, v in columns.items() if k.startswith(prefix)}
-    status = own.pop("status")
-    always = {key: own.pop(key) for key in _FOR_EVERY_EVENT if key in own}
-    return Columns(status, {key: values[status == 0] for key, values in own.items()}, always)
+    members = {k.removeprefix(prefix): v for k, v in columns.items() if k.startswith(prefix)}
+    status = members.pop("status")
+    always = {key: members.pop(key) for key in _FOR_EVERY_EVENT if key in members}
+    return Columns(status, {key: values[status == 0] for key, values in members.items()}, always)

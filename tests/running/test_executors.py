@@ -1,6 +1,7 @@
 """Real worker processes and schedulers, some of which are killed."""
 
 import concurrent.futures
+import json
 import os
 import shutil
 import subprocess
@@ -35,8 +36,14 @@ def many(zz_columns, tmp_path_factory):
     return files, folder / "serial"
 
 
+def count_records(folder):
+    return len(list(folder.glob("state/files/*.json")))
+
+
 def finished(folder):
-    return list(folder.glob("friends/*.root"))
+    """The friends that a record has committed."""
+    records = (json.loads(path.read_text()) for path in folder.glob("state/files/*.json"))
+    return [folder / record["input"]["friend"] for record in records]
 
 
 def test_a_worker_of_a_scheduler_is_killed(many, tmp_path):
@@ -49,7 +56,7 @@ def test_a_worker_of_a_scheduler_is_killed(many, tmp_path):
         job = pool.submit(
             run, "zz", files, out := tmp_path / "out", scheduler=address, chunk_size=40
         )
-        wait_until(lambda: len(finished(out)) > 60 or job.done())
+        wait_until(lambda: count_records(out) > 60 or job.done())
         victim.kill()
         assert len(finished(out)) < 200
         job.result()
@@ -74,8 +81,9 @@ def test_the_client_is_killed(many, tmp_path, opened):
     files, serial = many
     how = "--executor", "processes", "--workers", 2
     with running(*COMMAND, "zz", *files, "-o", out := tmp_path / "out", *how) as client:
-        wait_until(lambda: len(finished(out)) > 60)
+        wait_until(lambda: count_records(out) > 60)
         workers = psutil.Process(client.pid).children(recursive=True)
+    wait_until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers), 20)
     done = {path.name for path in finished(out)}
     assert len(done) < 200
     assert not (out / "summary.json").exists()
@@ -84,11 +92,10 @@ def test_the_client_is_killed(many, tmp_path, opened):
     assert_same_outputs(out, serial)
     assert summary_of(out) == summary_of(serial)
     assert {path.name for path in (out / "state").iterdir()} == {"files", "tallies.json"}
-    wait_until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers), 20)
 
 
 def test_a_process_that_dies_costs_no_events_or_names_its_file(many, tmp_path, monkeypatch):
-    monkeypatch.setattr("coffea_pol.running.process_pool.MOST_DEATHS", 2)
+    monkeypatch.setattr("coffea_pol.running.executors.MOST_DEATHS", 2)
     (tmp_path / "dying.py").write_text(
         "import os, pathlib\n"
         "def objects(events):\n"
@@ -261,11 +268,11 @@ def test_replacements_that_are_refused_end_the_run(many, batch):
 
 
 @on_slurm
-def test_a_job_that_the_queue_does_not_show_is_left_to_wait(many, batch, capsys):
+def test_a_job_that_the_queue_does_not_show_is_left_to_wait(many, batch, caplog):
     batch.install("squeue", "exit 0")
     batch.run(many[0][-1:], 1, {})
     assert len(batch.job_ids("sbatch")) == 1
-    assert "queue does not show the jobs" in capsys.readouterr().err
+    assert "queue does not show the jobs" in caplog.text
 
 
 @on_slurm

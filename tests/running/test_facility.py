@@ -60,26 +60,27 @@ def test_files_patterns_and_folders_on_xrootd(store):
 
 def test_an_xrootd_server_that_is_killed_within_a_file(store, monkeypatch):
     run("zz", store / "store/zz", "local")
-    port, evaluated, killed = free_port(), OpenFile.evaluated, threading.Event()
+    port = free_port()
+    chunk = OpenFile.chunk
+    killed = threading.Event()
     with contextlib.ExitStack() as servers:
         first = servers.enter_context(xrootd(store, port))
 
-        def interrupted(self, rows, *arguments):
+        def interrupted(self, rows, *arguments, **options):
             if rows.start == 700 and not killed.is_set():
                 killed.set()
                 first.kill()
                 first.wait()
                 servers.enter_context(xrootd(store, port))
-            return evaluated(self, rows, *arguments)
+            return chunk(self, rows, *arguments, **options)
 
-        monkeypatch.setattr(OpenFile, "evaluated", interrupted)
+        monkeypatch.setattr(OpenFile, "chunk", interrupted)
         run("zz", f"root://127.0.0.1:{port}//store/zz/", "out", chunk_size=700, timeout=10)
     assert killed.is_set()
     assert_same_outputs(Path("out"), Path("local"))
 
 
-def test_add_friend_and_rdataframe_in_root(zz_file, zz_columns, tmp_path, monkeypatch):
-    monkeypatch.setattr("coffea_pol.running.job.LONGEST_PART", 1500)
+def test_add_friend_and_rdataframe_in_root(zz_file, zz_columns, tmp_path):
     sums = run("zz", [zz_file], tmp_path, chunk_size=700)["sums_of_weights"]["selected"]
 
     def root(events):

@@ -98,13 +98,13 @@ def test_friends_of_parquet_and_of_a_trial(zz_file, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["root", "parquet"])
-def test_a_long_file_is_divided_and_its_friend_joined(
+def test_a_friend_that_outgrows_the_memory_set_aside_for_it(
     zz_file, zz_columns, tmp_path, monkeypatch, kind
 ):
     ak.to_parquet(ak.Array(zz_columns), tmp_path / "p.parquet", row_group_size=1500)
     odd_name = write_events(tmp_path / "plain.root", zz_columns).rename(tmp_path / "a::b:c[1].root")
     run("zz", [zz_file], tmp_path / "whole")
-    monkeypatch.setattr("coffea_pol.running.job.LONGEST_PART", 900)
+    monkeypatch.setattr("coffea_pol.running.processing._FRIEND_BYTES_IN_MEMORY", 50_000)
     options = {"chunk_size": 333, "friend_format": kind, "allow_copies": True}
     summary = run("zz", [odd_name, tmp_path / "p.parquet"], tmp_path / "out", **options)
     for entry in summary["inputs"]:

@@ -82,7 +82,6 @@ def test_summary_and_histograms_follow_from_the_friend(zz_file, zz_run):
 def test_the_executor_and_chunk_size_change_nothing(analysis, settings, request, tmp_path):
     sample = request.getfixturevalue(f"{analysis}_file")
     ways = {"whole": {}, "small": {"chunk_size": 777}}
-    # One file for two workers is divided into parts.
     ways["dask"] = {
         "executor": "dask" if settings else "processes",
         "workers": 2,

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
+import logging
 import math
 import threading
 import time
@@ -17,9 +18,9 @@ import dask
 from dask.utils import parse_timedelta
 
 from coffea_pol.core.errors import ClusterError
-from coffea_pol.core.progress import say
 from coffea_pol.running.batch_queues import ask_queue
 
+_log = logging.getLogger(__name__)
 # The topic of the scheduler's event that says why no worker will come.
 GAVE_UP = "coffea-pol-gave-up"
 
@@ -101,6 +102,7 @@ class _Keeper:
         self._cluster.sync(cancel)
 
     def _submit(self, slot: _Slot) -> None:
+        """Submit a job for this slot."""
         scheduler = self._cluster.scheduler
         name = f"coffea-pol-job{next(self._job_numbers)}"
         job = self._cluster.job_cls(
@@ -144,6 +146,7 @@ class _Keeper:
         return names | {name.rpartition("-")[0] for name in names}
 
     def _drop_jobs_that_lost_their_workers(self) -> None:
+        """Note which jobs have workers, and drop those whose workers have gone for good."""
         connected = self._cluster.sync(self._connected_jobs)
         now = time.monotonic()
         for slot in list(self._slots):
@@ -201,4 +204,4 @@ class _Keeper:
     def _say_once(self, topic: str, text: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
-            say(text)
+            _log.warning(text)

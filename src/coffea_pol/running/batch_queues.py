@@ -34,6 +34,7 @@ def ask_queue(system: str, jobs: Sequence[Any]) -> Endings | None:
 
 
 def _output_lines(*command: str) -> list[str]:
+    """Run a command, and return the lines of its output that are not blank."""
     # These variables filter what squeue shows.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     done = subprocess.run(

@@ -22,7 +22,8 @@ _NEVER_EVENTS = re.compile(
     r"""/(
         (summary|workspace|templates|observed)\.json | report\.html | datacard\.txt
         | figures/[^/]+\.(png|pdf)
-        | state/(lock | tallies\.json | (replacement/state/)?files/[0-9a-f]+\.json)
+        | state/(lock | writer | tallies\.json)
+        | state/(replacement/state/)?(planned | files/[0-9a-f]+)\.json
         | models/[^/]+\.onnx(\.resume/[^/]+)?
         | methods/[^/]+\.npy
         | \.unfinished-[^/]+/.+
@@ -35,7 +36,7 @@ _SAMPLE_OF_A_STUDY = re.compile(r"/samples/[^/]+-[0-9a-f]{8}\.root$")
 
 
 def is_earlier_output(file: Address, is_output: IsOutput) -> bool:
-    """Tell whether `zz`, `ttbar`, `merge`, `templates`, `fit` or `compare` wrote this file."""
+    """Tell whether one of our commands wrote this file."""
     if _is_named_like(_NEVER_EVENTS, file):
         return True
     if _is_named_like(_SAMPLE_OF_A_STUDY, file):
@@ -60,10 +61,11 @@ def _is_named_like(pattern: re.Pattern[str], file: Address) -> bool:
 
 
 def _is_friend(file: Address) -> bool:
+    """Tell a friend file by its provenance."""
     if file.full.partition("?")[0].endswith(".parquet"):
         import pyarrow.parquet as pq
 
-        with file.stream() as stream:
+        with file.open_seekable() as stream:
             metadata = pq.read_metadata(stream).metadata or {}
         return b'"format_version"' in metadata.get(friends.PROVENANCE.encode(), b"")
     with file.open_root() as root_file:

@@ -3,18 +3,19 @@
 import concurrent.futures
 import functools
 import glob
+import logging
 import os
 import re
 from pathlib import Path
 
 from coffea_pol.core.errors import InputError, reading
 from coffea_pol.core.limits import LIST_BYTES
-from coffea_pol.core.progress import say
 from coffea_pol.running.earlier_output import IsOutput, is_earlier_output
 from coffea_pol.storage import xrootd_listing
 from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, Address
 from coffea_pol.storage.text import read_text
 
+_log = logging.getLogger(__name__)
 _LISTS = (".txt", ".list", ".lst")
 _EVENT_FILE = re.compile(r"\.(root|parquet|lhe|ml|csv|tsv)(\.gz)?$", re.IGNORECASE)
 _PATTERN = re.compile(r"[*?[]")
@@ -31,22 +32,22 @@ def find(name: str | Path, named_in: Path | None) -> Path:
     return beside if not path.exists() and beside.exists() else path
 
 
-def expand(given: str | Path, is_output: IsOutput, named_in: Path | None = None) -> list[Address]:
+def expand(named: str | Path, is_output: IsOutput, named_in: Path | None = None) -> list[Address]:
     """Return the files in a fixed order. A pattern or a folder never takes any run's output."""
-    address = Address.of(given)
+    address = Address.of(named)
     if address.scheme:
         return _expand_remote(address, is_output)
     in_list = named_in is not None and named_in.suffix.lower() in _LISTS
-    found = _expand_local(address, is_output, in_list=in_list)
-    if found is None and named_in:  # coffea looks only in the working folder, so that comes first
-        found = _expand_local(Address.of(named_in.parent / given), is_output, in_list=in_list)
-    if found is None and _PATTERN.search(address.name):
+    files = _expand_local(address, is_output, in_list=in_list)
+    if files is None and named_in:  # coffea looks only in the working folder, so that comes first
+        files = _expand_local(Address.of(named_in.parent / named), is_output, in_list=in_list)
+    if files is None and _PATTERN.search(address.name):
         raise InputError(f"{address.name}: no file matches this, other than earlier runs' output")
-    return found or [address]
+    return files or [address]
 
 
 def _expand_local(address: Address, is_output: IsOutput, *, in_list: bool) -> list[Address] | None:
-    """Return None if nothing has this name or matches it."""
+    """Expand a local name. Return None if nothing has this name or matches it."""
     path = Path(address.full)
     with reading(address.name):
         if path.is_dir():
@@ -69,9 +70,8 @@ def _expand_remote(address: Address, is_output: IsOutput) -> list[Address]:
     if not (has_star or base.endswith("/")):
         return [address]
     if address.scheme != "root":
-        raise InputError(
-            f"{address.name}: a web server's folders cannot be listed. Name the files."
-        )
+        server = "an S3 server" if address.scheme == "s3" else "a web server"
+        raise InputError(f"{address.name}: {server}'s folders cannot be listed. Name the files.")
     with reading(address.name):
         matches = xrootd_listing.matching_files(address, DEFAULT_TIMEOUT)
     if base.endswith("/"):
@@ -87,20 +87,21 @@ def _local_matches(pattern: str) -> list[Address]:
     return [Address.of(name) for name in names if not Path(name).is_dir()]
 
 
-def _without_output(files: list[Address], given: Address, is_output: IsOutput) -> list[Address]:
+def _without_output(files: list[Address], named: Address, is_output: IsOutput) -> list[Address]:
     """Leave out what earlier runs wrote, and say so."""
     check = functools.partial(is_earlier_output, is_output=is_output)
     with concurrent.futures.ThreadPoolExecutor(_PARALLEL_CHECKS) as threads:
         verdicts = list(threads.map(check, files))
-    inputs, outputs = [], []
+    inputs = []
+    outputs = []
     for file, is_earlier in zip(files, verdicts, strict=True):
         if is_earlier:
             outputs.append(file)
         else:
             inputs.append(file)
     if outputs:
-        say(
-            f"{given.name}: left out as earlier runs' output: {len(outputs):,} of "
+        _log.info(
+            f"{named.name}: left out as earlier runs' output: {len(outputs):,} of "
             f"{len(files):,} files, such as {outputs[0].name}"
         )
     return inputs
@@ -109,8 +110,8 @@ def _without_output(files: list[Address], given: Address, is_output: IsOutput) -
 def _kind(file: Address) -> str | None:
     """Return the format that the name of an event file shows, or None for any other file."""
     path = file.name.partition("?")[0] if file.scheme else file.name
-    found = _EVENT_FILE.search(path)
-    return found[1].lower() if found else None
+    suffix = _EVENT_FILE.search(path)
+    return suffix[1].lower() if suffix else None
 
 
 def _inputs_in_folder(files: list[Address], folder: Address, is_output: IsOutput) -> list[Address]:

@@ -1,49 +1,61 @@
-"""An open input file, whose entries a processor can take chunk by chunk."""
+"""Opening an input file of any kind, to learn its facts and read it chunk by chunk."""
 
+import abc
 import contextlib
 import gzip
 import hashlib
 import io
+import math
 import tempfile
 import traceback
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import awkward as ak
+import numpy as np
 import uproot
 from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEventsFactory
 
-from coffea_pol.core.analysis import Evaluation
+from coffea_pol.core.analysis import Events
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import CoffeaPolError, InputError, ReadError, reading, unreadable
-from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.inputs import conversion, lhe, ml
+from coffea_pol.inputs.branches import Branches
 from coffea_pol.inputs.column_map import built_in_maps
 from coffea_pol.inputs.delphes import Delphes
 from coffea_pol.inputs.event_text import GZIP_MAGIC
+from coffea_pol.inputs.nanoaod import CROSS_SECTION, CROSS_SECTION_ERROR
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.table import Table
 from coffea_pol.inputs.tree import TreeBranches, branches_of
-from coffea_pol.running import conversion
-from coffea_pol.running.datasets import InputFile
-from coffea_pol.running.generated import RunSums, read_runs
-from coffea_pol.storage.addresses import Address
+from coffea_pol.running.generated import RunRow, RunSums
+from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, HEAD_BYTES, Address, is_root
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD's other trees, which a skim copies even if no event passed.
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
+# These branches of `Runs` differ between jobs even where every weight is 1.
+_TELLING_ROWS_APART = ("run", "LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 _FOOTER_BYTES = 2**20
+_NANOEVENTS_READERS = {"coffea.nanoevents.mapping.uproot", "coffea.nanoevents.mapping.preloaded"}
 
 
 class FileFacts(Config):
-    """`content` is the same for two copies of a file. Only a ROOT file has a `uuid`."""
+    """What is known of a file before its events are read.
+
+    `stamp` changes when the file does, and `content` is the same for two copies of it. Only a ROOT
+    file has a `uuid`. `notes` are for the user.
+    """
 
     kind: str
     stamp: tuple[int | None, str]
     content: str
-    uuid: str | None
     entries: int
-    runs: RunSums | None
+    uuid: str | None = None
+    runs: RunSums | None = None
+    notes: frozenset[str] = frozenset()
 
 
 class _HookSchema(NanoAODSchema):
@@ -56,144 +68,30 @@ class _HookSchema(NanoAODSchema):
 _SCHEMAS = {Table: BaseSchema, Delphes: DelphesSchema}
 
 
-class OpenFile(contextlib.ExitStack):
-    """`divisible` says whether a part of it can be read without fetching or parsing the rest."""
+class OpenFile(abc.ABC):
+    """An input's facts, and its events."""
 
-    facts: FileFacts
+    def __init__(self, name: str, facts: FileFacts, reader: Reader, tree_name: str | None) -> None:
+        self.facts = facts
+        self._name = name
+        self._reader = reader
+        self._tree_name = tree_name
 
-    def __init__(self, file: InputFile, processor: AnalysisProcessor, timeout: int) -> None:
-        super().__init__()
-        self._file, self._processor, self._timeout = file, processor, timeout
-        self._reader: Reader = processor.analysis.reader
-        self._name, self._readable = file.address.name, file.address
-        self._folder: Path | None = None
-        self._parquet: Any = None
-        self.notes: set[str] = set()
-        self._tree: Any = None
-        self._rows, self._used = range(0), frozenset[str]()
-        try:
-            with reading(self._name):
-                self._open()
-        except BaseException:
-            self.close()
-            raise
+    @abc.abstractmethod
+    def _branches(self, rows: range, metadata: Mapping[str, Any]) -> Branches: ...
 
-    def _temporary(self, name: str) -> Path:
-        if self._folder is None:
-            folder = self.enter_context(tempfile.TemporaryDirectory(prefix="coffea-pol-"))
-            self._folder = Path(folder).resolve()
-        return self._folder / name
+    @abc.abstractmethod
+    def _nanoevents(self, rows: range, metadata: Mapping[str, Any], schema: type) -> ak.Array: ...
 
-    def _open(self) -> None:
-        address, timeout = self._file.address, self._timeout
-        stamp, head = address.stamp(timeout), address.head(timeout)
-        kind = conversion.kind_of(head, address)
-        fetch = address.scheme and not (kind == "root" and address.serves_ranges(head, timeout))
-        if fetch:
-            address.download(
-                copy := self._temporary(f"download{Path(address.base_name).suffix[:8]}"), timeout
-            )
-            if stamp[0] not in (None, copy.stat().st_size):
-                raise ReadError(f"{self._name}: {copy.stat().st_size} of {stamp[0]} bytes arrived")
-            self._readable = Address.of(copy)
-        self.divisible = kind in ("root", "parquet") and not fetch
-        if kind == "parquet":
-            import pyarrow.parquet as pq
-
-            self._parquet = pq.ParquetFile(self.enter_context(self._readable.stream()))
-            found = {"entries": self._parquet.metadata.num_rows, "runs": None, "uuid": None}
-            content = self._footer_digest()
-        else:
-            if kind == "root":
-                self._open_root(stamp[0])
-                uuid = str(self._root.file.uuid)
-                content = f"{uuid}-{stamp[0]}"
-            else:
-                source = Path(self._readable.full)
-                self._convert_text(kind)
-                uuid, content = None, _text_digest(source, head)
-            found = {"entries": len(self._rows), "runs": read_runs(self._root), "uuid": uuid}
-        self.facts = FileFacts.parse(
-            {"kind": kind, "stamp": stamp, "content": content, **found}, self._name
-        )
-        self._check_expectations()
-
-    def _footer_digest(self) -> str:
-        with Path(self._readable.full).open("rb") as file:
-            file.seek(max(file.seek(0, io.SEEK_END) - _FOOTER_BYTES, 0))
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    def _check_expectations(self) -> None:
-        for name in ("entries", "uuid"):
-            expected, found = getattr(self._file, name), getattr(self.facts, name)
-            if None not in (expected, found) and expected != found:
-                raise InputError(
-                    f"{self._name}: the fileset gives its {name} as {expected}, but the file has "
-                    f"{found}. It has changed since it was preprocessed."
-                )
-
-    def _open_root(self, size: int | None) -> None:
-        self._root = self.enter_context(self._readable.open_root(self._timeout))
-        if size is not None and size < self._root.file.fEND:
-            raise InputError(
-                f"{self._name}: is cut short, at {size} of {self._root.file.fEND} bytes"
-            )
-        layout = self._reader.column_map
-        wanted = self._file.tree or (layout.tree if layout else None)
-        if tree := _find_tree(self._root, self._name, wanted):
-            self._use(tree)
-        elif size is not None and size > self._root.file.fEND:
-            raise InputError(f"{self._name}: has no events, and was not closed. Did its job fail?")
-
-    def _convert_text(self, kind: str) -> None:
-        target, source = self._temporary("converted.root"), Path(self._readable.full)
-        weights = self._processor.analysis.settings.named_weights()
-        try:
-            self.notes = conversion.convert_text(
-                kind, source, target, self._reader.column_map, weights
-            )
-        except CoffeaPolError as error:
-            raise type(error)(str(error).replace(str(source), self._name)) from error.__cause__
-        self._use_converted(target, 0)
-
-    def _convert_parquet(self, rows: range) -> None:
-        from coffea_pol.inputs.parquet import parquet_batches
-
-        target = self._temporary("converted.root")
-        with reading(self._name):
-            batches = parquet_batches(self._parquet, self._name, rows, self._needed_columns)
-            conversion.write_events(target, batches)
-            self._use_converted(target, rows.start)
-        self._parquet = None
-
-    def _needed_columns(self, events: ak.Array) -> frozenset[str] | None:
-        """None, for all, if there is a hook: nobody knows what it reads."""
-        if self._processor.hook:
-            return None
-        evaluation = self._processor.evaluate(events)
-        evaluation.chunk.identity()
-        self._processor.totals(evaluation)
-        return evaluation.chunk.branches_used()
-
-    def _use_converted(self, path: Path, first_entry: int) -> None:
-        self._readable = Address.of(path)
-        self._root = self.enter_context(self._readable.open_root())
-        self._use(conversion.TREE, first_entry)
-
-    def _use(self, tree: str, first_entry: int = 0) -> None:
-        self._tree_name, self._tree = tree, self._root[tree]
-        self._branches = branches_of(self._tree)
-        self._heads: dict[str, ak.Array] = {}
-        self._rows = range(first_entry, first_entry + int(self._tree.num_entries))
+    def _prefetch(self, branches: Branches) -> None:  # noqa: B027 (optional)
+        """Read ahead the branches that this chunk will probably use."""
 
     @contextlib.contextmanager
-    def evaluated(
-        self, rows: range, until: int, metadata: Mapping[str, Any]
-    ) -> Iterator[Evaluation]:
-        """Of these entries; later calls go on to `until`. Branches are read as they are used."""
-        if self._parquet:
-            self._convert_parquet(range(rows.start, until))
-        if self._tree is None:
+    def chunk(
+        self, rows: range, metadata: Mapping[str, Any], *, as_nanoevents: bool = False
+    ) -> Iterator[Events]:
+        """Give these entries as `Branches` or as NanoEvents. A branch is read when it is used."""
+        if self._tree_name is None:
             raise InputError(f"{self._name}: has no tree of events")
         metadata = {
             **metadata,
@@ -203,51 +101,233 @@ class OpenFile(contextlib.ExitStack):
             "entrystop": rows.stop,
             "fileuuid": self.facts.uuid or "",
         }
-        own = range(rows.start - self._rows.start, rows.stop - self._rows.start)
-        branches = TreeBranches(self._branches, own, metadata, self._heads)
-        # What one chunk used is fetched together for the next.
-        fetch = self._used if self._readable.scheme and isinstance(self._tree, uproot.TTree) else ()
-        if not self._processor.hook:
-            if fetch:
-                branches.fetch(self._tree, fetch)
-            yield self._processor.evaluate(branches)
-            self._used = frozenset(branches.read)
+        branches = self._branches(rows, metadata)
+        if not as_nanoevents:
+            self._prefetch(branches)
+            yield branches
             return
-        accessed: list[Any] = []
+        schema = _SCHEMAS.get(self._reader.format_of(branches), _HookSchema)
         with reading(self._name):
-            events = NanoEventsFactory.from_root(
-                self._root,
-                treepath=self._tree_name,
-                schemaclass=_SCHEMAS.get(self._reader.format_of(branches), _HookSchema),
-                entry_start=own.start,
-                entry_stop=own.stop,
-                metadata=metadata,
-                preload=fetch or None,
-                access_log=accessed,
-            ).events()
+            events = self._nanoevents(rows, metadata, schema)
         try:
-            yield self._processor.evaluate(events)
+            yield events
         except Exception as error:
-            if cause := _nanoevents_failure(error):
-                raise unreadable(self._name, cause) from cause
+            failure = _nanoevents_failure(error)
+            if isinstance(failure, InputError):
+                raise type(failure)(str(failure)) from failure.__cause__
+            if failure:
+                raise unreadable(self._name, failure) from failure
             raise
-        self._used = self._used.union(access.branch for access in accessed)
 
 
-def _text_digest(path: Path, head: bytes) -> str:
+class _RootFile(OpenFile):
+    """A TTree or an RNTuple. From a server, what one chunk used is fetched at once for the next."""
+
+    def __init__(
+        self,
+        name: str,
+        facts: FileFacts,
+        reader: Reader,
+        tree_name: str | None,
+        directory: uproot.ReadOnlyDirectory,
+        *,
+        is_remote: bool = False,
+    ) -> None:
+        super().__init__(name, facts, reader, tree_name)
+        self._directory = directory
+        self._tree: Any = directory[tree_name] if tree_name else None
+        self._all_branches = branches_of(self._tree) if tree_name else {}
+        self._heads: dict[str, ak.Array] = {}
+        self._fetches_ahead = is_remote and isinstance(self._tree, uproot.TTree)
+        # The last chunk fills these as it is read.
+        self._read_last: set[str] = set()
+        self._access_log: list[Any] = []
+
+    def _branches(self, rows: range, metadata: Mapping[str, Any]) -> Branches:
+        return TreeBranches(self._all_branches, rows, metadata, self._heads)
+
+    def _prefetch(self, branches: Branches) -> None:
+        if self._fetches_ahead and self._read_last:
+            assert isinstance(branches, TreeBranches)
+            branches.fetch(self._tree, self._read_last)
+        self._read_last = branches.read
+
+    def _nanoevents(self, rows: range, metadata: Mapping[str, Any], schema: type) -> ak.Array:
+        self._read_last |= {access.branch for access in self._access_log}
+        self._access_log = []
+        preload = frozenset(self._read_last) if self._fetches_ahead else None
+        factory = NanoEventsFactory.from_root(
+            self._directory,
+            treepath=self._tree_name,
+            schemaclass=schema,
+            entry_start=rows.start,
+            entry_stop=rows.stop,
+            metadata=metadata,
+            preload=preload or None,
+            access_log=self._access_log,
+        )
+        return factory.events()
+
+
+class _ParquetFile(OpenFile):
+    """A Parquet file, whose footer stands for its content."""
+
+    def __init__(
+        self, name: str, stamp: tuple[int | None, str], reader: Reader, source: BinaryIO
+    ) -> None:
+        from coffea_pol.inputs.parquet import ParquetTable
+
+        self._table = ParquetTable(source, name)
+        source.seek(max(source.seek(0, io.SEEK_END) - _FOOTER_BYTES, 0))
+        content = hashlib.sha256(source.read()).hexdigest()
+        facts = FileFacts(kind="parquet", stamp=stamp, content=content, entries=self._table.entries)
+        super().__init__(name, facts, reader, conversion.TREE)
+
+    def _branches(self, rows: range, metadata: Mapping[str, Any]) -> Branches:
+        from coffea_pol.inputs.parquet import ParquetBranches
+
+        return ParquetBranches(self._table, rows, metadata)
+
+    def _nanoevents(self, rows: range, metadata: Mapping[str, Any], schema: type) -> ak.Array:
+        return self._table.nanoevents(rows, schema, metadata)
+
+
+@contextlib.contextmanager
+def open_file(
+    address: Address,
+    reader: Reader,
+    *,
+    tree: str | None = None,
+    weights: Collection[str] = (),
+    timeout: int = DEFAULT_TIMEOUT,
+) -> Iterator[OpenFile]:
+    """Open a ROOT, Parquet, LHE, .ml or CSV file. `weights` are the named ones to take from LHE."""
+    name = address.name
+    with contextlib.ExitStack() as stack:
+        with reading(name):
+            stamp = address.stamp(timeout)
+            head = address.head(timeout)
+            kind = _kind_of(head, address)
+            is_text = kind not in ("root", "parquet")
+            if address.scheme and (is_text or not address.serves_ranges(head, timeout)):
+                address = _download(address, stamp[0], timeout, _temporary_folder(stack))
+            opened: OpenFile
+            if kind == "root":
+                directory = stack.enter_context(address.open_root(timeout))
+                opened = _open_root(name, stamp, reader, directory, tree, bool(address.scheme))
+            elif kind == "parquet":
+                source = stack.enter_context(address.open_seekable(timeout))
+                opened = _ParquetFile(name, stamp, reader, source)
+            else:
+                opened = _open_text(name, stamp, reader, Path(address.full), kind, weights, stack)
+        yield opened
+
+
+def _kind_of(head: bytes, address: Address) -> str:
+    """Tell a file's format from its first bytes."""
+    if head.startswith(GZIP_MAGIC):
+        with contextlib.suppress(zlib.error):
+            head = zlib.decompressobj(wbits=31).decompress(head, HEAD_BYTES)
+    elif is_root(head):
+        return "root"
+    elif head.startswith(b"PAR1"):
+        return "parquet"
+    if b"<" + lhe.ROOT_TAG in head:
+        return "lhe"
+    if b"<" + ml.ROOT_TAG in head:
+        return "ml"
+    if head and address.base_name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        return "csv"
+    cause = "is not a ROOT, Parquet, LHE, .ml or CSV file" if head else "is empty (0 bytes)"
+    raise InputError(f"{address.name}: {cause}")
+
+
+def _temporary_folder(stack: contextlib.ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coffea-pol-"))).resolve()
+
+
+def _download(address: Address, size: int | None, timeout: int, folder: Path) -> Address:
+    """Copy a remote file into the folder, and return the copy's address."""
+    copy = folder / f"download{Path(address.base_name).suffix[:8]}"
+    address.download(copy, timeout)
+    if size not in (None, copy.stat().st_size):
+        raise ReadError(f"{address.name}: {copy.stat().st_size} of {size} bytes arrived")
+    return Address.of(copy)
+
+
+def _open_root(
+    name: str,
+    stamp: tuple[int | None, str],
+    reader: Reader,
+    directory: uproot.ReadOnlyDirectory,
+    wanted_tree: str | None,
+    is_remote: bool,
+) -> OpenFile:
+    """Check that a ROOT file is whole, and find its events."""
+    size = stamp[0]
+    stated_size = directory.file.fEND
+    if size is not None and size < stated_size:
+        raise InputError(f"{name}: is cut short, at {size} of {stated_size} bytes")
+    if not wanted_tree and reader.column_map:
+        wanted_tree = reader.column_map.tree
+    tree = _find_tree(directory, name, wanted_tree)
+    if not tree and size is not None and size > stated_size:
+        raise InputError(f"{name}: has no events, and was not closed. Did its job fail?")
+    uuid = str(directory.file.uuid)
+    facts = FileFacts(
+        kind="root",
+        stamp=stamp,
+        content=f"{uuid}-{size}",
+        entries=int(directory[tree].num_entries) if tree else 0,
+        uuid=uuid,
+        runs=_read_runs(directory),
+    )
+    return _RootFile(name, facts, reader, tree, directory, is_remote=is_remote)
+
+
+def _open_text(
+    name: str,
+    stamp: tuple[int | None, str],
+    reader: Reader,
+    path: Path,
+    kind: str,
+    weights: Collection[str],
+    stack: contextlib.ExitStack,
+) -> OpenFile:
+    """Convert a text file to a temporary ROOT file, since its totals stand at its end."""
+    converted = _temporary_folder(stack) / "converted.root"
+    try:
+        notes = conversion.convert_text(kind, path, converted, reader.column_map, weights)
+    except CoffeaPolError as error:
+        raise type(error)(str(error).replace(str(path), name)) from error.__cause__
+    directory = stack.enter_context(Address.of(converted).open_root())
+    facts = FileFacts(
+        kind=kind,
+        stamp=stamp,
+        content=_text_digest(path),
+        entries=int(directory[conversion.TREE].num_entries),
+        runs=_read_runs(directory),
+        notes=frozenset(notes),
+    )
+    return _RootFile(name, facts, reader, conversion.TREE, directory)
+
+
+def _text_digest(path: Path) -> str:
     """Hash the text itself, so that a file and its gzipped twin are copies."""
-    opener: Any = gzip.open if head.startswith(GZIP_MAGIC) else open
+    opener: Any = gzip.open if Address.of(path).head().startswith(GZIP_MAGIC) else open
     with opener(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _nanoevents_failure(error: BaseException | None) -> BaseException | None:
-    """NanoEvents read a branch when it is first used, so a bad read can pass for a hook's fault."""
+    """Find a failed read among an error's causes.
+
+    NanoEvents read a branch when it is first used, so a bad read can pass for a hook's fault.
+    """
     while error:
-        modules = (
-            frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
-        )
-        if "coffea.nanoevents.mapping.uproot" in modules and not isinstance(error, MemoryError):
+        frames = traceback.walk_tb(error.__traceback__)
+        modules = {frame.f_globals.get("__name__") for frame, _ in frames}
+        if modules & _NANOEVENTS_READERS and not isinstance(error, MemoryError):
             return error
         error = error.__cause__
     return None
@@ -268,3 +348,54 @@ def _find_tree(file: uproot.ReadOnlyDirectory, path: str, wanted: str | None) ->
         return candidates[0]
     listing = f"It has {', '.join(present)}; choose with --tree." if present else "It has none."
     raise InputError(f"{path}: no tree {wanted or 'Events'}. {listing}")
+
+
+def _read_runs(file: uproot.ReadOnlyDirectory) -> RunSums | None:
+    """Read the sums in a file's `Runs` tree, if it has one with weights."""
+    if "Runs" not in file:
+        return None
+    runs = file["Runs"]
+    if not hasattr(runs, "arrays") or not runs.num_entries:
+        return None
+    sumw = _runs_column(runs, "genEventSumw")
+    if sumw is None:
+        return None
+    # NaN is not equal to itself, and the parts of a file must agree on these values.
+    sumw = np.where(np.isfinite(sumw), sumw, math.inf)
+    sumw2 = _runs_column(runs, "genEventSumw2")
+    count = _runs_column(runs, "genEventCount")
+    cross_section = _runs_column(runs, CROSS_SECTION)
+    error = _runs_column(runs, CROSS_SECTION_ERROR)
+    stated: Any = []
+    if cross_section is not None and error is not None:
+        stated = np.column_stack([cross_section, error, sumw]).tolist()
+
+    columns = [c.tolist() for c in (sumw, sumw2, count, cross_section) if c is not None]
+    for name in _TELLING_ROWS_APART:
+        columns += [ak.to_list(runs[spelling].array()) for spelling in _spellings(runs, name)]
+    rows = [
+        RunRow(
+            digest=hashlib.sha256(repr(values).encode()).hexdigest()[:12],
+            sumw=sumw[number],
+            count=None if count is None else count[number],
+        )
+        for number, values in enumerate(zip(*columns, strict=True))
+    ]
+    return RunSums(
+        sumw=sumw.sum(),
+        sumw2=None if sumw2 is None else sumw2.sum(),
+        count=None if count is None else count.sum(),
+        cross_sections=stated,
+        rows=tuple(rows),
+    )
+
+
+def _spellings(runs: Any, name: str) -> list[str]:
+    """List the branches of `Runs` with this name. NanoAOD v6 ends it in an underscore."""
+    return [spelling for spelling in (name, f"{name}_") if spelling in runs]
+
+
+def _runs_column(runs: Any, name: str) -> Any:
+    """Read a branch of `Runs`, if it is there. A merged file has both spellings, with zeros."""
+    columns = [runs[n].array().to_numpy().astype(float) for n in _spellings(runs, name)]
+    return np.where(columns[0] != 0, columns[0], columns[-1]) if columns else None

@@ -46,20 +46,25 @@ _SPELLINGS = {
 _LARGEST_PLAIN_LUMI = 600
 
 
-class _File(Config):
+class _FileSpec(Config):
+    """What a preprocessed fileset says of one file."""
+
     object_path: str | None = None
     steps: list[tuple[int, int]] | None = None
     num_entries: int | None = None
     uuid: str | None = None
 
     def covers_the_file(self) -> bool:
+        """Tell whether the steps run from the first entry to the last, with no gap."""
         if not self.steps:
             return True
         starts, stops = zip(*self.steps, strict=True)
         return starts == (0, *stops[:-1]) and self.num_entries in (None, stops[-1])
 
 
-class _Entry(Config):
+class _DatasetSpec(Config):
+    """One dataset, as a fileset writes it."""
+
     files: Any
     treename: str | None = None
     metadata: dict[str, Any] | None = None
@@ -72,39 +77,44 @@ class _Entry(Config):
     did: Any = None
 
 
-class _Kind(Config):
+class _DatasetKind(Config):
+    """The metadata that say how a dataset is to be analysed."""
+
     is_data: bool | None = None
     is_mc: bool | None = None
     settings: dict[str, Any] = pydantic.Field(default_factory=dict)
 
 
 def _spelling(key: Any) -> str | None:
+    """Return our name for a key of the metadata, if it is one that we know."""
     return _SPELLINGS.get(str(key).lower().replace("_", ""))
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    """Both parsers would keep the last of two equal keys, and lose the other's files."""
-    found: dict[str, Any] = {}
+    """Make a dict, and refuse equal keys. Both parsers would lose the files of the first."""
+    table: dict[str, Any] = {}
     for key, value in pairs:
-        if str(key) in found:
+        if str(key) in table:
             raise ValueError(f"{key} is listed twice")
-        found[str(key)] = value
-    return found
+        table[str(key)] = value
+    return table
 
 
 class _Loader(yaml.SafeLoader):
+    """Reads YAML, and refuses a key that is listed twice."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         _unique((key.value, None) for key, _ in node.value if key.value != "<<")
         return super().construct_mapping(node, deep)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Merged keys are kept once, or merges of merges would grow without bound."""
+        """Keep merged keys once, or merges of merges would grow without bound."""
         super().flatten_mapping(node)
         node.value = list({str(key.value): (key, value) for key, value in node.value}.values())
 
 
 def _size(value: Any, known: dict[int, int]) -> int:
-    """With aliases written out, as a few lines of YAML can stand for billions of values."""
+    """Count the values with aliases written out. A few lines of YAML can stand for billions."""
     if isinstance(value, dict | list) and id(value) not in known:
         within = value.values() if isinstance(value, dict) else value
         known[id(value)] = 1 + sum(_size(item, known) for item in within)
@@ -112,11 +122,15 @@ def _size(value: Any, known: dict[int, int]) -> int:
 
 
 def _load(path: Path) -> Any:
+    """Read a fileset from JSON or YAML."""
     is_json = ".json" in path.name.lower()[-8:]
     text = read_text(path, limits.LIST_BYTES if is_json else limits.YAML_BYTES)
     try:
-        found = json.loads(text, object_pairs_hook=_unique) if is_json else yaml.load(text, _Loader)
-        if _size(found, {}) > limits.FILESET_VALUES:
+        if is_json:
+            fileset = json.loads(text, object_pairs_hook=_unique)
+        else:
+            fileset = yaml.load(text, _Loader)
+        if _size(fileset, {}) > limits.FILESET_VALUES:
             raise ValueError(f"it has more than {limits.FILESET_VALUES:,} values")
     except yaml.MarkedYAMLError as error:  # its own text quotes a piece of a line, token and all
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
@@ -124,23 +138,26 @@ def _load(path: Path) -> Any:
         raise ConfigError(f"{path}: not a fileset that can be read ({cause})") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"{path}: not a fileset that can be read ({error})") from None
-    return found
+    return fileset
 
 
 def _files(
-    entry: _Entry, where: str, is_output: IsOutput, named_in: Path | None
+    entry: _DatasetSpec, where: str, is_output: IsOutput, named_in: Path | None
 ) -> Iterable[InputFile]:
+    """Yield a dataset's files, with its patterns, folders and lists expanded."""
     files = [entry.files] if isinstance(entry.files, str | Path) else entry.files
     if not isinstance(files, Mapping | list | tuple) or not files:
         raise ConfigError(f"{where}: has no list of files")
     for name in files:
         if not isinstance(name, str | Path):
             raise ConfigError(f"{where}: {name!r:.80} is not a file's name")
-        given = (files[name] if isinstance(files, Mapping) else None) or {}
-        if isinstance(given, Mapping):  # coffea's models add fields that follow from these
-            spec = _File.parse({k: given.get(k) for k in _File.model_fields}, f"{where}: {name}")
+        written = (files[name] if isinstance(files, Mapping) else None) or {}
+        if isinstance(written, Mapping):  # coffea's models add fields that follow from these
+            spec = _FileSpec.parse(
+                {k: written.get(k) for k in _FileSpec.model_fields}, f"{where}: {name}"
+            )
         else:
-            spec = _File.parse({"object_path": given}, f"{where}: {name}")
+            spec = _FileSpec.parse({"object_path": written}, f"{where}: {name}")
         if not spec.covers_the_file():
             raise ConfigError(
                 f"{where}: the steps of {name} cover only a part of it, and a friend file needs "
@@ -150,51 +167,64 @@ def _files(
         if (split := _WITH_TREE.fullmatch(str(name))) and not Path(name).exists():
             name, tree = split.groups()
         for address in expand(name, is_output, named_in):
-            yield InputFile(address, tree, spec.num_entries, spec.uuid)
+            yield InputFile(address, tree=tree, entries=spec.num_entries, uuid=spec.uuid)
 
 
 def _understood(metadata: Mapping[str, Any], where: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    """Return the metadata that we know, under our names."""
+    understood: dict[str, Any] = {}
     for key, value in metadata.items():
         if (ours := _spelling(key)) is None or value is None:
             continue
-        if ours in found and found[ours] != value:
+        if ours in understood and understood[ours] != value:
             raise ConfigError(f"{where}: gives two values for {ours}")
-        found[ours] = value
+        understood[ours] = value
         number = re.fullmatch(r"\d+\.?\d*([eE][+-]?\d+)?", str(value))
         if key.lower() == "lumi" and number and float(value) > _LARGEST_PLAIN_LUMI:
             raise ConfigError(f"{where}: is {key} in pb⁻¹? Write '{value}/pb' or '{value}/fb'.")
-    return found
+    return understood
 
 
-def _dataset(name: str, given: Any, origin: Path | None, is_output: IsOutput) -> Dataset:
+def _dataset(name: str, written: Any, origin: Path | None, is_output: IsOutput) -> Dataset:
+    """Make a dataset from its part of a fileset."""
     where = f"{origin or 'fileset'}: {name}" if name else str(origin or "files")
-    values = dict(given) if isinstance(given, Mapping) else {"files": given}
+    values = dict(written) if isinstance(written, Mapping) else {"files": written}
     beside = {key: values.pop(key) for key in list(values) if _spelling(key)}
-    entry = _Entry.parse(values, where)
+    entry = _DatasetSpec.parse(values, where)
     # Events carry it as JSON, and YAML also has dates.
     metadata = json.loads(json.dumps({**(entry.metadata or {}), **beside}, default=str))
     known = _understood(metadata, where)
     if "process" in known:  # in the one spelling under which an analysis looks for it
         metadata["process"] = known["process"]
-    kind = _Kind.parse({k: known.pop(k) for k in _Kind.model_fields if k in known}, where)
+    kind = _DatasetKind.parse(
+        {k: known.pop(k) for k in _DatasetKind.model_fields if k in known}, where
+    )
     if kind.is_data is not None and kind.is_data == kind.is_mc:
         raise ConfigError(f"{where}: says that it is data, and that it is not")
     is_data = kind.is_data if kind.is_mc is None else not kind.is_mc
     settings: dict[str, Any] = {
         key: known.pop(key) for key in ("process", "sqrt_s") if key in known
     }
-    settings |= kind.settings | ({} if is_data is None else {"is_data": is_data})
+    settings |= kind.settings
+    if is_data is not None:
+        settings["is_data"] = is_data
     if is_data:  # filesets give data a cross section of 1, 0 or −1
         known.pop("cross_section", None)
         known.pop("sum_genweights", None)
     files = tuple(_files(entry, where, is_output, origin))
-    return Dataset(name, files, Scaling.parse(known, where), settings, metadata)
+    return Dataset(
+        name=name,
+        files=files,
+        scaling=Scaling.parse(known, where),
+        settings=settings,
+        metadata=metadata,
+    )
 
 
 def _datasets(
     fileset: Any, origin: Path | None, is_output: IsOutput, only: Collection[str]
 ) -> list[Dataset]:
+    """Make the datasets of a fileset, or `only` those with these names."""
     if not isinstance(fileset, Mapping | list) or not fileset:
         raise ConfigError(
             f"{origin or 'fileset'}: must give the files of each dataset, by its name"
@@ -203,8 +233,10 @@ def _datasets(
         return [_dataset("", fileset, origin, is_output)]
     if "" in fileset:
         raise ConfigError(f"{origin or 'fileset'}: a dataset has no name")
-    wanted = {str(name): given for name, given in fileset.items() if not only or str(name) in only}
-    return [_dataset(name, given, origin, is_output) for name, given in wanted.items()]
+    wanted = {
+        str(name): written for name, written in fileset.items() if not only or str(name) in only
+    }
+    return [_dataset(name, written, origin, is_output) for name, written in wanted.items()]
 
 
 def read_inputs(
@@ -213,7 +245,7 @@ def read_inputs(
     named_in: Path | None = None,
     only: Collection[str] = (),
 ) -> list[Dataset]:
-    """Filesets, or `only` these of their datasets; or else the files of one sample."""
+    """Read filesets, or `only` these of their datasets; or else the files of one sample."""
     if isinstance(inputs, Mapping):
         datasets = _datasets(inputs, None, is_output, only)
     else:

@@ -4,32 +4,25 @@ It is never guessed. Where the files allow two readings, the error names both.
 """
 
 import collections
-import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
-
-import awkward as ak
-import numpy as np
-import uproot
+from collections.abc import Sequence
+from typing import Literal
 
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.inputs.nanoaod import CROSS_SECTION, CROSS_SECTION_ERROR
+from coffea_pol.core.totals import Totals
 from coffea_pol.running.datasets import Scaling
+from coffea_pol.running.records import InputEntry
 
-Entry = Mapping[str, Any]
 # Runs is summed from doubles, and genWeight is their rounding to single precision, or to 14 bits.
 _ROUNDING = 1e-3
-# These differ between jobs even where every weight is 1.
-_TELLING_ROWS_APART = ("run", "LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 
 
 class UnknownSum(ConfigError):
     """The files and the settings do not settle a dataset's normalisation."""
 
 
-class Row(Config):
+class RunRow(Config):
     """A row of `Runs`, which is one job's. Rows with one `digest` are equal in all their values."""
 
     digest: str
@@ -38,17 +31,17 @@ class Row(Config):
 
 
 class RunSums(Config):
-    """Of a file's `Runs` tree. Each row of `cross_sections` is a value, its error and its Σw."""
+    """The sums of a `Runs` tree. Each row of `cross_sections` is a value, its error and its Σw."""
 
     sumw: float
     sumw2: float | None = None
     count: float | None = None
     cross_sections: tuple[tuple[float, float, float], ...] = ()
-    rows: tuple[Row, ...] = ()
+    rows: tuple[RunRow, ...] = ()
 
 
 class GeneratorSums(RunSums):
-    """Of all the generated events for which the entries that were read stand.
+    """The sums of all the generated events for which the entries that were read stand.
 
     `own_sumw` is of those entries alone. `unskimmed` says that the file holds every event.
     """
@@ -60,55 +53,26 @@ class GeneratorSums(RunSums):
     unskimmed: bool = False
 
 
-def read_runs(file: uproot.ReadOnlyDirectory) -> RunSums | None:
-    """Read the sums in a file's `Runs` tree, if it has one with weights."""
-    if "Runs" not in file or not hasattr(runs := file["Runs"], "arrays") or not runs.num_entries:
-        return None
-
-    def column(name: str) -> Any:
-        # NanoAOD v6 ends these names in an underscore. A merged file has both, with zeros between.
-        spellings = [spelling for spelling in (name, f"{name}_") if spelling in runs]
-        columns = [runs[spelling].array().to_numpy().astype(float) for spelling in spellings]
-        return np.where(columns[0] != 0, columns[0], columns[-1]) if columns else None
-
-    names = "genEventSumw", "genEventSumw2", "genEventCount", CROSS_SECTION, CROSS_SECTION_ERROR
-    sumw, sumw2, count, value, error = map(column, names)
-    if sumw is None:
-        return None
-    # NaN is not equal to itself, and the parts of a file must agree on these values.
-    sumw = np.where(np.isfinite(sumw), sumw, math.inf)
-    stated: Any = []
-    if value is not None and error is not None:
-        stated = np.column_stack([value, error, sumw]).tolist()
-    others = [n for name in _TELLING_ROWS_APART for n in (name, f"{name}_") if n in runs]
-    columns = [c.tolist() for c in (sumw, sumw2, count, value) if c is not None]
-    columns += [ak.to_list(runs[name].array()) for name in others]
-    rows = [
-        Row(
-            digest=hashlib.sha256(repr(values).encode()).hexdigest()[:12],
-            sumw=sumw[number],
-            count=None if count is None else count[number],
-        )
-        for number, values in enumerate(zip(*columns, strict=True))
-    ]
-    sums = {k: v.sum() for k, v in (("sumw2", sumw2), ("count", count)) if v is not None}
-    return RunSums(sumw=sumw.sum(), cross_sections=stated, rows=tuple(rows), **sums)
-
-
-def generator_sums(runs: RunSums | None, entries: int, totals: Mapping[str, Any]) -> GeneratorSums:
+def generator_sums(runs: RunSums | None, entries: int, totals: Totals) -> GeneratorSums:
     """Find one file's sums. The part of a skim that was read stands for that share of its sum."""
-    read = totals["events_read"]
-    sumw, sumw2 = totals["generator_sumw"], totals["generator_sumw2"]
-    own = {"own_sumw": sumw, "own_sumw2": sumw2}
+    read = totals.events_read
+    sumw = totals.generator_sumw
+    sumw2 = totals.generator_sumw2
     if runs is None:
-        unskimmed = all(totals["unskimmed"])
-        return GeneratorSums(sumw=sumw, sumw2=sumw2, source="genWeight", unskimmed=unskimmed, **own)
+        return GeneratorSums(
+            sumw=sumw,
+            sumw2=sumw2,
+            source="genWeight",
+            own_sumw=sumw,
+            own_sumw2=sumw2,
+            unskimmed=totals.unskimmed,
+        )
     unskimmed = runs.count == entries
     if runs.count is None and read == entries:
         unskimmed = math.isclose(runs.sumw, sumw, rel_tol=1e-6)
     # The rows of a file that holds all their events are its own, and nobody else's.
     values = runs.model_dump(exclude={"rows"} if unskimmed else None)
-    values |= {**own, "unskimmed": unskimmed}
+    values |= {"own_sumw": sumw, "own_sumw2": sumw2, "unskimmed": unskimmed}
     if unskimmed and read < entries:
         return GeneratorSums.parse(values | {"sumw": sumw, "sumw2": sumw2, "source": "genWeight"})
     share = read / entries if entries else 1
@@ -118,7 +82,7 @@ def generator_sums(runs: RunSums | None, entries: int, totals: Mapping[str, Any]
     return GeneratorSums.parse(values)
 
 
-def flaw(sums: GeneratorSums, entries: int) -> str | None:
+def runs_inconsistency(sums: GeneratorSums, entries: int) -> str | None:
     """Say why a file's `Runs` tree cannot be that of its events, if it cannot."""
     if not math.isfinite(sums.sumw):
         return "its Runs.genEventSumw is not a finite number"
@@ -134,7 +98,7 @@ def flaw(sums: GeneratorSums, entries: int) -> str | None:
     return None
 
 
-def require_known_sum(scaling: Scaling, entry: Entry) -> None:
+def require_known_sum(scaling: Scaling, entry: InputEntry) -> None:
     """Refuse a file that could be a skim or a whole sample, unless the settings say which."""
     if scaling.sum_of_weights or scaling.sum_genweights or scaling.generated_events:
         return
@@ -151,19 +115,20 @@ def require_known_sum(scaling: Scaling, entry: Entry) -> None:
 
 
 def generated_weight(
-    scaling: Scaling, inputs: Sequence[Entry], totals: Mapping[str, Any]
+    scaling: Scaling, inputs: Sequence[InputEntry], totals: Totals
 ) -> tuple[float, float]:
     """Find a dataset's Σw and Σw² before any skim.
 
     Raises:
         UnknownSum: if the files allow two readings, or contradict the settings.
     """
-    own, own2 = totals["generator_sumw"], totals["generator_sumw2"]
+    read_sumw = totals.generator_sumw
+    read_sumw2 = totals.generator_sumw2
     files = [sums for sums in map(_sums_of, inputs) if sums]
     sumw = math.fsum(sums.sumw for sums in files)
     sumw2 = math.fsum(sums.sumw2 for sums in files)
     if stated := scaling.sum_of_weights or scaling.sum_genweights:
-        _require_plausible(stated, own, own2)
+        _require_plausible(stated, read_sumw, read_sumw2)
         if not scaling.sum_of_weights:
             _require_agreement(stated, inputs)
         return stated, sumw2 * abs(stated / (sumw or 1))
@@ -181,7 +146,7 @@ def generated_weight(
                 f"it is given as unskimmed, but its Runs trees cover {covered:.0f} events where "
                 f"the files hold {held}. Leave out is_skim = false (--unskimmed)."
             )
-        return own, own2
+        return read_sumw, read_sumw2
     once = sumw - _repeated_weight(inputs)
     if len(distinct) == len(rows) or scaling.shared_sums is False:
         return sumw, sumw2
@@ -195,7 +160,8 @@ def generated_weight(
     return once, sumw2 * abs(once / (sumw or 1))
 
 
-def _sums_of(entry: Entry) -> GeneratorSums | None:
+def _sums_of(entry: InputEntry) -> GeneratorSums | None:
+    """Return an input's generator sums. Collision data has none."""
     if not entry["generator"]:
         return None
     sums = GeneratorSums.parse(entry["generator"])
@@ -205,56 +171,57 @@ def _sums_of(entry: Entry) -> GeneratorSums | None:
     return sums
 
 
-def _skim_rows(entry: Entry) -> tuple[Row, ...]:
+def _skim_rows(entry: InputEntry) -> tuple[RunRow, ...]:
     """List the rows of `Runs` that cover more events than the file has, which others may share."""
     sums = _sums_of(entry)
     if not sums or sums.source != "Runs" or sums.unskimmed:
         return ()
     # 0.3.0 stored only their sum.
-    rows = sums.rows or (Row(digest=repr(sums.sumw), sumw=sums.sumw, count=sums.count),)
+    rows = sums.rows or (RunRow(digest=repr(sums.sumw), sumw=sums.sumw, count=sums.count),)
     return tuple(row for row in rows if row.sumw)
 
 
-def _repeated_weight(inputs: Sequence[Entry]) -> float:
+def _repeated_weight(inputs: Sequence[InputEntry]) -> float:
     """Sum the rows of `Runs` that are equal to an earlier one."""
     rows = [row for entry in inputs for row in _skim_rows(entry)]
     distinct = {row.digest: row.sumw for row in rows}
     return math.fsum(row.sumw for row in rows) - math.fsum(distinct.values())
 
 
-def _two_readings(skims: Sequence[Entry], once: float, each: float) -> str:
+def _two_readings(skims: Sequence[InputEntry], once: float, each: float) -> str:
+    """Describe both readings of equal rows of `Runs`, and how to choose one."""
     owners = collections.defaultdict(list)
     for entry in skims:
         for row in _skim_rows(entry):
             owners[row.digest].append(entry["path"])
     first, second = next(paths for paths in owners.values() if len(paths) > 1)[:2]
-    found = f"{first} and {second} have the same row of Runs"
+    repetition = f"{first} and {second} have the same row of Runs"
     if first == second:
-        found = f"{first} has the same row of Runs twice"
+        repetition = f"{first} has the same row of Runs twice"
     return (
-        f"{found}. If one file was split, and each part kept all of its Runs, Σw is {once:.6g}: "
+        f"{repetition}. If one file was split, and each part kept all of its Runs, Σw is {once:.6g}: "
         "set shared_sums = true (--shared-sums). If the rows are of different jobs with equal "
         f"sums, Σw is {each:.6g}: set shared_sums = false (--separate-sums)."
     )
 
 
-def _require_plausible(stated: float, own: float, own2: float) -> None:
-    """A skim that drops negative weights can sum to a little more than its sample, not to more."""
-    if own > (1 + _ROUNDING) * stated + 5 * math.sqrt(own2):
+def _require_plausible(stated: float, read_sumw: float, read_sumw2: float) -> None:
+    """Refuse a stated sum below the files' own. Dropping negative weights adds only a little."""
+    if read_sumw > (1 + _ROUNDING) * stated + 5 * math.sqrt(read_sumw2):
         raise UnknownSum(
             f"its sum of weights is given as {stated:.6g}, but the events in its files alone sum "
-            f"to {own:.6g}. Give the sum of all the files together, before any skim."
+            f"to {read_sumw:.6g}. Give the sum of all the files together, before any skim."
         )
 
 
-def _require_agreement(stated: float, inputs: Sequence[Entry]) -> None:
-    """A fileset's own sum is of another set of files, if those were cut down or changed."""
+def _require_agreement(stated: float, inputs: Sequence[InputEntry]) -> None:
+    """Refuse a fileset's sum that is not that of `Runs`, as when files were dropped or changed."""
     files = [sums for sums in map(_sums_of, inputs) if sums and sums.source == "Runs"]
     if len(files) < len(inputs):
         return
     each = math.fsum(sums.sumw for sums in files)
     once = each - _repeated_weight(inputs)
-    if not any(math.isclose(stated, found, rel_tol=_ROUNDING) for found in (each, once)):
+    if not any(math.isclose(stated, total, rel_tol=_ROUNDING) for total in (each, once)):
         raise UnknownSum(
             f"its fileset gives Σw as {stated:.6g}, and its files' Runs trees as {each:.6g}. "
             "Give the right one as sum_of_weights."

@@ -1,11 +1,20 @@
-"""`--hook module:function`."""
+"""`--hook module:function`: sending its source to the workers, and noting the files it opens.
+
+The source is sent, and imported there. cloudpickle's `register_pickle_by_value` cannot do this:
+it sends a loader under `functools.cache` by its name, and fails on objects such as a table of
+corrections that a module makes when it is imported.
+"""
 
 import contextlib
+import contextvars
+import functools
 import hashlib
 import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import os
+import site
 import sys
 import threading
 import traceback
@@ -18,22 +27,24 @@ from typing import Any
 import awkward as ak
 
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.running.opened_files import noting_files
 
 _IMPORTING = threading.Lock()
 _KEPT_RUNS = 8
 # For each run that this process has worked on: the function, and the files that it has read.
 _loaded: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {}
+# The names of the files that are opened while a hook runs.
+_opened = contextvars.ContextVar[set[str] | None]("opened", default=None)
 
 
 class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """The Python modules in the hook's folder, as they were when the run began."""
+    """Imports the Python modules in the hook's folder, as they were when the run began."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.sources: dict[str, tuple[str, bytes]] = {}
 
     def _owns(self, name: str, file: str | None) -> bool:
+        """Tell whether a module's file lies in the hook's folder."""
         top = name.partition(".")[0]
         if not file or not file.endswith(".py") or top == "coffea_pol":
             return False
@@ -42,15 +53,13 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
+        """Find a module among the sources, and add it to them if it is in the hook's folder."""
         if name not in self.sources:
-            found = importlib.machinery.PathFinder.find_spec(name, path)
-            if (
-                found
-                and found.origin
-                and self._owns(name, origin := str(Path(found.origin).absolute()))
-            ):
+            on_disk = importlib.machinery.PathFinder.find_spec(name, path)
+            origin = str(Path(on_disk.origin).absolute()) if on_disk and on_disk.origin else None
+            if origin and self._owns(name, origin):
                 self.sources[name] = origin, Path(origin).read_bytes()
-            elif not found and any(known.startswith(f"{name}.") for known in self.sources):
+            elif not on_disk and any(known.startswith(f"{name}.") for known in self.sources):
                 # A folder without __init__.py, on a worker that does not have it.
                 return importlib.machinery.ModuleSpec(name, None, is_package=True)
             else:
@@ -67,7 +76,7 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        """Afresh: a notebook or a long-lived worker may hold these modules from before an edit."""
+        """Import these modules afresh: a notebook or a worker may hold them from before an edit."""
         with _IMPORTING:
             if str(self._folder) not in sys.path:
                 sys.path.append(str(self._folder))
@@ -93,13 +102,14 @@ class NamedHook:
     """
 
     def __init__(self, name: str) -> None:
-        self.name, self._run = name, uuid.uuid4().hex
+        self.name = name
+        self._run = uuid.uuid4().hex
         place, _, self.function = name.rpartition(":")
         if not place or not self.function:
             raise ConfigError(f"hook {name}: write it as module:function")
         file = Path(place).resolve() if place.endswith(".py") else None
-        folder, self._module = (file.parent, file.stem) if file else (Path.cwd(), place)
-        self._modules = _OwnModules(folder)
+        self._module = file.stem if file else place
+        self._modules = _OwnModules(file.parent if file else Path.cwd())
         earlier = getattr(sys.modules.get(self._module), "__loader__", None)
         if file and file.is_file() and isinstance(earlier, _OwnModules):
             # An earlier run in this process had a hook of this name in another folder.
@@ -111,10 +121,11 @@ class NamedHook:
         self.sha256 = hashlib.sha256(b"".join(sources or [self._file.read_bytes()])).hexdigest()
 
     def _load(self) -> tuple[Callable[..., Any], dict[str, str]]:
+        """Import the function once in each process. Return it, and the files that it has read."""
         if self._run not in _loaded:
             files: dict[str, str] = {}
             try:
-                with self._modules.importing(), noting_files(files):
+                with self._modules.importing(), _noting_files(files):
                     module = importlib.import_module(self._module)
                 self._file = Path(module.__file__ or "").resolve()
                 function = getattr(module, self.function)
@@ -128,13 +139,13 @@ class NamedHook:
         return _loaded[self._run]
 
     def files_read(self) -> dict[str, str]:
-        """The SHA-256 of each file, such as a table of scale factors, that it has opened here."""
+        """Return the SHA-256 of each file, such as a table of scale factors, opened so far."""
         return dict(self._load()[1])
 
     def __call__(self, events: ak.Array) -> Mapping[str, Any]:
         function, files = self._load()
         try:
-            with noting_files(files):
+            with _noting_files(files):
                 return function(events)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
@@ -143,3 +154,58 @@ class NamedHook:
             raise ConfigError(
                 f"hook {self.name}{where}: {type(error).__name__}: {error}"
             ) from error
+
+
+@functools.cache
+def _start_listening() -> tuple[str, ...]:
+    """Start to note opened files. Return the folders of the system and of installed code."""
+
+    def listen(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (names := _opened.get()) is not None:
+            name, _, flags = arguments
+            if not isinstance(name, int) and not flags & (os.O_WRONLY | os.O_RDWR):
+                names.add(os.fsdecode(name))
+
+    sys.addaudithook(listen)
+    installed = sys.prefix, sys.base_prefix, site.getusersitepackages(), Path(__file__).parents[1]
+    return tuple(f"{folder}/" for folder in (*installed, "/proc", "/sys", "/dev", "/etc"))
+
+
+def _sha256(name: str) -> str | None:
+    try:
+        with Path(name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+@contextlib.contextmanager
+def _noting_files(files: dict[str, str]) -> Iterator[None]:
+    """Add the SHA-256 of each file that Python opens meanwhile. Compiled code is not seen."""
+    left_out = _start_listening()
+    names = set[str]()
+    token = _opened.set(names)
+    try:
+        yield
+    finally:
+        _opened.reset(token)
+    for name in names:
+        with contextlib.suppress(ValueError):
+            name = importlib.util.source_from_cache(name)
+        path = Path(name).absolute()
+        is_cache = {"__pycache__", ".cache"} & set(path.parts) or path.suffix in (".nbi", ".nbc")
+        if str(path) in files or is_cache or str(path).startswith(left_out):
+            continue
+        if path.is_file() and (digest := _sha256(str(path))):
+            files[str(path)] = digest
+
+
+class FileCheck:
+    """Finds a hook's files that have changed. It reads each once, however many results name it."""
+
+    def __init__(self) -> None:
+        self._digest = functools.cache(_sha256)
+
+    def changed(self, files: Mapping[str, str]) -> str | None:
+        """Name one of these files whose SHA-256 is no longer the one given."""
+        return next((name for name, was in files.items() if self._digest(name) != was), None)

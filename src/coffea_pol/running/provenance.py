@@ -11,11 +11,14 @@ from coffea_pol.running.hooks import NamedHook
 
 
 def fingerprint(*facts: Any) -> str:
+    """Hash values that JSON can hold."""
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def provenance(processor: AnalysisProcessor) -> dict[str, Any]:
-    analysis, hook = processor.analysis, processor.hook
+    """Describe what decides a processor's results, as outputs record it."""
+    analysis = processor.analysis
+    hook = processor.hook
     return {
         "analysis": analysis.name,
         "configuration": redact_all(json.loads(analysis.settings.model_dump_json())),
@@ -26,12 +29,11 @@ def provenance(processor: AnalysisProcessor) -> dict[str, Any]:
 
 
 def method(processor: AnalysisProcessor) -> dict[str, Any]:
-    """By content where `provenance` has paths, which differ from one batch job to the next."""
-    found = provenance(processor)
-    settings = {
-        k: v for k, v in found.pop("configuration").items() if k not in ("model", "column_map")
-    }
-    del found["versions"]
-    if isinstance(hook := processor.hook, NamedHook):
-        found["hook"] = [hook.function, hook.sha256]
-    return {**found, **settings, "package": build()}
+    """Describe the same by content, since paths differ from one batch job to the next."""
+    described = provenance(processor)
+    configuration = described.pop("configuration")
+    settings = {k: v for k, v in configuration.items() if k not in ("model", "column_map")}
+    del described["versions"]
+    if isinstance(processor.hook, NamedHook):
+        described["hook"] = [processor.hook.function, processor.hook.sha256]
+    return {**described, **settings, "package": build()}

@@ -1,186 +1,149 @@
-"""A finished file's totals and friend, kept on disk so that a repeat need not read it again."""
+"""A file's result, and the record that stores it. Records are JSON, so reading one runs no code."""
 
-import concurrent.futures
-import contextlib
-import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, TypedDict
+
+import hist
+import numpy as np
+import uhi.io.json
 
 from coffea_pol.core.build import build
-from coffea_pol.core.errors import InputError, writing
-from coffea_pol.core.secrets import redact_all
-from coffea_pol.running import friends, state
-from coffea_pol.running.campaign import Entry, Sample, Store
-from coffea_pol.running.job import Finished
-from coffea_pol.running.opened_files import FileCheck
-from coffea_pol.running.options import FilesetOptions
-from coffea_pol.running.parts import Request, retried
-from coffea_pol.running.provenance import fingerprint, method, provenance
-from coffea_pol.running.tally import Totals
-from coffea_pol.storage.addresses import Address
-from coffea_pol.storage.staging import put_in_place
+from coffea_pol.core.errors import OutputError
+from coffea_pol.core.totals import Totals
+from coffea_pol.running.friends import Format
+from coffea_pol.storage.store import Store
 
-_RECORDS = f"{state.FOLDER}/files"
-_PARALLEL_STAMPS = 16
+FORMAT_VERSION = 1
+_SET = "__set__"
+_ARRAY = "__array__"
 
 
-class Plan:
-    """Every input of a run, with the key of what its result depends on besides its content."""
+class InputEntry(TypedDict):
+    """What a summary says of one input: `events` of its `entries` were read.
 
-    def __init__(
-        self, samples: Sequence[Sample], how: FilesetOptions, friend_format: friends.Format | None
-    ) -> None:
-        self.how, self.friend_format, self.has_hook = how, friend_format, bool(how.hook)
-        self.addresses: dict[str, Address] = {}
-        self.keys: dict[str, str] = {}
-        for sample in samples:
-            dataset, hooked = sample.dataset, bool(sample.processor.hook)
-            common = method(sample.processor), dataset.name, hooked and redact_all(dataset.metadata)
-            shared = fingerprint(*common, how.limit_events, friend_format)
-            for file in dataset.files:
-                self.addresses[file.address.public] = file.address
-                self.keys[file.address.public] = fingerprint(
-                    shared, file.tree, file.entries, file.uuid
-                )
-        datasets = [sample.dataset for sample in samples]
-        self.friends = friends.friend_names(datasets, friend_format) if friend_format else {}
-        scalings = [(dataset.name, dataset.scaling.model_dump()) for dataset in datasets]
-        self.fingerprint = fingerprint(list(self.keys.items()), scalings, how.limit_files)
-        self._stamps: dict[str, Any] = {}
-        self.hook_files = FileCheck()
+    `generator` holds the fields of `GeneratorSums`, and the rest is as in `FileFacts`.
+    """
 
-    def _stamp(self, path: str) -> list[Any]:
-        address = self.addresses[path]
-        try:
-            stamp = functools.partial(address.stamp, self.how.timeout)
-            return list(retried(stamp, address, self.how.retries))
-        except InputError as error:
-            raise InputError(
-                f"{error}. It was read before, and whether it has changed cannot be told."
-            ) from error.__cause__
-
-    def changed(self, entries: Sequence[Mapping[str, Any]]) -> list[str]:
-        """Those of these inputs that are not as they were."""
-        paths = [entry["path"] for entry in entries if entry["path"] not in self._stamps]
-        with concurrent.futures.ThreadPoolExecutor(_PARALLEL_STAMPS) as threads:
-            self._stamps |= zip(paths, threads.map(self._stamp, paths), strict=True)
-        return [entry["path"] for entry in entries if entry["stamp"] != self._stamps[entry["path"]]]
+    path: str
+    kind: str
+    events: int
+    entries: int
+    generator: dict[str, Any] | None
+    uuid: str | None
+    content: str
+    stamp: list[Any]
+    friend: NotRequired[str]
 
 
-def inside(folder: Path, friend: str | None) -> Path | None:
-    """A friend's place, unless it is elsewhere, as those of a merged run are."""
-    parts = PurePosixPath(friend or "").parts
-    return folder.joinpath(*parts) if parts[:1] == (friends.FOLDER,) and ".." not in parts else None
+@dataclass(frozen=True)
+class FileResult:
+    """What one file gave. `unwritten` has its files, if its worker could not reach the output."""
+
+    entry: InputEntry
+    totals: Totals
+    unwritten: Mapping[str, bytes] = field(default_factory=dict)
 
 
-class Records(Store):
-    def __init__(self, folder: Path, plan: Plan, scratch: Path) -> None:
-        super().__init__(scratch)
-        self._folder, self._plan, self._scratch = folder, plan, scratch
-        self._provenance = functools.cache(provenance)
-        self.found: dict[Path, dict[str, Any]] = {}
-        for path in sorted((folder / _RECORDS).glob("*.json")):
-            if record := state.load(path, with_totals=False):
-                self.found[path] = {key: value for key, value in record.items() if key != "totals"}
+@dataclass(frozen=True)
+class Destination:
+    """Where one file's outputs go: to `prefix` + `record` and `prefix` + `friend` in the store.
 
-    def _path(self, address: str) -> Path:
-        return self._folder / _RECORDS / f"{fingerprint(address)[:24]}.json"
+    `key` stands for all that the result depends on, besides the file's content.
+    """
 
-    def foreign(self) -> list[Path]:
-        """The records of another run."""
-        keys = self._plan.keys
-        return [
-            p
-            for p, record in self.found.items()
-            if keys.get(record["input"]["path"]) != record["key"]
-        ]
+    store: Store
+    key: str
+    record: str
+    prefix: str = ""
+    friend: str | None = None
+    friend_format: Format | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
-    def builds(self) -> set[str | None]:
-        """Name the code that made the records. Those of 0.3.0 do not say."""
-        return {record.get("build") for record in self.found.values()}
 
-    def friends(self) -> set[Path]:
-        named = (inside(self._folder, r["input"].get("friend")) for r in self.found.values())
-        return set(filter(None, named))
+@dataclass(frozen=True)
+class RecordHeader:
+    """A stored record without its totals. Those of 0.3.0 do not name their `build`."""
 
-    def remove(self, path: Path) -> None:
-        if record := self.found.pop(path, None):
-            with writing(self._folder):
-                if friend := inside(self._folder, record["input"].get("friend")):
-                    friend.unlink(missing_ok=True)
-                path.unlink(missing_ok=True)
+    key: str
+    build: str | None
+    entry: InputEntry
+    friend_bytes: int | None
+    hook_files: Mapping[str, str]
 
-    def link_into(self, other: Path) -> None:
-        """Those that are of this run, where the file system has hard links."""
-        for path in set(self.found) - set(self.foreign()):
-            friend = inside(self._folder, self.found[path]["input"].get("friend"))
-            with contextlib.suppress(OSError):
-                for source in filter(None, (path, friend)):
-                    target = other / source.relative_to(self._folder)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    target.hardlink_to(source)
 
-    def drop_outdated(self) -> None:
-        for path in self.foreign():
-            self.remove(path)
-        changed = set(self._plan.changed([record["input"] for record in self.found.values()]))
-        for path, record in list(self.found.items()):
-            entry = record["input"]
-            usable = entry["path"] not in changed and self._has_friend(record)
-            if not usable or self._plan.hook_files.changed(record["hook_files"]):
-                self.remove(path)
+def encode_record(key: str, entry: InputEntry, totals: Totals, friend_bytes: int | None) -> bytes:
+    """Return the content of a finished file's record."""
+    record = {
+        "key": key,
+        "build": build(),
+        "input": entry,
+        "friend_bytes": friend_bytes,
+        "hook_files": dict(totals.hook_files),
+        "totals": totals.to_dict(),
+    }
+    return encode_state(record)
 
-    def _friend_name(self, entry: Entry) -> str | None:
-        name = self._plan.friends.get(entry["path"])
-        if name and entry["events"] < entry["entries"]:  # it must not pass for a whole one
-            stem, _, suffix = name.rpartition(".")
-            return f"{stem}.first-{entry['events']}.{suffix}"
-        return name
 
-    def _has_friend(self, record: Mapping[str, Any]) -> bool:
-        name = self._friend_name(record["input"])
-        if name is None or name != record["input"].get("friend"):
-            return name is None
-        path = self._folder / name
-        return path.is_file() and path.stat().st_size == record["friend_bytes"]
-
-    def prepare(self, sample: Sample, request: Request) -> Request:
-        known = self._provenance(sample.processor)
-        return dataclasses.replace(
-            request, friend_format=self._plan.friend_format, provenance=known
+def read_header(store: Store, name: str) -> RecordHeader | None:
+    """Read all of a record but its totals. Return None if it is absent or damaged."""
+    record = read_state(store, name, decode=False)
+    if record is None:
+        return None
+    try:
+        return RecordHeader(
+            key=record["key"],
+            build=record.get("build"),
+            entry=record["input"],
+            friend_bytes=record["friend_bytes"],
+            hook_files=record["hook_files"],
         )
-
-    def earlier(self, request: Request) -> tuple[Entry, Totals] | None:
-        path = self._path(request.file.address.public)
-        record = state.load(path) if path in self.found else None
-        if record and record["input"]["events"] == len(
-            range(record["input"]["entries"])[: request.limit]
-        ):
-            return record["input"], record["totals"]
-        self.remove(path)
+    except KeyError:
         return None
 
-    def keep(self, finished: Finished, entry: Entry) -> Entry:
-        """The record comes first, so that no friend is ever there without an owner."""
-        name = self._friend_name(entry)
-        record: dict[str, Any] = {
-            "key": self._plan.keys[entry["path"]],
-            "build": build(),
-            "input": {**entry, "friend": name} if name else entry,
-            "friend_bytes": finished.friend and finished.friend.stat().st_size,
-            "hook_files": dict(finished.totals["hook_files"]),
-        }
-        if name:
-            with writing(self._folder):
-                (self._folder / name).unlink(missing_ok=True)
-        state.save(self._path(entry["path"]), {**record, "totals": finished.totals}, self._scratch)
-        if name and finished.friend:
-            put_in_place(finished.friend, self._folder / name)
-        return dict(record["input"])
 
-    def totals(self, entry: Entry) -> Totals:
-        if record := state.load(path := self._path(entry["path"])):
-            return dict(record["totals"])
-        raise InputError(f"{path}: was lost during the run. Repeat the command.")
+def read_result(store: Store, name: str, key: str) -> FileResult | None:
+    """Read a whole record. Return None if it is absent, damaged, or of another key."""
+    record = read_state(store, name)
+    if record is None or record["key"] != key:
+        return None
+    return FileResult(record["input"], Totals.from_dict(record["totals"]))
+
+
+def encode_state(content: Mapping[str, Any]) -> bytes:
+    """Return versioned JSON of content that may hold sets, arrays and histograms."""
+    return json.dumps({"format_version": FORMAT_VERSION, **content}, default=_encode).encode()
+
+
+def read_state(store: Store, name: str, *, decode: bool = True) -> dict[str, Any] | None:
+    """Read what `encode_state` made. Return None if the file is absent or damaged."""
+    text = store.read(name)
+    if text is None:
+        return None
+    try:
+        content = json.loads(text)
+        version = content["format_version"]
+        if version > FORMAT_VERSION:
+            path = store.address.joined(name).name
+            raise OutputError(f"{path}: has the format version {version}. Upgrade coffea-pol.")
+        return dict(json.loads(text, object_hook=_decode) if decode else content)
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {_ARRAY: value.tolist()}
+    if isinstance(value, set):
+        return {_SET: sorted(value)}
+    return uhi.io.json.default(value)
+
+
+def _decode(table: dict[str, Any]) -> Any:
+    if _ARRAY in table:
+        return np.array(table[_ARRAY], float)
+    if _SET in table:
+        return {tuple(item) if isinstance(item, list) else item for item in table[_SET]}
+    table = uhi.io.json.object_hook(table)
+    return hist.Hist(table) if "uhi_schema" in table else table

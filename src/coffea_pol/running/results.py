@@ -9,11 +9,10 @@ from typing import Any
 
 import hist
 
-from coffea_pol.core.analysis import Analysis, Choice
+from coffea_pol.core.analysis import Analysis
 from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
-from coffea_pol.running.parts import models_used
 from coffea_pol.running.tally import Tally
 from coffea_pol.storage import trees
 
@@ -25,41 +24,43 @@ _PARTIAL = {
 
 
 def scaled_histograms(tally: Tally) -> dict[str, hist.Hist]:
+    """Return a dataset's histograms, in expected events if it has a luminosity."""
     factor = tally.scale.factor or 1
-    return {name: h * factor for name, h in tally.totals.get("histograms", {}).items()}
+    return {name: histogram * factor for name, histogram in tally.totals.histograms.items()}
 
 
 def write_histograms(path: Path, tallies: Sequence[Tally], provenance: Mapping[str, Any]) -> None:
-    """One TH1D for each observable and category, as `[dataset/]observable/category`."""
+    """Write one TH1D for each observable and category, as `[dataset/]observable/category`."""
+    by_name = {}
+    for tally in tallies:
+        for observable, histogram in scaled_histograms(tally).items():
+            for category in histogram.axes["category"]:
+                name = f"{folder_name(tally.name)}/{observable}/{category}".lstrip("/")
+                by_name[name] = histogram[category, :]
     with trees.create(path) as file:
-        file.update(
-            {
-                f"{folder_name(tally.name)}/{name}/{category}".lstrip("/"): histogram[category, :]
-                for tally in tallies
-                for name, histogram in scaled_histograms(tally).items()
-                for category in histogram.axes["category"]
-            }
-        )
+        file.update(by_name)
         file[PROVENANCE] = json.dumps({"format_version": FORMAT_VERSION, **provenance})
 
 
 def hook_with_files(
     hook: Mapping[str, Any] | None, tallies: Sequence[Tally]
 ) -> dict[str, Any] | None:
-    files = (pair for tally in tallies for pair in tally.totals.get("hook_files", ()))
+    """Add to a hook's description the files that it opened."""
+    files = (pair for tally in tallies for pair in tally.totals.hook_files)
     return {**hook, "files": dict(sorted(files))} if hook else None
 
 
 def notes_on_files(tally: Tally) -> list[str]:
+    """Say what the user should know of a dataset's normalisation and its missing files."""
     notes = list(tally.scale.notes)
     if tally.partial:
         notes.append(_PARTIAL[tally.partial])
-    if tally.is_cut_short and not any(tally.totals["simulated"]):
+    if tally.is_cut_short and not tally.totals.simulated:
         notes.append("These data hold less luminosity than the dataset.")
     if count := len(tally.skipped):
         effect = (
             "They are out of the normalisation too."
-            if any(tally.totals["simulated"])
+            if tally.totals.simulated
             else "The rest hold less luminosity than the dataset."
         )
         notes.append(f"Bad files left out: {count} of {count + len(tally.inputs)}. {effect}")
@@ -68,50 +69,53 @@ def notes_on_files(tally: Tally) -> list[str]:
 
 def notes_on_unscored(tally: Tally) -> list[str]:
     """Say how many events passed the cuts without a score. 0.3.0 did not count them."""
-    counts = tally.totals.get("unscored")
+    counts = tally.totals.unscored
     lost = counts and describe_unscored(counts)
     return [f"{lost} They are in no histogram and no yield."] if lost else []
 
 
 def choices_of(tally: Tally) -> list[dict[str, str]]:
     """List the settings that followed the files, with their values and the reasons."""
-    return [Choice(*choice)._asdict() for choice in sorted(tally.totals.get("choices", ()))]
+    return [choice._asdict() for choice in sorted(tally.totals.choices)]
 
 
 def _normalisation(tally: Tally) -> dict[str, Any] | None:
-    found, factor, _ = tally.scale
-    if found is None:
+    """Describe a dataset's normalisation, if it has one."""
+    scale = tally.scale
+    if scale.normalisation is None:
         return None
-    return {**dataclasses.asdict(found), "luminosity": tally.scaling.luminosity, "scale": factor}
+    described = dataclasses.asdict(scale.normalisation)
+    return described | {"luminosity": tally.scaling.luminosity, "scale": scale.factor}
 
 
 def _section(analysis: type[Analysis], tally: Tally) -> dict[str, Any]:
+    """Make the part of a summary that describes one dataset."""
     totals = tally.totals
-    tables = analysis.results(totals["sums"], tally.scale.normalisation)
+    tables = analysis.results(totals.sums, tally.scale.normalisation)
     if factor := tally.scale.factor:
         tables["yields"] = {
             name: {"value": factor * sums["sumw"], "error": factor * math.sqrt(sums["sumw2"])}
-            for name, sums in totals["sums"].items()
+            for name, sums in totals.sums.items()
         }
     return {
-        "events_read": totals["events_read"],
-        "events_selected": totals["events_selected"],
+        "events_read": totals.events_read,
+        "events_selected": totals.events_selected,
         "sums_of_weights": {
-            "generator": totals["generator_sumw"],
-            "read": totals["cutflow"]["read"]["sumw"],
+            "generator": totals.generator_sumw,
+            "read": totals.cutflow["read"]["sumw"],
             "selected": {
                 name: {key: sums[key] for key in ("sumw", "sumw2")}
-                for name, sums in totals["sums"].items()
+                for name, sums in totals.sums.items()
             },
         },
         "normalisation": _normalisation(tally),
-        "cutflow": totals["cutflow"],
-        "status": totals["status"],
+        "cutflow": totals.cutflow,
+        "status": totals.status,
         "results": tables,
-        "notes": [*notes_on_unscored(tally), *sorted(totals["notes"]), *notes_on_files(tally)],
+        "notes": [*notes_on_unscored(tally), *sorted(totals.notes), *notes_on_files(tally)],
         "choices": choices_of(tally),
-        "sqrt_s": sorted(totals["sqrt_s"]),
-        "level": min(totals["level"]),
+        "sqrt_s": sorted(totals.sqrt_s),
+        "level": totals.level,
         "inputs": tally.inputs,
         "skipped": tally.skipped,
     }
@@ -123,19 +127,20 @@ def summarise(
     provenance: Mapping[str, Any],
     of_datasets: Mapping[str, Mapping[str, Any]],
 ) -> dict[str, Any]:
-    """`of_datasets` is each one's own provenance, of which a summary gives what differs."""
-    sections = {tally.name: _section(analysis, tally) for tally in tallies if tally.inputs}
+    """Make a run's summary. Of each dataset's own provenance it gives only what differs."""
+    sections = {}
     for tally in tallies:
         if tally.inputs:
-            own = {**of_datasets[tally.name], **models_used(tally.totals)}
-            sections[tally.name] |= {k: v for k, v in own.items() if v != provenance.get(k)}
+            described = {**of_datasets[tally.name], **tally.totals.describe_models()}
+            differences = {k: v for k, v in described.items() if v != provenance.get(k)}
+            sections[tally.name] = _section(analysis, tally) | differences
     common = {**provenance, "hook": hook_with_files(provenance["hook"], tallies)}
-    if "" in sections:
-        return {"format_version": FORMAT_VERSION, **sections[""], **common | sections[""]}
-    counts = {k: sum(s[k] for s in sections.values()) for k in ("events_read", "events_selected")}
+    if "" in sections:  # its keys come first, and its values win
+        return {"format_version": FORMAT_VERSION, **sections[""], **common, **sections[""]}
     return {
         "format_version": FORMAT_VERSION,
-        **counts,
+        "events_read": sum(section["events_read"] for section in sections.values()),
+        "events_selected": sum(section["events_selected"] for section in sections.values()),
         "skipped": [entry for tally in tallies for entry in tally.skipped],
         "datasets": {
             name: {"folder": folder_name(name), **section} for name, section in sections.items()

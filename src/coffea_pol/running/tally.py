@@ -2,55 +2,23 @@
 
 import functools
 import uuid
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
-
-from coffea.processor import accumulate
+from typing import Any, NamedTuple, Self
 
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.core.totals import Totals, UsedModel
 from coffea_pol.running.datasets import Scaling
-from coffea_pol.running.generated import GeneratorSums, flaw, generator_sums, require_known_sum
-from coffea_pol.running.job import Finished
+from coffea_pol.running.generated import GeneratorSums, require_known_sum, runs_inconsistency
 from coffea_pol.running.normalisation import Scale, scale_of
+from coffea_pol.running.records import InputEntry
 
-Totals = dict[str, Any]
 # What ROOT writes for files that are to be reproducible.
 _NIL_UUID = str(uuid.UUID(int=0))
 
 
-def input_entry(finished: Finished) -> dict[str, Any]:
-    """What a summary says of one input."""
-    facts, totals = finished.facts, finished.totals
-    # An empty file may not show that it is simulation, yet as a skim it counts in the denominator.
-    simulated = any(totals["simulated"]) or (facts.runs and not facts.entries)
-    sums = generator_sums(facts.runs, facts.entries, totals) if simulated else None
-    return {
-        "path": finished.request.file.address.public,
-        "kind": facts.kind,
-        "events": totals["events_read"],
-        "entries": facts.entries,
-        "generator": sums and sums.model_dump(mode="json", exclude_defaults=True),
-        "uuid": facts.uuid,
-        "content": facts.content,
-        "stamp": list(facts.stamp),
-    }
-
-
-def add_up(parts: Iterable[Totals]) -> Totals:
-    """An empty file may be of another kind than the rest, so it counts only if all are empty."""
-    total: Totals = {}
-    for part in parts:
-        if not total or (part["events_read"] and not total["events_read"]):
-            total = accumulate([part], {})
-        elif part["events_read"]:
-            total = accumulate([part], total)
-    return total
-
-
 @dataclass
 class Tally:
-    """`totals` is empty if no file was read. `partial` says why files or events were left out.
+    """One dataset's sum over its files. `partial` says why files or events were left out.
 
     After a merge, `stated` has the sums that the jobs gave, each with its key in `Scaling`.
     """
@@ -58,13 +26,35 @@ class Tally:
     name: str
     scaling: Scaling
     totals: Totals
-    inputs: list[dict[str, Any]]
+    inputs: list[InputEntry]
     skipped: list[dict[str, str]] = field(default_factory=list)
     partial: str | None = None
     stated: list[tuple[str, float]] = field(default_factory=list)
 
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        """Read a stored tally."""
+        parsed: dict[str, Any] = {
+            "scaling": Scaling.parse(stored["scaling"]),
+            "totals": Totals.from_dict(stored["totals"]),
+        }
+        return cls(**stored | parsed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the form that `from_dict` reads."""
+        return {
+            "name": self.name,
+            "scaling": self.scaling.model_dump(),
+            "totals": self.totals.to_dict(),
+            "inputs": self.inputs,
+            "skipped": self.skipped,
+            "partial": self.partial,
+            "stated": self.stated,
+        }
+
     @functools.cached_property
     def scale(self) -> Scale:
+        """The dataset's normalisation. A shard has none."""
         if self.partial == "shard":
             return Scale()
         try:
@@ -84,16 +74,26 @@ class Tally:
         return self.partial == "trial"
 
     def require_files(self) -> None:
+        """Refuse a dataset whose files were all bad."""
         if not self.inputs:
             what = f"no file of {self.name}" if self.name else "no file"
             raise InputError(f"{what} could be read. {self.skipped[0]['error']}")
 
 
-def identity_of(entry: Mapping[str, Any]) -> str:
+def identity_of(entry: InputEntry) -> str:
     """Give what the copies of an input share. A ROOT file keeps it when it is updated."""
     if entry["uuid"] in (None, _NIL_UUID):
         return str(entry["content"])
     return f"{entry['uuid']}-{entry['entries']}"
+
+
+class _FirstFile(NamedTuple):
+    """What a dataset's first file with events gave, which the others must give too."""
+
+    path: str
+    products: str
+    columns: set[str]
+    models: set[UsedModel]
 
 
 class Compatibility:
@@ -103,10 +103,9 @@ class Compatibility:
         self._allow_copies = allow_copies
         self._contents: dict[str, str] = {}
         self._marks: dict[tuple[str, int], str] = {}
-        self._first: dict[str, tuple[str, str, set[str]]] = {}
-        self._models: dict[str, tuple[str, set[Any]]] = {}
+        self._first: dict[str, _FirstFile] = {}
 
-    def require_new(self, entry: Mapping[str, Any]) -> None:
+    def require_new(self, entry: InputEntry) -> None:
         """Refuse a copy of an earlier file."""
         counts = entry["entries"] or (entry["generator"] or {}).get("sumw")
         first = self._contents.setdefault(identity_of(entry), entry["path"])
@@ -116,50 +115,50 @@ class Compatibility:
                 "twice. Leave one out, or pass --allow-copies."
             )
 
-    def require_new_events(self, group: str, path: str, totals: Mapping[str, Any]) -> None:
+    def require_new_events(self, group: str, path: str, totals: Totals) -> None:
         """Refuse selected events that an earlier file of the group, which is summed, also has."""
         if self._allow_copies:
             return
-        marks = totals.get("marks", ())  # 0.3.0 stored none
+        marks = totals.marks
         cure = "so they would count twice. Remove the overlap, or pass --allow-copies."
         for mark in marks:
             if (first := self._marks.setdefault((group, mark), path)) != path:
                 raise InputError(f"{path} and {first} hold some of the same events, {cure}")
         # In simulation a counter-event may rightly repeat the leptons of its event.
-        if len(set(marks)) < len(marks) and not any(totals["simulated"]):
+        if len(set(marks)) < len(marks) and not totals.simulated:
             raise InputError(f"{path}: holds some collisions more than once, {cure}")
 
-    def require_alike(self, dataset: str, path: str, totals: Mapping[str, Any]) -> None:
-        if not totals["events_read"]:
+    def require_alike(self, dataset: str, path: str, totals: Totals) -> None:
+        """Refuse a file of another kind, or with other columns or models, than the first."""
+        if not totals.events_read:
             return
-        kind = "simulation" if any(totals["simulated"]) else "collision data"
-        products = (
-            f"{kind} at the level {min(totals['level'])}, giving {' and '.join(totals['status'])}"
+        kind = "simulation" if totals.simulated else "collision data"
+        products = f"{kind} at the level {totals.level}, giving {' and '.join(totals.status)}"
+        first = self._first.setdefault(
+            dataset, _FirstFile(path, products, totals.columns, totals.models)
         )
-        first, expected, columns = self._first.setdefault(
-            dataset, (path, products, totals["columns"])
-        )
-        if products != expected:
+        if products != first.products:
             raise InputError(
-                f"{path} is {products}, but {first} is {expected}. Their sum would mean nothing: "
-                "run them separately, or as two datasets."
+                f"{path} is {products}, but {first.path} is {first.products}. Their sum would mean "
+                "nothing: run them separately, or as two datasets."
             )
-        if odd := totals["columns"] ^ columns:
+        if odd_columns := totals.columns ^ first.columns:
             raise InputError(
-                f"only one of {first} and {path} gives {min(odd)}. Run them separately."
+                f"only one of {first.path} and {path} gives {min(odd_columns)}. "
+                "Run them separately."
             )
-        first, models = self._models.setdefault(dataset, (path, totals.get("models", set())))
-        if odd := models ^ totals.get("models", set()):
-            names = " and ".join(sorted({name for _, name, _ in odd}))
+        if odd_models := totals.models ^ first.models:
+            names = " and ".join(sorted({model.name for model in odd_models}))
             raise InputError(
-                f"{first} and {path} call for different models ({names}). Choose one with --model, "
-                "or run them separately."
+                f"{first.path} and {path} call for different models ({names}). Choose one with "
+                "--model, or run them separately."
             )
 
 
-def require_scalable(scaling: Scaling, entry: Mapping[str, Any], is_data: bool | None) -> None:
-    """So that what is missing shows with the first file, and not after the last."""
-    path, sums = entry["path"], entry["generator"] and GeneratorSums.parse(entry["generator"])
+def require_scalable(scaling: Scaling, entry: InputEntry, is_data: bool | None) -> None:
+    """Refuse a file that cannot be scaled, so that what is missing shows with the first file."""
+    path = entry["path"]
+    sums = GeneratorSums.parse(entry["generator"]) if entry["generator"] else None
     if is_data or not entry["events"]:
         return
     if not sums:
@@ -179,7 +178,7 @@ def require_scalable(scaling: Scaling, entry: Mapping[str, Any], is_data: bool |
                 "normalise it. Give --generated-events in its place."
             )
         is_stated = scaling.sum_of_weights or scaling.sum_genweights or scaling.is_skim is False
-        if not is_stated and (cause := flaw(sums, entry["entries"])):
+        if not is_stated and (cause := runs_inconsistency(sums, entry["entries"])):
             raise InputError(
                 f"{path}: cannot be normalised: {cause}. Give the dataset's sum_of_weights; or, "
                 "to sum its own events, is_skim = false (--unskimmed)."

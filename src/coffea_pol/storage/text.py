@@ -9,7 +9,7 @@ from coffea_pol.core.limits import MIB
 
 
 def read_text(path: Path, most_bytes: int, kind: type[CoffeaPolError] = InputError) -> str:
-    """UTF-8, with a byte-order mark or without; gzipped if its name says so."""
+    """Read UTF-8, with a byte-order mark or without, and gzipped if its name says so."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:

@@ -9,28 +9,25 @@ import awkward as ak
 import uproot
 
 Batch = Mapping[str, Any]
+# ZSTD needs ROOT 6.20 to read, and is several times faster to write than zlib.
+COMPRESSION = uproot.ZSTD(1)
 
 
 def create(target: Path | BinaryIO) -> uproot.WritableDirectory:
-    """ZSTD needs ROOT 6.20 to read, and is several times faster to write than zlib."""
+    """Create a ROOT file."""
     sink = target.open("w+b") if isinstance(target, Path) else target
-    return uproot.recreate(sink, compression=uproot.ZSTD(1))
-
-
-def new_tree(file: uproot.WritableDirectory, name: str, like: Batch) -> uproot.WritableTree:
-    types = {k: v.type.content if isinstance(v, ak.Array) else v.dtype for k, v in like.items()}
-    return file.mktree(name, types)
-
-
-def extend(tree: uproot.WritableTree, batch: Batch) -> None:
-    if len(next(iter(batch.values()))):
-        tree.extend(batch)
+    return uproot.recreate(sink, compression=COMPRESSION)
 
 
 def write_tree(file: uproot.WritableDirectory, name: str, batches: Iterable[Batch]) -> None:
-    """A TTree with one basket for each batch. There must be a batch, though it may be empty."""
+    """Write a TTree with a basket for each batch. There must be one, though it may be empty."""
     batches = iter(batches)
     first = next(batches)
-    tree = new_tree(file, name, first)
+    types = {
+        branch: values.type.content if isinstance(values, ak.Array) else values.dtype
+        for branch, values in first.items()
+    }
+    tree = file.mktree(name, types)
     for batch in itertools.chain([first], batches):
-        extend(tree, batch)
+        if len(next(iter(batch.values()))):
+            tree.extend(batch)

@@ -41,7 +41,13 @@ def matching_files(pattern: Address, timeout: int) -> list[Address]:
     return _Storage(pattern, timeout).matching_files()
 
 
+def contents(folder: Address, timeout: int) -> tuple[dict[str, int], list[str]]:
+    """Return the size of each file below a folder, and the folders, by their relative names."""
+    return _Storage(folder, timeout).contents()
+
+
 def _matches(name: str, part: str) -> bool:
+    """Match a name as a shell does, where a wildcard skips hidden names."""
     if name.startswith(".") and not part.startswith("."):
         return False
     return fnmatch.fnmatchcase(name, part)
@@ -83,9 +89,20 @@ class _Storage:
         paths = sorted(set(self._walk(top, parts)))
         return [Address.of(f"root://{self._user}{self._host}/{p}{self._query}") for p in paths]
 
+    def contents(self) -> tuple[dict[str, int], list[str]]:
+        """Return all that lies below the path, hidden names included."""
+        files = {}
+        folders = [""]
+        for folder in folders:  # it grows
+            listing = self._listing(posixpath.join(self._path, folder).rstrip("/"))
+            for name, sizes in listing.files.items():
+                files[posixpath.join(folder, name)] = min(sizes)
+            folders += [posixpath.join(folder, name) for name in listing.folders]
+        return files, folders[1:]
+
     def _walk(self, folder: str, parts: Sequence[str]) -> Iterator[str]:
         """Yield the files below `folder` that match the remaining `parts` of the pattern."""
-        part, rest = parts[0], parts[1:]
+        part, *rest = parts
         if not rest:
             yield from self._files(folder, part)
         elif part == "**":

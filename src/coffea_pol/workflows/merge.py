@@ -1,19 +1,32 @@
 """`coffea-pol merge`: the outputs of several jobs, as if one had read all their files."""
 
 import collections
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from coffea_pol.core.errors import InputError, OutputError
+from coffea_pol.core.totals import add_up
 from coffea_pol.running.datasets import STATED_SUMS, Scaling
 from coffea_pol.running.output_folder import OutputFolder
 from coffea_pol.running.provenance import fingerprint
-from coffea_pol.running.tally import Compatibility, Tally, add_up, identity_of
+from coffea_pol.running.records import InputEntry
+from coffea_pol.running.tally import Compatibility, Tally, identity_of
+from coffea_pol.storage.addresses import Address
+from coffea_pol.storage.store import open_store
 from coffea_pol.workflows.publishing import RunResult
 
-Jobs = Mapping[Path, RunResult]
+
+@dataclass(frozen=True)
+class _Source:
+    """One of the finished jobs that are to be added."""
+
+    folder: Address
+    result: RunResult
+
+    def __str__(self) -> str:
+        return self.folder.name
 
 
 def merge(
@@ -30,8 +43,8 @@ def merge(
     The friends stay where they are.
 
     Args:
-        folders: The output folders of `zz` or `ttbar` jobs, or of earlier merges.
-        output: The folder for the summary, the histograms and the report.
+        folders: The output folders or addresses of the jobs, or of earlier merges.
+        output: The folder or the address for the summary, the histograms and the report.
         allow_copies: Count events that two jobs both hold twice.
         shared_sums: Whether equal sums of weights, in the jobs' settings or in their files' `Runs`
             trees, are one sum that is repeated (True), or sums of different events (False).
@@ -42,45 +55,59 @@ def merge(
         The summary.
 
     Example:
-        ``merge(["jobs/0", "jobs/1"], "merged")``
+        >>> from coffea_pol.workflows.merge import merge
+        >>> from coffea_pol.workflows.run import run
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> for seed in (1, 2):
+        ...     _ = simulate_zz(f"{seed}.root", 200, seed=seed)
+        ...     _ = run("zz", f"{seed}.root", f"jobs/{seed}")
+        >>> merge(["jobs/1", "jobs/2"], "merged")["events_read"]
+        400
     """
-    paths, folder = [Path(name) for name in folders], OutputFolder(Path(output))
-    resolved = [path.resolve() for path in paths]
-    if not paths:
-        raise InputError("no folders were given")
-    if folder.path.resolve() in resolved:
-        raise OutputError(f"{output}: is also one of the jobs. Choose another folder.")
-    if twice := [path for path, n in collections.Counter(resolved).items() if n > 1]:
-        raise InputError(f"{twice[0]}: is listed twice, so its events would count twice")
-    jobs = {path: RunResult.load(path) for path in paths}
+    folder = OutputFolder(output)
+    jobs = _load(folders, folder.store.address)
     _require_all_shards(jobs)
     _require_one_method(jobs)
     _require_distinct_files(jobs, allow_copies)
 
-    names = dict.fromkeys(tally.name for job in jobs.values() for tally in job.tallies)
+    results = [job.result for job in jobs]
+    names = dict.fromkeys(tally.name for result in results for tally in result.tallies)
     if "" in names and len(names) > 1:
         raise InputError("a job on files without a dataset's name cannot be added to a fileset's")
-    given = {"shared_sums": shared_sums, "is_skim": is_skim}
-    readings = {key: value for key, value in given.items() if value is not None}
-    tallies = [_added(name, jobs, folder.path, readings) for name in names]
-    fingerprints = sorted(job.provenance["fingerprint"] for job in jobs.values())
-    own = fingerprint(fingerprints, *readings.items())
+    answers = {"shared_sums": shared_sums, "is_skim": is_skim}
+    readings = {key: value for key, value in answers.items() if value is not None}
+    fingerprints = sorted(result.provenance["fingerprint"] for result in results)
+    identity = {"fingerprint": fingerprint(fingerprints, *readings.items())}
     merged = RunResult(
-        tallies,
-        {**jobs[paths[0]].provenance, "fingerprint": own},
-        {name: known for job in jobs.values() for name, known in job.provenances.items()},
-        {name: known for job in jobs.values() for name, known in job.methods.items()},
+        tallies=[_add_dataset(name, jobs, folder.store.address, readings) for name in names],
+        provenance={**results[0].provenance, **identity},
+        provenances={k: v for result in results for k, v in result.provenances.items()},
+        methods={k: v for result in results for k, v in result.methods.items()},
     )
     with folder.locked():
-        folder.claim({"fingerprint": own}, overwrite=overwrite)
+        folder.claim(identity, overwrite=overwrite)
         return merged.publish(folder)
 
 
-def _require_all_shards(jobs: Jobs) -> None:
-    runs: dict[tuple[str, int], dict[int, Path]] = collections.defaultdict(dict)
-    for path, job in jobs.items():
-        if job.shard:
-            runs[job.shard["run"], job.shard["count"]][job.shard["index"]] = path
+def _load(folders: Sequence[str | Path], output: Address) -> list[_Source]:
+    """Read the jobs. Each must be named once, and none may be the output."""
+    if not folders:
+        raise InputError("no folders were given")
+    stores = [open_store(name) for name in folders]
+    if any(store.address.is_same_folder(output) for store in stores):
+        raise OutputError(f"{output.name}: is also one of the jobs. Choose another folder.")
+    uses = collections.Counter(store.address.joined(".").public for store in stores)
+    if twice := [path for path, count in uses.items() if count > 1]:
+        raise InputError(f"{twice[0]}: is listed twice, so its events would count twice")
+    return [_Source(store.address, RunResult.load(store)) for store in stores]
+
+
+def _require_all_shards(jobs: Sequence[_Source]) -> None:
+    """Refuse the shards of a run if one of them is missing."""
+    runs: dict[tuple[str, int], dict[int, str]] = collections.defaultdict(dict)
+    for job in jobs:
+        if shard := job.result.shard:
+            runs[shard["run"], shard["count"]][shard["index"]] = str(job)
     for (_, count), present in runs.items():
         if missing := [str(index) for index in range(count) if index not in present]:
             other = " Others are of other settings or another fileset." if len(runs) > 1 else ""
@@ -90,54 +117,116 @@ def _require_all_shards(jobs: Jobs) -> None:
             )
 
 
-def _require_one_method(jobs: Jobs) -> None:
-    """Datasets may have settings of their own, but not two jobs on one dataset."""
-    first: dict[str | None, tuple[Path, Mapping[str, Any]]] = {}
-    for path, job in jobs.items():
-        for tally in job.tallies:
-            read = {
-                f"the hook's file {Path(k).name}": v for k, v in tally.totals.get("hook_files", ())
-            }
-            # How to read the sums can be said to `merge` itself.
-            scaling = tally.scaling.model_dump(exclude={"is_skim", "shared_sums"})
-            stated = {key: bool(scaling.pop(key)) for key in STATED_SUMS}
-            method = job.methods[tally.name]
-            # The version comes first, as an upgrade may be why the rest differs.
-            own = {"version": method["package"], **method, **scaling, **stated, **read}
-            for scope, facts in (
-                (tally.name, own),
-                (None, {k: own[k] for k in ("version", "analysis")}),
-            ):
-                other, expected = first.setdefault(scope, (path, facts))
-                if odd := [k for k in facts if k in expected and facts[k] != expected[k]]:
-                    raise InputError(
-                        f"{path} and {other} differ in {odd[0]} ({facts[odd[0]]} against "
-                        f"{expected[odd[0]]}), so they cannot be added"
-                    )
-                if odd := [k for k in {*facts} ^ {*expected} if not k.startswith("the hook")]:
-                    raise InputError(f"only one of {path} and {other} has {odd[0]}")
+def _require_one_method(jobs: Sequence[_Source]) -> None:
+    """Refuse jobs that differ. Datasets may have settings of their own, but not two jobs on one."""
+    first: dict[str | None, tuple[_Source, Mapping[str, Any]]] = {}
+    for job in jobs:
+        for tally in job.result.tallies:
+            facts = _facts_to_share(job.result.methods[tally.name], tally)
+            _require_same(job, facts, *first.setdefault(tally.name, (job, facts)))
+            of_all_datasets = {key: facts[key] for key in ("version", "analysis")}
+            _require_same(job, of_all_datasets, *first.setdefault(None, (job, of_all_datasets)))
 
 
-def _require_distinct_files(jobs: Jobs, allow_copies: bool) -> None:
-    owners: dict[tuple[str, str], Path] = {}
+def _facts_to_share(method: Mapping[str, Any], tally: Tally) -> dict[str, Any]:
+    """List what must be the same in all the jobs on one dataset."""
+    hook_files = {
+        f"the hook's file {Path(path).name}": digest for path, digest in tally.totals.hook_files
+    }
+    # How to read the sums can be said to `merge` itself.
+    scaling = tally.scaling.model_dump(exclude={"is_skim", "shared_sums"})
+    is_stated = {key: bool(scaling.pop(key)) for key in STATED_SUMS}
+    # The version comes first, as an upgrade may be why the rest differs.
+    return {"version": method["package"], **method, **scaling, **is_stated, **hook_files}
+
+
+def _require_same(
+    job: _Source, facts: Mapping[str, Any], other: _Source, expected: Mapping[str, Any]
+) -> None:
+    """Refuse two jobs whose facts differ. A hook may open a file in only one of them."""
+    for key, value in facts.items():
+        if key in expected and value != expected[key]:
+            raise InputError(
+                f"{job} and {other} differ in {key} ({value} against {expected[key]}), so they "
+                "cannot be added"
+            )
+    for key in sorted({*facts} ^ {*expected}):
+        if not key.startswith("the hook"):
+            raise InputError(f"only one of {job} and {other} has {key}")
+
+
+def _require_distinct_files(jobs: Sequence[_Source], allow_copies: bool) -> None:
+    """Refuse jobs that share files or events, or whose sum would mean nothing."""
+    owners: dict[tuple[str, str], _Source] = {}
     compatibility = Compatibility(allow_copies=allow_copies)
-    for path, job in jobs.items():
-        for tally in job.tallies:
+    for job in jobs:
+        for tally in job.result.tallies:
             for entry in tally.inputs:
                 # Jobs that stage their input can have one path for different files.
-                other = owners.setdefault((entry["path"], identity_of(entry)), path)
-                if other != path:
-                    raise InputError(f"{path} and {other} overlap: both read {entry['path']}")
+                other = owners.setdefault((entry["path"], identity_of(entry)), job)
+                if other is not job:
+                    raise InputError(f"{job} and {other} overlap: both read {entry['path']}")
                 compatibility.require_new(entry)
             if tally.inputs:
-                compatibility.require_alike(tally.name, str(path), tally.totals)
-                compatibility.require_new_events(tally.name, str(path), tally.totals)
+                compatibility.require_alike(tally.name, str(job), tally.totals)
+                compatibility.require_new_events(tally.name, str(job), tally.totals)
 
 
-def _stated_sums(runs: Mapping[Any, Tally], key: str) -> list[float]:
+def _add_dataset(
+    name: str, jobs: Sequence[_Source], output: Address, readings: Mapping[str, bool]
+) -> Tally:
+    """Add up the jobs' tallies of one dataset."""
+    parts = []
+    inputs: list[InputEntry] = []
+    # The shards of one run each repeat its sums, so one of them stands for all.
+    by_run = {}
+    is_trial = False
+    for job in jobs:
+        shard = job.result.shard or {}
+        for tally in job.result.tallies:
+            if tally.name != name:
+                continue
+            parts.append(tally)
+            by_run[shard.get("run", job.folder.public)] = tally
+            is_trial = is_trial or tally.is_cut_short or bool(shard.get("trial"))
+            for entry in tally.inputs:
+                friend = job.folder.joined(entry["friend"])
+                inputs.append({**entry, "friend": friend.relative_to(output)})
+
+    runs = list(by_run.values())
+    stated = [(key, value) for key in STATED_SUMS for value in _stated_sums(runs, key)]
+    # A later job may have made up for a skipped file, unless both count it in their sums.
+    made_up = set() if stated else {entry["path"] for entry in inputs}
+    skipped = {entry["path"]: entry for tally in parts for entry in tally.skipped}
+    added = Tally(
+        name=name,
+        scaling=_add_scalings(name, runs, readings),
+        totals=add_up(tally.totals for tally in parts if tally.inputs),
+        inputs=inputs,
+        skipped=[entry for path, entry in skipped.items() if path not in made_up],
+        partial="trial" if is_trial else None,
+        stated=stated,
+    )
+    added.require_files()
+    return added
+
+
+def _add_scalings(name: str, runs: Sequence[Tally], readings: Mapping[str, bool]) -> Scaling:
+    """Join what the runs say of a dataset. The `readings` given to `merge` override theirs."""
+    scaling = runs[0].scaling.model_dump()
+    for key in ("is_skim", "shared_sums"):
+        answers = {getattr(tally.scaling, key) for tally in runs}
+        agreed = answers.pop() if len(answers) == 1 else None
+        scaling[key] = readings.get(key, agreed)
+    for key in STATED_SUMS:
+        scaling[key] = _total(_stated_sums(runs, key), key, name, scaling["shared_sums"])
+    return Scaling.parse(scaling)
+
+
+def _stated_sums(runs: Sequence[Tally], key: str) -> list[float]:
     """List the sums that the runs gave. An earlier merge gives those of its own jobs."""
     sums = []
-    for tally in runs.values():
+    for tally in runs:
         stated = tally.stated or [(key, getattr(tally.scaling, key))]
         sums += [value for name, value in stated if name == key and value]
     return sums
@@ -145,7 +234,8 @@ def _stated_sums(runs: Mapping[Any, Tally], key: str) -> list[float]:
 
 def _total(values: Sequence[float], key: str, name: str, shared_sums: bool | None) -> float | None:
     """Add the jobs' sums. Each job may have been given the whole dataset's."""
-    once, each = sum(set(values)), sum(values)
+    once = sum(set(values))
+    each = sum(values)
     if shared_sums is None and once != each:
         raise InputError(
             f"{name or 'this sample'}: several jobs give the same {key}. If that is the whole "
@@ -153,33 +243,3 @@ def _total(values: Sequence[float], key: str, name: str, shared_sums: bool | Non
             f"sum is {each:.6g}: pass --separate-sums."
         )
     return (once if shared_sums else each) or None
-
-
-def _added(name: str, jobs: Jobs, output: Path, readings: Mapping[str, bool]) -> Tally:
-    parts = {path: t for path, job in jobs.items() for t in job.tallies if t.name == name}
-    inputs = [
-        {**entry, "friend": os.path.relpath((path / entry["friend"]).resolve(), output.resolve())}
-        for path, tally in parts.items()
-        for entry in tally.inputs
-    ]
-    # The shards of one run each repeat its sums.
-    runs = {(jobs[path].shard or {}).get("run", path): tally for path, tally in parts.items()}
-    common = next(iter(runs.values())).scaling.model_dump()
-    for key in ("is_skim", "shared_sums"):
-        said = {getattr(tally.scaling, key) for tally in runs.values()}
-        common[key] = readings.get(key, said.pop() if len(said) == 1 else None)
-    stated = {key: _stated_sums(runs, key) for key in STATED_SUMS}
-    sums = {key: _total(stated[key], key, name, common["shared_sums"]) for key in STATED_SUMS}
-    scaling = Scaling.parse(common | sums)
-    # A later job may have made up for a skipped file, unless both count it in their sums.
-    done = set() if any(sums.values()) else {entry["path"] for entry in inputs}
-    skipped = {e["path"]: e for t in parts.values() for e in t.skipped if e["path"] not in done}
-    trial = any(
-        t.partial == "trial" or (jobs[p].shard or {}).get("trial") for p, t in parts.items()
-    )
-    totals = add_up(tally.totals for tally in parts.values() if tally.inputs)
-    partial = "trial" if trial else None
-    pairs = [(key, value) for key, values in stated.items() for value in values]
-    tally = Tally(name, scaling, totals, inputs, [*skipped.values()], partial, pairs)
-    tally.require_files()
-    return tally

@@ -1,4 +1,4 @@
-"""The files that `zz`, `ttbar` and `merge` all end with."""
+"""The files that a run over files and `merge` both end with."""
 
 import dataclasses
 import importlib
@@ -9,11 +9,11 @@ from typing import Any, Self
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.report.pages import render_report
-from coffea_pol.running import results, state
-from coffea_pol.running.datasets import Scaling
-from coffea_pol.running.output_folder import OutputFolder, earlier_summary
+from coffea_pol.running import records, results
+from coffea_pol.running.output_folder import OutputFolder, read_summary
 from coffea_pol.running.tally import Tally
-from coffea_pol.storage.outputs import HISTOGRAMS, SUMMARY
+from coffea_pol.storage.outputs import HISTOGRAMS, PLANNED, RECORDS, STATE, SUMMARY, TALLIES
+from coffea_pol.storage.store import Store
 
 ANALYSES = ("zz", "ttbar")
 
@@ -27,7 +27,10 @@ def processor_type(analysis: str) -> type[AnalysisProcessor]:
 
 @dataclasses.dataclass
 class RunResult:
-    """`provenances` and `methods` are by dataset. `shard` has index, count, run and trial."""
+    """A whole run's sums, and how they were made.
+
+    `provenances` and `methods` are by dataset. `shard` has the keys index, count, run and trial.
+    """
 
     tallies: Sequence[Tally]
     provenance: Mapping[str, Any]
@@ -36,44 +39,36 @@ class RunResult:
     shard: Mapping[str, Any] | None = None
 
     def publish(self, folder: OutputFolder) -> dict[str, Any]:
+        """Write the tallies, the histograms, the report and the summary. Return the summary."""
         analysis = processor_type(self.provenance["analysis"]).analysis_type
         summary = results.summarise(analysis, self.tallies, self.provenance, self.provenances)
 
-        def render(summary: Mapping[str, Any], finished: Path) -> str:
-            tallies = [
-                {f.name: getattr(tally, f.name) for f in dataclasses.fields(tally)}
-                | {"scaling": tally.scaling.model_dump()}
-                for tally in self.tallies
-            ]
-            saved = vars(self) | {"tallies": tallies}
-            state.save(finished / state.FOLDER / state.TALLIES, saved, folder.scratch)
-            recorded = {
-                k: summary[k] for k in (*self.provenance, "sqrt_s", "level") if k in summary
-            }
-            results.write_histograms(finished / HISTOGRAMS, self.tallies, recorded)
+        def render(summary: Mapping[str, Any], scratch: Path) -> str:
+            stored = vars(self) | {"tallies": [tally.to_dict() for tally in self.tallies]}
+            (scratch / STATE).mkdir()
+            (scratch / TALLIES).write_bytes(records.encode_state(stored))
+            keys = (*self.provenance, "sqrt_s", "level")
+            recorded = {key: summary[key] for key in keys if key in summary}
+            results.write_histograms(scratch / HISTOGRAMS, self.tallies, recorded)
             histograms = {tally.name: results.scaled_histograms(tally) for tally in self.tallies}
             return render_report(analysis, summary, histograms)
 
         return folder.publish(summary, render)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        if not earlier_summary(folder):
-            unfinished = (folder / state.FOLDER).exists()
-            cause = (
-                "its run has not finished" if unfinished else f"has no {SUMMARY} that can be read"
-            )
-            raise InputError(f"{folder}: {cause}")
-        saved = state.load(path := folder / state.FOLDER / state.TALLIES)
+    def load(cls, store: Store) -> Self:
+        """Read a finished run."""
+        if not read_summary(store):
+            if any(map(store.exists, (PLANNED, RECORDS, TALLIES))):
+                raise InputError(f"{store.name}: its run has not finished")
+            raise InputError(f"{store.name}: has no {SUMMARY} that can be read")
+        stored = records.read_state(store, TALLIES) or {}
         try:
-            assert saved is not None
-            del saved["format_version"]
-            tallies = [
-                Tally(**t | {"scaling": Scaling.parse(t["scaling"])}) for t in saved["tallies"]
-            ]
-            saved["tallies"] = tallies
-            return cls(**saved)
-        except (AssertionError, KeyError, TypeError):
+            del stored["format_version"]
+            stored["tallies"] = [Tally.from_dict(tally) for tally in stored["tallies"]]
+            return cls(**stored)
+        except (KeyError, TypeError):
             raise InputError(
-                f"{path}: is missing or damaged. `zz`, `ttbar` and `merge` write it, since 0.3.0."
+                f"{store.address.joined(TALLIES).name}: is missing or damaged. Runs and `merge` "
+                "write it, since 0.3.0."
             ) from None

@@ -1,4 +1,4 @@
-"""`coffea-pol zz` and `coffea-pol ttbar`: from files to friends, histograms and a report."""
+"""A process's own command: from files to friends, histograms and a report."""
 
 import dataclasses
 import itertools
@@ -8,69 +8,101 @@ from typing import Any, Literal
 
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.secrets import redact_all
-from coffea_pol.running.campaign import Sample, process_samples, require_present, samples_of
-from coffea_pol.running.executors import open_pool
+from coffea_pol.running.executors import open_workers
 from coffea_pol.running.filesets import Inputs, first_files, read_inputs
+from coffea_pol.running.loop import run_files
 from coffea_pol.running.options import FriendOptions, split_options
 from coffea_pol.running.output_folder import OutputFolder
+from coffea_pol.running.plan import Plan, Sample, require_present, samples_of
 from coffea_pol.running.provenance import fingerprint, method, provenance
-from coffea_pol.running.records import Plan
+from coffea_pol.running.resuming import resume
 from coffea_pol.workflows.publishing import RunResult, processor_type
 
 
 def run(
     analysis: Literal["zz", "ttbar"], files: Inputs, output: str | Path, **options: Any
 ) -> dict[str, Any]:
-    """Process one sample's files, or a fileset; write the outputs; and return the summary.
+    """Process one sample's files, or a fileset, and write friends, histograms and a report.
 
-    `options` are those of `FriendOptions` and the analysis's settings.
+    A repeated call goes on where the last one stopped.
+
+    Args:
+        analysis: The name of the process, as on the command line.
+        files: Files, folders, patterns, lists or addresses of one sample; or a fileset, as a dict
+            or as a JSON or YAML file.
+        output: A folder, or a root://, s3:// or file:// address.
+        **options: The command's options and the analysis's settings.
+
+    Returns:
+        The summary.
+
+    Example:
+        >>> from coffea_pol.workflows.run import run
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> _ = simulate_zz("zz.root", 200)
+        >>> run("zz", "zz.root", "out")["events_read"]
+        200
     """
-    make, folder = processor_type(analysis), OutputFolder(Path(output))
-    how, settings = split_options(FriendOptions, options, make.analysis_type)
-    make(**settings)  # a mistake in the settings shows before any file is looked for
-    datasets = first_files(read_inputs(files, folder.is_output), how.limit_files)
+    make_processor = processor_type(analysis)
+    run_options, settings = split_options(FriendOptions, options, make_processor.analysis_type)
+    folder = OutputFolder(output, timeout=run_options.timeout, retries=run_options.retries)
+    make_processor(**settings)  # a mistake in the settings shows before any file is looked for
+    datasets = first_files(read_inputs(files, folder.is_output), run_options.limit_files)
     if len(datasets) > 1:
-        settings = dict(make.analysis_type.for_several_samples(settings))
-    common = provenance(make(**settings))
-    samples = samples_of(datasets, how, settings, make)
-    whole = Plan(samples, how, how.friend_format).fingerprint
+        settings = dict(make_processor.analysis_type.for_several_samples(settings))
+    samples = samples_of(datasets, run_options, settings, make_processor)
+    plan = Plan(samples, run_options, run_options.friend_format)
+    common = provenance(make_processor(**settings))
+    common["fingerprint"] = fingerprint(plan.fingerprint, run_options.shard)
     shard = None
-    if how.shard:
-        samples = _share(samples, *how.shard, how)
-        shard = {"index": how.shard[0], "count": how.shard[1], "run": whole}
-        shard["trial"] = bool(how.limit_files)
-    require_present([sample.dataset for sample in samples], how)
-    common["fingerprint"] = fingerprint(whole, how.shard)
+    if run_options.shard:
+        index, count = run_options.shard
+        is_trial = bool(run_options.limit_files)
+        shard = {"index": index, "count": count, "run": plan.fingerprint, "trial": is_trial}
+        samples = _shard_of(samples, index, count, run_options)
+        plan = Plan(samples, run_options, run_options.friend_format)
+    require_present([sample.dataset for sample in samples], run_options)
 
     with folder.locked():
-        plan = Plan(samples, how, how.friend_format)
-        records = folder.resume(plan, common["fingerprint"], overwrite=how.overwrite)
-        with open_pool(how) as pool:
-            tallies = process_samples(samples, how, records, pool)
+        ledger = resume(folder, plan, common["fingerprint"], overwrite=run_options.overwrite)
+        with open_workers(run_options) as workers:
+            tallies = run_files(samples, run_options, workers, ledger)
         for tally in tallies:
             if shard:  # another shard may have the dataset's good files
                 tally.partial = "shard"
             else:
                 tally.require_files()
-        provenances = {s.dataset.name: provenance(s.processor) for s in samples}
-        methods = {s.dataset.name: {**method(s.processor), **_seen_by_hook(s)} for s in samples}
-        return RunResult(tallies, common, provenances, methods, shard).publish(folder)
+        result = RunResult(
+            tallies=tallies,
+            provenance=common,
+            provenances={sample.dataset.name: provenance(sample.processor) for sample in samples},
+            methods={sample.dataset.name: _method_of(sample) for sample in samples},
+            shard=shard,
+        )
+        return result.publish(folder)
 
 
-def _seen_by_hook(sample: Sample) -> dict[str, Any]:
-    if not sample.processor.hook:
-        return {}
-    return {"metadata": fingerprint(redact_all(sample.dataset.metadata))}
+def _method_of(sample: Sample) -> dict[str, Any]:
+    """Describe what another job must share to be added to this one. A hook sees the metadata."""
+    described = method(sample.processor)
+    if sample.processor.hook:
+        described["metadata"] = fingerprint(redact_all(sample.dataset.metadata))
+    return described
 
 
-def _share(samples: Sequence[Sample], index: int, count: int, how: FriendOptions) -> list[Sample]:
-    """Every `count`th file, so that each shard has some of each dataset."""
-    if how.limit_events:
+def _shard_of(
+    samples: Sequence[Sample], index: int, count: int, options: FriendOptions
+) -> list[Sample]:
+    """Take every `count`th file, so that each shard has some of each dataset."""
+    if options.limit_events:
         raise ConfigError("limit_events is for a whole run, not for a shard")
-    if count > (files := sum(len(sample.dataset.files) for sample in samples)):
-        raise ConfigError(f"shard: {files} files cannot be shared among {count} jobs")
-    numbers, shared = itertools.count(), []
+    total = sum(len(sample.dataset.files) for sample in samples)
+    if count > total:
+        raise ConfigError(f"shard: {total} files cannot be shared among {count} jobs")
+    numbers = itertools.count()
+    shard = []
     for sample in samples:
-        if own := tuple(file for file in sample.dataset.files if next(numbers) % count == index):
-            shared.append(Sample(dataclasses.replace(sample.dataset, files=own), sample.processor))
-    return shared
+        files = tuple(file for file in sample.dataset.files if next(numbers) % count == index)
+        if files:
+            shard.append(Sample(dataclasses.replace(sample.dataset, files=files), sample.processor))
+    return shard
