@@ -5,7 +5,7 @@ from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 from coffea_pol import __version__
-from coffea_pol.cli.app import app as command_line
+from coffea_pol.cli.app import build_app
 
 project, release, author = "coffea-pol", __version__, "The coffea-pol developers"
 copyright = author
@@ -27,7 +27,7 @@ class CommandHelp(SphinxDirective):
     """Each command's --help."""
 
     def run(self):
-        top, sections = typer.main.get_command(command_line), []
+        top, sections = typer.main.get_command(build_app()), []
         for context in _commands(top, typer.Context(top, info_name=project, terminal_width=88)):
             title = context.command_path.removeprefix(project).strip()
             section = nodes.section(ids=[nodes.make_id(title)])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from coffea_pol.cli.app import app
+from coffea_pol.cli.app import build_app
 from coffea_pol.inputs.column_map import ColumnMap
 from coffea_pol.zz.settings import ZZSettings
 
@@ -28,7 +28,7 @@ def commands(code):
 
 
 def parse_only(words):
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(build_app())
     while hasattr(command, "commands"):
         command, words = command.commands[words[0]], words[1:]
     command.make_context("example", words)

@@ -4,6 +4,8 @@ import os
 import sys
 import warnings
 
+from coffea_pol.core.logs import hide_secrets_in_logs
+
 __version__ = "0.4.0"
 
 # onnxruntime reads this once, when first imported. It is set here because any process that
@@ -15,3 +17,5 @@ if "onnxruntime" in sys.modules and os.environ.get("ORT_DISABLE_TELEMETRY") != "
         stacklevel=2,
     )
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+hide_secrets_in_logs()

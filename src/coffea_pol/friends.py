@@ -12,10 +12,10 @@ import awkward as ak
 import numpy as np
 from coffea.nanoevents.util import key_to_tuple
 
-from coffea_pol.core.analysis import metadata_of
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns
 from coffea_pol.core.errors import InputError, reading
+from coffea_pol.core.objects import metadata_of
 from coffea_pol.inputs.nanoaod import IDENTITY
 from coffea_pol.running import friends
 from coffea_pol.running.output_folder import listed_inputs

@@ -1,157 +1,157 @@
-"""Options that several commands share, and the settings that they make."""
+"""Command-line options, made from the fields of the settings classes."""
 
 import contextlib
-import sys
+import functools
+import inspect
 import tomllib
-from collections.abc import Collection
+import types
+import typing
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
+from pydantic.fields import FieldInfo
 
-from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.config import Config, Option, read_toml
+from coffea_pol.core.errors import ConfigError, SettingsError
 
-_ARGUMENTS = {"analysis", "changes", "data", "files", "output", "recipe", "search", "size"}
+Command = Callable[..., None]
 
-Files = Annotated[
-    list[str],
-    typer.Argument(
-        help="One sample's files, folders, patterns, text lists and root:// or https:// addresses; "
-        "or a JSON or YAML fileset. NanoAOD (ROOT or Parquet), flat tables or LHE."
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="FOLDER", help="The folder for the results.")
+]
+OutputOrAddress = Annotated[
+    str,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FOLDER",
+        help="The folder for the results, or a root://, s3:// or file:// address.",
     ),
 ]
-Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
-Model = Annotated[
-    str | None, typer.Option(help="A shipped model's name, or an ONNX file. Default: by the input.")
-]
-Level = Annotated[
-    Literal["reco", "gen", "lhe"] | None,
-    typer.Option(help="The particles that the selection sees. Default: reco, or the file's only."),
-]
-Labels = Annotated[
-    Literal["model", "truth", "nlo", "lo", "born", "weights"] | None,
-    typer.Option(
-        help="The source of GenZZPol: the model; the amplitudes (nlo, lo); the event's own partons "
-        "(born); the file's polarised weights; or the best of these that the file has (truth)."
-    ),
-]
-SqrtS = Annotated[
-    float | None, typer.Option(help="Collision energy in GeV. Default: the file's, else 13000.")
-]
-ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
-Assignments = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in cuts.m4l_min=200."),
-]
-ColumnMap = Annotated[str | None, typer.Option(help="A TOML file that describes a flat table.")]
-Tree = Annotated[str | None, typer.Option(help="The name of the TTree or RNTuple.")]
-Hook = Annotated[
-    str | None,
-    typer.Option(metavar="MODULE:FUNCTION", help="Gives your own objects, mask and weights."),
-]
-Executor = Annotated[
-    Literal["serial", "processes", "dask", "htcondor", "slurm"] | None,
-    typer.Option(help="Default: serial. processes and dask use this machine."),
-]
-Workers = Annotated[int | None, typer.Option(help="Processes. Default: one for each core.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster that is already running.")
-]
-ChunkSize = Annotated[int | None, typer.Option(help="Events in a chunk. Default: 50000.")]
-CrossSection = Annotated[float | None, typer.Option(help="Of a single sample, in pb.")]
-GeneratedEvents = Annotated[
-    int | None, typer.Option(help="For .ml files: how many events were generated for them all.")
-]
-Luminosity = Annotated[
-    str | None, typer.Option(help="Scale simulation to it: 138, in 1/fb; or with a unit, 302/pb.")
-]
-SumOfWeights = Annotated[
-    float | None, typer.Option(help="Of a single sample's generator weights, before its skim.")
-]
-Unskimmed = Annotated[
-    bool, typer.Option("--unskimmed", help="The files hold every event that was generated.")
-]
-SharedSums = Annotated[
-    bool | None,
-    typer.Option(
-        "--shared-sums/--separate-sums",
-        help="Equal sums of weights are one sum that the parts of a sample repeat; or are not.",
-        show_default=False,
-    ),
-]
-LimitFiles = Annotated[int | None, typer.Option(help="A trial on each dataset's first files.")]
-LimitEvents = Annotated[int | None, typer.Option(help="A trial on each dataset's first events.")]
-SkipBadFiles = Annotated[
-    bool, typer.Option("--skip-bad-files", help="Leave them out, of the normalisation too.")
-]
-AllowCopies = Annotated[
-    bool, typer.Option("--allow-copies", help="Count two copies of one file as two files.")
-]
-Shard = Annotated[
-    str | None, typer.Option(metavar="K/N", help="Only job K's share of the files; K starts at 0.")
-]
-FriendFormat = Annotated[Literal["root", "parquet"] | None, typer.Option(help="Default: root.")]
-Process = Annotated[
-    Literal["qqZZ"] | None,
-    typer.Option(help="State that the sample is q qbar -> ZZ, to get the GenZZPol weights."),
-]
 Size = Annotated[
-    Literal["paper", "small"] | None,
+    typing.Literal["paper", "small"] | None,
     typer.Option(help="The paper's models as published, or at a size that two cores can finish."),
 ]
-BTag = Annotated[
-    tuple[str, float] | None,
-    typer.Option(metavar="NAME THRESHOLD", help="For ttbar. Default: btagDeepFlavB 0.3."),
+_CONFIG_FILE = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
+_ASSIGNMENTS = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in dressing_cone=0.2."),
 ]
-SampleFile = Annotated[Path, typer.Option("--output", "-o", help="The ROOT file to write.")]
-Events = Annotated[int, typer.Option("--events", "-n", help="How many events.")]
-Seed = Annotated[int, typer.Option(help="Files of one sample need different seeds.")]
-CollisionEnergy = Annotated[float, typer.Option(help="Collision energy in GeV.")]
 
 
-def _assign(settings: dict[str, Any], assignment: str) -> None:
-    key, equals, text = assignment.partition("=")
-    if not equals:
-        raise ConfigError(f"--set {assignment}: write it as KEY=VALUE")
-    value: Any = text.strip()
-    with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):  # a bare word is text
-        value = tomllib.loads(f"value = {text}")["value"]
-    *tables, last = key.strip().split(".")
-    for table in tables:
-        settings = settings.setdefault(table, {})
-        if not isinstance(settings, dict):
-            raise ConfigError(f"--set {assignment}: {table} is not a table of settings")
-    settings[last] = value
+def options_of(*kinds: type[Config], only: Collection[str] = ()) -> dict[str, FieldInfo]:
+    """Collect the fields that have an option of their own, or `only` some of those."""
+    fields: dict[str, FieldInfo] = {}
+    for kind in kinds:
+        for name, field in kind.model_fields.items():
+            if _option(field) and (not only or name in only):
+                fields.setdefault(name, field)
+    return fields
 
 
-def assigned(assignments: list[str] | None, settings: dict[str, Any]) -> dict[str, Any]:
-    for assignment in assignments or ():
-        _assign(settings, assignment)
-    return settings
+def _option(field: FieldInfo) -> Option | None:
+    return next((entry for entry in field.metadata if isinstance(entry, Option)), None)
 
 
-def with_origin(message: str) -> str:
-    """Settings are checked after they are merged, so their errors do not know of the file."""
-    arguments = [part for word in sys.argv for part in word.split("=", 1)]
-    if message.startswith("settings: ") and "--config" in arguments[:-1]:
-        file = arguments[arguments.index("--config") + 1]
-        return f"{file}, or an option: {message.removeprefix('settings: ')}"
-    return message
+def _plain_type(annotation: Any) -> Any:
+    """Strip a field's type of None and of its constraints, which the settings check later."""
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        (annotation,) = set(typing.get_args(annotation)) - {types.NoneType}
+    if typing.get_origin(annotation) is Annotated:
+        return typing.get_args(annotation)[0]
+    return annotation
 
 
-def settings_of(given: dict[str, Any], arguments: Collection[str] = _ARGUMENTS) -> dict[str, Any]:
-    """Options override --set, which overrides --config."""
-    from coffea_pol.core.config import read_toml
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Make a field's option. It is None unless it is typed, so that a file's setting stays."""
+    option = _option(field)
+    assert option is not None
+    kind = option.typed_as or _plain_type(field.annotation)
+    flags = (option.flag or "--" + name.replace("_", "-")).split()
+    text = (field.description or "").replace("`", "")
+    if field.default is not None and kind is not bool:
+        shown = f"{field.default:g}" if isinstance(field.default, float) else field.default
+        text += f" Default: {shown}."
+    declared = typer.Option(*flags, help=text, metavar=option.metavar, show_default=False)
+    return _keyword(name, Annotated[kind | None, declared])
 
-    config = given.pop("config", None)
-    settings = assigned(given.pop("assignments", None), read_toml(config) if config else {})
-    if taken := {"output", *arguments} & set(settings):
+
+def _keyword(name: str, annotation: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=None, annotation=annotation)
+
+
+def with_settings(
+    fields: Mapping[str, FieldInfo], *, from_file: bool = True
+) -> Callable[[Command], Command]:
+    """Give a command an option for each field, and hand it their values as its `settings`.
+
+    With `from_file` it also gets `--config` and `--set`. An option overrides `--set`, which
+    overrides `--config`.
+    """
+
+    def decorate(command: Command) -> Command:
+        declared = inspect.signature(command).parameters
+        parameters = [each for name, each in declared.items() if name != "settings"]
+        parameters += [_parameter(name, field) for name, field in fields.items()]
+        if from_file:
+            parameters += [_keyword("config", _CONFIG_FILE), _keyword("assignments", _ASSIGNMENTS)]
+
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            config = arguments.pop("config", None)
+            settings = read_toml(config) if config else {}
+            assign(settings, arguments.pop("assignments", None))
+            for name, field in fields.items():
+                if (value := arguments.pop(name)) is not None:
+                    option = _option(field)
+                    settings[name] = option.convert(value) if option and option.convert else value
+            with _naming(config):
+                command(**arguments, settings=settings)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+@contextlib.contextmanager
+def _naming(config: Path | None) -> Iterator[None]:
+    """Name the `--config` file in an error of the settings, which are checked once merged."""
+    try:
+        yield
+    except SettingsError as error:
+        if config is None:
+            raise
+        raise ConfigError(f"{config}, or an option: {error.problem}") from None
+
+
+def refuse_arguments(settings: Mapping[str, Any], function: Callable[..., Any]) -> None:
+    """Refuse a setting that has the name of one of a workflow's own arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    arguments = {each.name for each in parameters if each.kind is not each.VAR_KEYWORD}
+    if taken := (arguments - {"overwrite"}) & set(settings):
         raise ConfigError(f"{min(taken)} is not a setting. See --help for the command's arguments.")
-    if given.get("btag"):
-        given["btag"] = dict(zip(("name", "threshold"), given["btag"], strict=True))
-    if given.pop("unskimmed", False):
-        settings["is_skim"] = False
-    if (shared_sums := given.pop("shared_sums", None)) is not None:
-        settings["shared_sums"] = shared_sums
-    return settings | {key: v for key, v in given.items() if v is not None and v is not False}
+
+
+def assign(settings: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
+    """Apply texts such as `cuts.pt_min=20` to a table of settings, and return it."""
+    for assignment in assignments or ():
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise ConfigError(f"--set {assignment}: write it as KEY=VALUE")
+        value: Any = text.strip()
+        with contextlib.suppress(tomllib.TOMLDecodeError, RecursionError):  # a bare word is text
+            value = tomllib.loads(f"value = {text}")["value"]
+        *table_names, last = key.strip().split(".")
+        table = settings
+        for name in table_names:
+            table = table.setdefault(name, {})
+            if not isinstance(table, dict):
+                raise ConfigError(f"--set {assignment}: {name} is not a table of settings")
+        table[last] = value
+    return settings

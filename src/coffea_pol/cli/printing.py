@@ -1,19 +1,28 @@
 """What the commands print when they finish. Users' text is never read as markup."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from coffea_pol.report.pages import RESULT_TITLES, with_error
+from coffea_pol import registry
+from coffea_pol.core.secrets import redact
+from coffea_pol.report.pages import result_titles, with_error
 from coffea_pol.storage.outputs import REPORT
 
 
-def print_run(summary: Mapping[str, Any], output: Path) -> None:
+def _within(output: str, *names: str) -> str:
+    """Name a file in an output folder or address."""
+    folder = redact(output).partition("?")[0] if "://" in output else output
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def print_run(summary: Mapping[str, Any], output: str) -> None:
+    """Print each dataset's selected events, results, chosen settings and notes."""
+    titles = result_titles(registry.process_named(summary["analysis"]).analysis_type())
     for dataset, section in summary.get("datasets", {"": summary}).items():
         counts = f"{section['events_selected']:,} of {section['events_read']:,} events."
         print(f"\n{dataset}: selected {counts}" if dataset else f"Selected {counts}")
         for name, rows in section["results"].items():
-            print(RESULT_TITLES.get(name, name))
+            print(titles.get(name, name))
             for row, result in rows.items():
                 print(f"  {row.replace('_', ' '):<16}{with_error(result)}")
         for choice in section["choices"]:
@@ -22,13 +31,15 @@ def print_run(summary: Mapping[str, Any], output: Path) -> None:
             print(note)
     for entry in summary["skipped"]:
         print(f"Left out: {entry['error']}")
-    print(f"Report: {output / REPORT}")
+    print(f"Report: {_within(output, REPORT)}")
 
 
-def print_templates(summary: Mapping[str, Any], output: Path) -> None:
-    for region, own in summary["regions"].items():
-        print(f"{region}: {len(own['bins'])} bins, MC errors up to {own['largest_mc_error']:.1%}")
-        for name, events in own["yields"].items():
+def print_templates(summary: Mapping[str, Any], output: str) -> None:
+    """Print each region's bins and yields, and the notes."""
+    for region_name, region in summary["regions"].items():
+        bins = len(region["bins"])
+        print(f"{region_name}: {bins} bins, MC errors up to {region['largest_mc_error']:.1%}")
+        for name, events in region["yields"].items():
             print(f"  {name:<16}{events:12.1f} events")
     for note in summary["notes"]:
         print(note)
@@ -51,13 +62,14 @@ def _print_results(summary: Mapping[str, Any]) -> None:
             print(f"  {note}")
 
 
-def print_fit(summary: Mapping[str, Any], output: Path) -> None:
+def print_fit(summary: Mapping[str, Any], output: str) -> None:
     _print_results(summary)
     print(summary["notes"][0])
-    print(f"Report: {output / REPORT}")
+    print(f"Report: {_within(output, REPORT)}")
 
 
-def print_study(summary: Mapping[str, Any], output: Path) -> None:
+def print_study(summary: Mapping[str, Any], output: str) -> None:
+    """Print the closure and the models' σ_LL for each sample of a ZZ study."""
     from coffea_pol.studies.zz_paper.report import percent
 
     for name, sample in summary["samples"].items():
@@ -77,10 +89,11 @@ def print_study(summary: Mapping[str, Any], output: Path) -> None:
             if model["trained_on"] in (None, name):
                 title = f"{model['name']} ({model['size']})" if model["size"] else model["name"]
                 print(f"    {title:<24} {percent(model['difference'])}")
-    print(f"Report: {output / REPORT}")
+    print(f"Report: {_within(output, REPORT)}")
 
 
-def print_pairing(summary: Mapping[str, Any], output: Path) -> None:
+def print_pairing(summary: Mapping[str, Any], output: str) -> None:
+    """Print each method's purity and efficiencies for each sample of a tt̄ study."""
     from coffea_pol.studies.ttbar_paper.report import points
 
     figures = ("purity", "efficiency_at_99", "efficiency_at_95")
@@ -90,10 +103,11 @@ def print_pairing(summary: Mapping[str, Any], output: Path) -> None:
         for method in sample["methods"]:
             title = f"{method['name']} ({method['size']})" if method["size"] else method["name"]
             print(f"  {title:<28}" + "".join(f"{points(method[f]):>18}" for f in figures))
-    print(f"Report: {output / REPORT}")
+    print(f"Report: {_within(output, REPORT)}")
 
 
-def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: Path) -> None:
+def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: str) -> None:
+    """Print the demo's cross sections beside the paper's, its purity and its fit."""
     ours = summaries["zz"]["results"]["cross_sections_fb"]
     print("\nZZ → e⁺e⁻μ⁺μ⁻ at 13 TeV: fiducial cross sections at leading order [fb]")
     print(f"  {'state':<8}{'coffea-pol':<22}paper")
@@ -102,6 +116,6 @@ def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: P
     purity = summaries["ttbar"]["results"]["purity"]["all_selected"]
     print(f"\nDilepton tt̄: pairing purity {with_error(purity)} at full efficiency\n")
     _print_results(summaries["fit"])
-    print(f"\nWorkspace: {output / 'templates' / 'workspace.json'}")
+    print(f"\nWorkspace: {_within(output, 'templates', 'workspace.json')}")
     for name in summaries:
-        print(f"Report: {output / name / REPORT}")
+        print(f"Report: {_within(output, name, REPORT)}")

@@ -1,12 +1,14 @@
 """The terminal's streams, through which libraries' warnings and tracebacks also pass."""
 
 import contextlib
+import logging
 import sys
 import traceback
 from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, TextIO
 
+from coffea_pol.core.logs import PACKAGE_LOGGER
 from coffea_pol.core.secrets import redact
 
 
@@ -37,3 +39,24 @@ def without_secrets() -> Iterator[None]:
         except Exception:
             sys.excepthook = _print_traceback
             raise
+
+
+class _ToStandardError(logging.Handler):
+    """Prints to the standard error of the moment, which a progress bar replaces while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def showing_messages() -> Iterator[None]:
+    """Print the package's messages and progress bars."""
+    handler = _ToStandardError()
+    earlier_level = PACKAGE_LOGGER.level
+    PACKAGE_LOGGER.addHandler(handler)
+    PACKAGE_LOGGER.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        PACKAGE_LOGGER.removeHandler(handler)
+        PACKAGE_LOGGER.setLevel(earlier_level)

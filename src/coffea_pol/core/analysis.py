@@ -1,131 +1,233 @@
-"""What an analysis must provide, and `attach` for any of them."""
+"""The interface of a process: what the commands, the processor and the templates ask of it."""
 
 import abc
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
 
 import awkward as ak
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns
+from coffea_pol.core.components import Templating
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.histograms import Binning
-from coffea_pol.core.lazy import on_partitions
-from coffea_pol.core.settings import Settings
+from coffea_pol.core.objects import Events, Objects, as_arrays, with_objects
+from coffea_pol.core.settings import AUTO, Settings
 from coffea_pol.core.sums import Normalisation, Sums
+from coffea_pol.inference.model import Task, load_model
+from coffea_pol.inputs.reader import Reader
+from coffea_pol.inputs.source import Source
 
-# An awkward array of records, or the `Branches` of an open tree.
-Events = Any
-# The user's own objects, by these names. One hook serves every analysis, which takes what it needs.
-Objects = Mapping[str, ak.Array]
-OBJECT_NAMES = ("electrons", "muons", "jets", "met", "mask", "weights", "columns")
-# What `weights` is among the objects if it came as coffea's `Weights`.
-WHOLE_WEIGHTS = "whole_weights"
-# Processors add this field to the file's collections, so that a hook may filter or sort them.
-SOURCE_INDEX = "source_index"
+# For each component, its share of the weight of every event. An event's shares add up to 1.
+Shares = Mapping[str, Array]
+# For each row of a table, its `value` and `error`, or None if there are no events.
+ResultRows = dict[str, dict[str, float] | None]
 
 
-class Choice(NamedTuple):
-    """A setting that was left to the input, the value that it got, and why."""
+@dataclass(frozen=True, kw_only=True)
+class Reconstruction:
+    """What an analysis makes of a chunk without the generator's help, and so also of data.
 
-    setting: str
-    value: str
-    reason: str
-
-
-class Chunk(Protocol):
-    """What the core needs to know of the events, whatever their format."""
-
-    origin: str
-    level: str
-    notes: list[str]
-    choices: set[Choice]
-    # The lepton collections that the file lacks.
-    absent: set[str]
-    # The branch of the generator's weight, and whether the format holds every generated event.
-    weight_branch: str | None
-    unskimmed: bool
-    # The parts of the user's weights that already scale the events to a luminosity.
-    normalised_by: set[str]
-
-    @property
-    def simulated(self) -> bool: ...
-    @property
-    def generator_weights(self) -> Array: ...
-    @property
-    def weights(self) -> Array: ...
-    @property
-    def sqrt_s(self) -> Array: ...
-    def identity(self) -> dict[str, Array]: ...
-    def branches_used(self) -> frozenset[str]: ...
-    def require_factors(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """One chunk's results.
-
-    `observable` and `categories` cover the selected events only. An observable that the model
-    does not give is None. A category is a factor on the event weight.
-    `notes` tell the user what was not made, and why. `models` are those that were used, by the
-    keys under which a summary gives them.
+    Attributes:
+        cutflow: Its `alive` marks the selected events: those that pass the cuts and have a score.
+        columns: The sets of output columns, by the names under which the events get them.
+        observable: Gives one of the analysis's `observable_names` for the selected events, or
+            None if this model does not give it.
+        models: The provenance of each model that was used, by its key in a summary.
     """
 
-    chunk: Chunk
     cutflow: Cutflow
     columns: dict[str, Columns]
     observable: Callable[[str], Array | None]
-    categories: dict[str, Array]
-    notes: tuple[str, ...]
-    models: dict[str, Mapping[str, str]]
+    models: dict[str, Mapping[str, str]] = field(default_factory=dict)
 
 
-class Analysis(abc.ABC):
-    """Holds its settings and model, and must be picklable."""
+@dataclass(frozen=True, kw_only=True)
+class Truth:
+    """What an analysis makes of a chunk's generator information.
+
+    Attributes:
+        columns: The sets of output columns, by the names under which the events get them.
+        categories: Factors on the weight of the selected events. Each gets sums and histograms.
+        shares: Gives the components' shares in every event. Only templates call it.
+        variations: Gives the shares under each uncertainty of the method, at +1σ, by its name.
+        models: The provenance of each further model that was used, by its key in a summary.
+    """
+
+    columns: dict[str, Columns] = field(default_factory=dict)
+    categories: dict[str, Array] = field(default_factory=dict)
+    shares: Callable[[], Shares] = dict
+    variations: Callable[[], Mapping[str, Shares]] = dict
+    models: dict[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+ReconstructionT = TypeVar("ReconstructionT", bound=Reconstruction)
+TruthT = TypeVar("TruthT", bound=Truth)
+
+
+@dataclass(frozen=True)
+class Evaluation(Generic[ReconstructionT, TruthT]):
+    """A chunk, with all that an analysis made of it."""
+
+    chunk: Source
+    reconstruction: ReconstructionT
+    truth: TruthT | None
+
+    @property
+    def cutflow(self) -> Cutflow:
+        """The cutflow of the selection."""
+        return self.reconstruction.cutflow
+
+    @property
+    def columns(self) -> dict[str, Columns]:
+        """Every set of output columns."""
+        return self.reconstruction.columns | (self.truth.columns if self.truth else {})
+
+    @property
+    def categories(self) -> dict[str, Array]:
+        """The factors on the weight of the selected events. Data have none."""
+        return self.truth.categories if self.truth else {}
+
+    @property
+    def models(self) -> dict[str, Mapping[str, str]]:
+        """The provenance of every model that was used."""
+        return self.reconstruction.models | (self.truth.models if self.truth else {})
+
+
+class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
+    """One process. The base class parses the settings, opens the input and loads the model.
+
+    An analysis travels to the workers, so it must be picklable. Which branches it reads must not
+    depend on their values, since dask-awkward learns them from a trial without events.
+
+    Attributes:
+        name: The name of its `Process`.
+        title: The heading of its reports.
+        settings_type: The class of its settings.
+        task: What it asks of a model, or None if it needs none.
+        object_names: The user's own objects that it takes, and so also those that may be shifted.
+        observable_names: What `Reconstruction.observable` knows.
+        binnings: The histograms of a run, by observable.
+        identifying: The observables whose values together tell one selected event from any other.
+        parts: The categories that add up to the whole sample, as the report draws them.
+        table_titles: The heading of each table that `tables` can give.
+        templating: What `templates` needs, or None if the process has no templates.
+
+    Args:
+        settings: The values of `settings_type`. They are checked before any event is read.
+    """
 
     name: ClassVar[str]
     title: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
+    task: ClassVar[Task | None] = None
     object_names: ClassVar[tuple[str, ...]]
+    observable_names: ClassVar[tuple[str, ...]]
     binnings: ClassVar[Mapping[str, Binning]]
-    # The categories that add up to the whole sample, as the report draws them.
-    parts: ClassVar[tuple[str, ...]]
-    # The observables whose values together tell one selected event from any other.
     identifying: ClassVar[tuple[str, ...]]
+    parts: ClassVar[tuple[str, ...]] = ()
+    table_titles: ClassVar[Mapping[str, str]] = {}
+    templating: ClassVar[Templating | None] = None
 
-    settings: Settings
-    # Its `inputs.reader.Reader`, which holds the column map.
-    reader: Any
-
-    @abc.abstractmethod
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        """Check the settings and load the model, before any event is read."""
+        self.configure(settings)
+        if self.task:
+            name = self.settings.model
+            self.model = load_model("default" if name == AUTO else name, self.task)
+
+    def configure(self, settings: Mapping[str, Any]) -> None:
+        """Check the settings, and make the reader that follows them."""
+        parsed: Any = self.settings_type.parse(settings)
+        self.settings: SettingsT = parsed
+        self.reader = Reader(self.settings)
 
     @abc.abstractmethod
-    def evaluate(self, events: Events, objects: Objects) -> Evaluation:
-        """Which branches this reads must not depend on their values."""
+    def reconstruct(self, source: Source) -> ReconstructionT:
+        """Select and score the events.
 
-    @staticmethod
-    def for_several_samples(settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Fix whatever must not follow each file, when samples are to be compared."""
+        Templates call it again with shifted objects, so it takes all momenta from
+        `source.leptons`, `source.jets` and `source.met`.
+
+        Args:
+            source: A chunk of data or of simulation. Notes for the user go in its `notes`.
+
+        Returns:
+            The cutflow, the output columns and the observables.
+        """
+
+    def truth(self, source: Source, reconstruction: ReconstructionT) -> TruthT | None:
+        """Label the events from the generator's information.
+
+        Args:
+            source: The same chunk.
+            reconstruction: What `reconstruct` made of it.
+
+        Returns:
+            The generator's columns, the categories and the components' shares; or None for data,
+            and for a sample that the labels do not suit.
+        """
+        return None
+
+    def fiducial(self, source: Source, cuts: Any) -> Array:
+        """Apply the generator-level cuts within which the fractions are defined.
+
+        Args:
+            source: A chunk of the signal.
+            cuts: An instance of `templating.fiducial_cuts`.
+
+        Returns:
+            A mask of the events that pass. By default all do.
+        """
+        return Cutflow(source.count).alive
+
+    @classmethod
+    def tables(
+        cls, sums: Mapping[str, Sums], normalisation: Normalisation | None
+    ) -> dict[str, ResultRows]:
+        """Compute the results of a run.
+
+        Args:
+            sums: The sums of weights of each category, and of `all` selected events.
+            normalisation: The sample's cross section and generated weight, if they are known.
+
+        Returns:
+            The rows of each table, by its key in `table_titles`.
+        """
+        return {}
+
+    @classmethod
+    def for_several_samples(cls, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Fix the settings that must not follow each file when samples are to be compared."""
         return settings
 
-    @staticmethod
-    @abc.abstractmethod
-    def results(
-        sums: Mapping[str, Sums], normalisation: Normalisation | None
-    ) -> dict[str, dict[str, Any]]:
-        """Tables of values with errors, from the sums of each category."""
+    @classmethod
+    def for_dataset(cls, stated: Mapping[str, Any]) -> dict[str, Any]:
+        """Turn the settings in a dataset's metadata into this analysis's.
 
-    @abc.abstractmethod
+        Filesets also use the key `process` for plain names, so by default it is dropped.
+        """
+        return {key: value for key, value in stated.items() if key != "process"}
+
     def provenance(self) -> dict[str, Any]:
-        """Whatever decides the results besides the settings: the model, a column map."""
+        """Describe what decides the results besides the settings: the model and a column map."""
+        model = self.model.provenance() if self.task else None
+        return {"model": model, **self.reader.provenance()}
+
+    def evaluate(self, events: Events, objects: Objects) -> Evaluation[ReconstructionT, TruthT]:
+        """Open a chunk with the user's own objects, and reconstruct and label it."""
+        source = self.reader.open(events, objects)
+        reconstruction = self.reconstruct(source)
+        return Evaluation(source, reconstruction, self.truth(source, reconstruction))
 
     def attach(self, events: Any, objects: Mapping[str, Any]) -> Any:
-        def columns_of(chunk: ak.Array, given: Objects) -> ak.Array:
-            sets = self.evaluate(chunk, given).columns
-            return ak.zip({name: s.to_awkward() for name, s in sets.items()}, depth_limit=1)
+        """Return the same events with the output columns, lazily if they are dask-awkward's."""
+
+        def columns_of(chunk: ak.Array, chunk_objects: Objects) -> ak.Array:
+            sets = self.evaluate(chunk, chunk_objects).columns
+            records = {name: columns.to_awkward() for name, columns in sets.items()}
+            return ak.zip(records, depth_limit=1)
 
         columns = with_objects(columns_of, events, as_arrays(objects))
         for name in columns.fields:
@@ -133,26 +235,4 @@ class Analysis(abc.ABC):
         return events
 
 
-def as_arrays(objects: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the objects that are None, and unpack a coffea `Weights` as the whole event weight."""
-    arrays = {name: value for name, value in objects.items() if value is not None}
-    if hasattr(arrays.get("weights"), "weightStatistics"):
-        arrays[WHOLE_WEIGHTS] = arrays.pop("weights").weight()
-    return arrays
-
-
-def with_objects(
-    function: Callable[[ak.Array, Objects], ak.Array], events: Any, objects: Mapping[str, Any]
-) -> Any:
-    """Call it on any kind of array, with those of the objects that were given."""
-    names = [name for name, value in objects.items() if value is not None]
-    return on_partitions(
-        lambda chunk, *given: function(chunk, dict(zip(names, given, strict=True))),
-        events,
-        *(objects[name] for name in names),
-    )
-
-
-def metadata_of(events: ak.Array) -> Mapping[str, Any]:
-    """What coffea knows of the file and its dataset."""
-    return events.layout.purelist_parameter("metadata") or {}
+AnyAnalysis = Analysis[Any, Any, Any]

@@ -2,30 +2,53 @@
 
 import difflib
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pydantic
 
-from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.errors import ConfigError, SettingsError
 from coffea_pol.core.limits import CONFIGURATION_BYTES
 from coffea_pol.storage.text import read_text
 
+_MOST_PROBLEMS = 10
 NotNegative = Annotated[float, pydantic.Field(ge=0)]
 Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 
 
+@dataclass(frozen=True)
+class Option:
+    """Marks a setting that has an option of its own on the command line.
+
+    Attributes:
+        flag: The option's name, if it is not the setting's with dashes.
+        metavar: What stands for its value in the help.
+        typed_as: The type that the command line reads, if it is not the setting's.
+        convert: Turns what was typed into the setting's value.
+    """
+
+    flag: str | None = None
+    metavar: str | None = None
+    typed_as: Any = None
+    convert: Callable[[Any], Any] | None = None
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """Declare a field, with the one description that serves `--help` and the manual."""
+    return pydantic.Field(default=default, description=description, **limits)
+
+
 def nearest(name: str, known: Iterable[str], most: int = 1, cutoff: float = 0.6) -> list[str]:
-    """Whatever the letter case."""
-    spelling = {choice.casefold(): choice for choice in known}
-    return [
-        spelling[n]
-        for n in difflib.get_close_matches(name[:200].casefold(), spelling, most, cutoff)
-    ]
+    """Find the known names that are most like this one, whatever the letter case."""
+    spellings = {choice.casefold(): choice for choice in known}
+    matches = difflib.get_close_matches(name[:200].casefold(), spellings, most, cutoff)
+    return [spellings[match] for match in matches]
 
 
 def unknown_key(keys: Iterable[Any], known: Collection[str]) -> str | None:
+    """Describe the first key that is not known, with the nearest one that is."""
     for key in keys:
         if key not in known:
             near = nearest(str(key), known)
@@ -35,30 +58,38 @@ def unknown_key(keys: Iterable[Any], known: Collection[str]) -> str | None:
 
 
 class Config(pydantic.BaseModel):
-    """Immutable, and refuses keys that it does not know."""
+    """A table of settings. It is immutable, and refuses keys that it does not know."""
 
     model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        if problem := unknown_key(values if isinstance(values, Mapping) else (), cls.model_fields):
+        if isinstance(values, Mapping) and (problem := unknown_key(values, cls.model_fields)):
             raise ValueError(problem)
         return values
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any], origin: object = "settings") -> Self:
+    def parse(cls, values: Mapping[str, Any], origin: object = None) -> Self:
+        """Check the values, or raise a ConfigError that starts with their origin."""
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as error:
-            problems = "; ".join(
-                ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-                for problem in error.errors()[:10]
-            )
-            raise ConfigError(f"{origin}: {problems.replace('Value error, ', '')}") from None
+            problems = "; ".join(map(_describe, error.errors()[:_MOST_PROBLEMS]))
+        if origin is None:
+            raise SettingsError.of(problems)
+        raise ConfigError(f"{origin}: {problems}")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors as `key: cause`."""
+    key = ".".join(map(str, problem["loc"]))
+    cause = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {cause}" if key else cause
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a user's TOML file, or raise a ConfigError that names it."""
     text = read_text(path, CONFIGURATION_BYTES, ConfigError)
     try:
         return tomllib.loads(text)
@@ -67,10 +98,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` wins, and tables that both have are merged in turn."""
-    return {**base} | {
-        key: merged(base[key], value)
-        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        else value
-        for key, value in changes.items()
-    }
+    """Apply changes to a table of settings. Tables that both have are merged in turn."""
+    result = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            result[key] = merged(base[key], value)
+        else:
+            result[key] = value
+    return result

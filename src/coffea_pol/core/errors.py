@@ -28,6 +28,22 @@ class ConfigError(CoffeaPolError, ValueError):
     """A setting, recipe, column map or hook is wrong."""
 
 
+class SettingsError(ConfigError):
+    """A setting is wrong. Only the caller knows which file it came from, if any."""
+
+    _ORIGIN = "settings: "
+
+    @classmethod
+    def of(cls, problem: str) -> "SettingsError":
+        """Make the error for a problem such as `cuts.pt_min: must be a number`."""
+        return cls(cls._ORIGIN + problem)
+
+    @property
+    def problem(self) -> str:
+        """The message without its origin."""
+        return str(self).removeprefix(self._ORIGIN)
+
+
 class ModelError(CoffeaPolError, ValueError):
     """A model cannot be loaded, or does not fit its use."""
 
@@ -46,7 +62,10 @@ class ClusterError(CoffeaPolError):
 
 @contextlib.contextmanager
 def reading(name: object) -> Iterator[None]:
-    """uproot, Arrow and the network raise errors of many types, most without the file's name."""
+    """Turn any failure to read a file into an error that names it.
+
+    uproot, Arrow and the network raise errors of many types, most without the file's name.
+    """
     try:
         yield
     except (CoffeaPolError, MemoryError):
@@ -56,7 +75,7 @@ def reading(name: object) -> Iterator[None]:
 
 
 def _quotes_a_secret(error: BaseException | None) -> bool:
-    """A traceback shows each error of a chain."""
+    """Tell whether any error of the chain, all of which a traceback shows, holds a secret."""
     while error:
         if redact(str(error)) != str(error):
             return True
@@ -65,16 +84,18 @@ def _quotes_a_secret(error: BaseException | None) -> bool:
 
 
 def unreadable(name: object, error: BaseException) -> CoffeaPolError:
+    """Make the error for a file that could not be read."""
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         return OutputError(f"{name}: no room for its temporary copy ({error}). Set TMPDIR.")
     if isinstance(error, FileNotFoundError) and error.__cause__:
         error = error.__cause__  # fsspec reports every HTTP failure as a missing file
-    found = f"{type(error).__name__}: {error}"
-    return ReadError(f"{name}: cannot be read; is it damaged, cut short or out of reach? ({found})")
+    cause = f"{type(error).__name__}: {error}"
+    return ReadError(f"{name}: cannot be read; is it damaged, cut short or out of reach? ({cause})")
 
 
 @contextlib.contextmanager
 def writing(name: object) -> Iterator[None]:
+    """Turn a failure to write into an OutputError that names the place."""
     try:
         yield
     except OSError as error:
@@ -83,7 +104,7 @@ def writing(name: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def missing_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Around the imports of optional packages."""
+    """Turn a failed import of an optional package into an error that names the extra."""
     try:
         yield
     except ImportError as error:

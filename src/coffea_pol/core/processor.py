@@ -1,74 +1,107 @@
-"""The one coffea processor that runs any analysis."""
+"""The one coffea processor, which runs any analysis."""
 
+import abc
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
 
-from coffea_pol.core.analysis import (
+from coffea_pol.core.analysis import AnyAnalysis, Evaluation
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.columns import Status
+from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.histograms import histogram
+from coffea_pol.core.objects import (
     OBJECT_NAMES,
     SOURCE_INDEX,
-    Analysis,
-    Evaluation,
     Events,
     Objects,
     as_arrays,
     metadata_of,
 )
-from coffea_pol.core.columns import Status
-from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.histograms import histogram
 from coffea_pol.core.sums import category_sums
 from coffea_pol.inputs.whole_weights import normalising_factors, require_generator_weight_once
 
 Hook = Callable[[ak.Array], Mapping[str, Any]]
 
 
-class AnalysisProcessor(ProcessorABC):
-    """Gives `{dataset: totals}`; `docs/python.md` lists the totals.
+class Collector(abc.ABC):
+    """Gathers templates, training events or the like from each chunk, in place of histograms."""
 
-    `hook(events)` returns a dict of the user's objects. An option named for an object is a
-    function that returns that one. Other options are the analysis's settings.
+    @abc.abstractmethod
+    def collect(
+        self, processor: "AnalysisProcessor", evaluation: Evaluation[Any, Any]
+    ) -> dict[str, Any]:
+        """Return what is kept of a chunk, as values that coffea's `accumulate` can add."""
+
+    def provenance(self) -> dict[str, Any]:
+        """Describe what decides the collected values besides the analysis."""
+        return {}
+
+
+class AnalysisProcessor(ProcessorABC):
+    """Runs an analysis over chunks of events, and gives the totals that `docs/python.md` lists.
+
+    Args:
+        analysis_type: The analysis.
+        hook: A function of the events that returns a dict of the user's own objects.
+        collector: What else to gather from each chunk.
+        **options: The analysis's settings. An option that is named for an object, such as
+            `muons`, is a function of the events that returns that object.
     """
 
-    analysis_type: ClassVar[type[Analysis]]
-
-    def __init__(self, *, hook: Hook | None = None, **options: Any) -> None:
-        makers = {name: options.pop(name, None) for name in self.analysis_type.object_names}
-        self.analysis, self.hook = self.analysis_type(options), hook
+    def __init__(
+        self,
+        analysis_type: type[AnyAnalysis],
+        /,
+        *,
+        hook: Hook | None = None,
+        collector: Collector | None = None,
+        **options: Any,
+    ) -> None:
+        makers = {name: options.pop(name, None) for name in analysis_type.object_names}
+        self.analysis = analysis_type(options)
+        self.hook = hook
+        self.collector = collector
         self.makers = {name: maker for name, maker in makers.items() if maker is not None}
-        for name, function in {**self.makers, "hook": hook or dict}.items():
-            if not callable(function):
+        for name, function in {**self.makers, "hook": hook}.items():
+            if function is not None and not callable(function):
                 raise ConfigError(f"{name}: a processor needs a function of the events here")
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        return {metadata_of(events).get("dataset", "events"): self.totals(self.evaluate(events))}
-
-    def provenance(self) -> dict[str, Any]:
-        """Whatever decides the totals besides the settings and the hook."""
-        return self.analysis.provenance()
+        """Return a chunk's totals, under the name of its dataset."""
+        dataset = metadata_of(events).get("dataset", "events")
+        return {dataset: self.totals(self.evaluate(events))}
 
     def postprocess(self, accumulator: Any) -> Any:
+        """Return the totals as they are."""
         return accumulator
 
-    def evaluate(self, events: Events) -> Evaluation:
-        given = self._given(events)
-        objects = as_arrays(given)
+    def provenance(self) -> dict[str, Any]:
+        """Describe what decides the totals besides the settings and the hook."""
+        of_collector = self.collector.provenance() if self.collector else {}
+        return self.analysis.provenance() | of_collector
+
+    def evaluate(self, events: Events) -> Evaluation[Any, Any]:
+        """Run the user's functions and then the analysis on a chunk, and check its weights."""
+        returned = self._call_user_functions(events)
+        objects = as_arrays(returned)
         evaluation = self.analysis.evaluate(events, objects)
-        chunk = evaluation.chunk
-        chunk.require_factors()
-        chunk.normalised_by = normalising_factors(given.get("weights"))
+        source = evaluation.chunk
+        source.require_factors()
+        source.normalised_by = normalising_factors(returned.get("weights"), source)
         if objects and not metadata_of(events).get("entrystart"):  # once for each file
-            require_generator_weight_once(events, chunk, objects, self.objects)
+            require_generator_weight_once(events, source, objects, self.objects)
         return evaluation
 
     def objects(self, events: ak.Array) -> Objects:
         """Call the hook and the other functions of the events, for the user's own objects."""
-        return as_arrays(self._given(events))
+        return as_arrays(self._call_user_functions(events))
 
-    def _given(self, events: ak.Array) -> dict[str, Any]:
+    def _call_user_functions(self, events: ak.Array) -> dict[str, Any]:
+        """Return the objects that this analysis takes, as the user's functions made them."""
         if not (self.hook or self.makers):
             return {}
         for name in self.analysis.settings.collections():
@@ -77,47 +110,64 @@ class AnalysisProcessor(ProcessorABC):
                 events = ak.with_field(events, index, (name, SOURCE_INDEX))
         returned = self.hook(events) if self.hook else {}
         if not isinstance(returned, Mapping) or set(returned) - set(OBJECT_NAMES):
-            found = list(returned) if isinstance(returned, Mapping) else type(returned).__name__
+            shown = list(returned) if isinstance(returned, Mapping) else type(returned).__name__
             raise ConfigError(
                 f"the hook must return a dict with keys among {', '.join(OBJECT_NAMES)}; "
-                f"it gave {found}"
+                f"it gave {shown}"
             )
         wanted = *self.analysis.object_names, "columns"
-        given = {name: value for name, value in returned.items() if name in wanted}
-        return given | {name: make(events) for name, make in self.makers.items()}
+        from_hook = {name: value for name, value in returned.items() if name in wanted}
+        return from_hook | {name: make(events) for name, make in self.makers.items()}
 
-    def totals(self, evaluation: Evaluation) -> dict[str, Any]:
-        chunk, cutflow = evaluation.chunk, evaluation.cutflow
-        # An event whose weight is not finite has a status, and must not spoil the sums.
-        weights, generated = (
-            np.where(np.isfinite(w), w, 0) for w in (chunk.weights, chunk.generator_weights)
-        )
+    def totals(self, evaluation: Evaluation[Any, Any]) -> dict[str, Any]:
+        """Sum a chunk: its counts, its cutflow, and each category's weights and histograms."""
+        source = evaluation.chunk
+        cutflow = evaluation.cutflow
+        weights = _finite_or_zero(source.weights)
+        generator_weights = _finite_or_zero(source.generator_weights)
         selected = weights[cutflow.alive]
-        names = ["all", *evaluation.categories]
-        matrix = np.stack([selected, *(selected * f for f in evaluation.categories.values())], 1)
+        categories = ["all", *evaluation.categories]
+        of_categories = (selected * factor for factor in evaluation.categories.values())
+        matrix = np.stack([selected, *of_categories], axis=1)
+        collected = self.collector.collect(self, evaluation) if self.collector else {}
         return {
             "events_read": len(weights),
             "events_selected": len(selected),
-            "generator_sumw": float(generated.sum()),
-            "generator_sumw2": float(np.square(generated).sum()),
+            "generator_sumw": float(generator_weights.sum()),
+            "generator_sumw2": float(np.square(generator_weights).sum()),
             "cutflow": cutflow.totals(weights),
             "status": {
                 name: _status_counts(columns.status) for name, columns in evaluation.columns.items()
             },
-            "unscored": cutflow.unscored(chunk.weights),
-            "sums": category_sums(names, matrix),
-            "histograms": {
-                name: histogram(name, binning, values, names, matrix)
-                for name, binning in self.analysis.binnings.items()
-                if (values := evaluation.observable(name)) is not None
-            },
-            "sqrt_s": set(np.unique(chunk.sqrt_s).tolist()),
-            "level": {chunk.level},
-            "notes": {*evaluation.notes, *chunk.notes},
-            "choices": set(map(tuple, chunk.choices)),
+            "unscored": cutflow.unscored(source.weights),
+            "sums": category_sums(categories, matrix),
+            "histograms": self._histograms(evaluation, categories, matrix),
+            "sqrt_s": set(np.unique(source.sqrt_s).tolist()),
+            "level": {source.level},
+            "notes": set(source.notes),
+            "choices": set(map(tuple, source.choices)),
+            **collected,
         }
 
+    def _histograms(
+        self, evaluation: Evaluation[Any, Any], categories: list[str], weights: Array
+    ) -> dict[str, Any]:
+        """Fill each observable that the model gives, with weights of shape (events, categories)."""
+        if self.collector:
+            return {}
+        histograms = {}
+        for name, binning in self.analysis.binnings.items():
+            values = evaluation.reconstruction.observable(name)
+            if values is not None:
+                histograms[name] = histogram(name, binning, values, categories, weights)
+        return histograms
 
-def _status_counts(status: np.ndarray) -> dict[str, int]:
+
+def _finite_or_zero(weights: Array) -> Array:
+    """Keep an event whose weight is not finite, and which so has a status, out of the sums."""
+    return np.where(np.isfinite(weights), weights, 0)
+
+
+def _status_counts(status: Array) -> dict[str, int]:
     counts = np.bincount(status, minlength=len(Status))
     return {cause.name.lower(): int(counts[cause]) for cause in Status}

@@ -1,18 +1,26 @@
 """The settings that every analysis has."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, NotNegative, Text
+from coffea_pol.core.config import Config, NotNegative, Option, Text, setting
 
 Level = Literal["reco", "gen", "lhe"]
 DEFAULT_SQRT_S = 13000.0
 # The model that suits each input.
 AUTO = "auto"
-# Wide enough for any hadron collider, narrow enough to catch TeV or MeV.
-SqrtS = Annotated[float, pydantic.Field(ge=200, le=200_000)]
+
+
+def _in_gev(sqrt_s: float) -> float:
+    """Accept the energy of any hadron collider, and refuse one in TeV or MeV."""
+    if not 200 <= sqrt_s <= 200_000:
+        raise ValueError(f"must be in GeV, from 200 to 200000, as in 13600; not {sqrt_s:g}")
+    return sqrt_s
+
+
+SqrtS = Annotated[float, pydantic.AfterValidator(_in_gev)]
 
 
 class Requirement(Config):
@@ -32,28 +40,55 @@ class Requirement(Config):
 Identification = dict[str, Requirement]
 
 
-class Settings(Config):
-    """What every analysis can be told. `docs/configuration.md` describes each key."""
+def identification(particle: str, default: Identification) -> Any:
+    """Declare the setting that identifies one kind of object, with an analysis's own default."""
+    return setting(default, f"Requirements on the fields of each {particle}, or `{{}}` for none.")
 
-    model: Text = AUTO
-    level: Level | None = None
-    sqrt_s: SqrtS | None = None
-    is_data: bool | None = None
-    column_map: Text | None = None
-    electron_collection: str | Literal[False] = "Electron"
-    muon_collection: str | Literal[False] = "Muon"
-    electron_id: Identification = pydantic.Field(default_factory=dict)
-    muon_id: Identification = pydantic.Field(default_factory=dict)
-    dressing_cone: NotNegative = 0.1
-    mask_branches: tuple[str, ...] = ()
-    weight_branches: tuple[str, ...] = ()
+
+class Settings(Config):
+    """What every analysis can be told."""
+
+    model: Annotated[Text, Option()] = setting(
+        AUTO, "A shipped model's name, or the path of an ONNX file. `auto` follows the input."
+    )
+    level: Annotated[Level | None, Option()] = setting(
+        None, "The particles that the selection sees. By default `reco`, or the file's only level."
+    )
+    sqrt_s: Annotated[SqrtS | None, Option()] = setting(
+        None, "The collision energy in GeV. By default the file's, or else 13000."
+    )
+    is_data: bool | None = setting(
+        None,
+        "`true` gives every event the weight 1 and no generator columns, and `false` requires "
+        "generator weights. By default the file shows which it is.",
+    )
+    column_map: Annotated[Text | None, Option()] = setting(
+        None, "A TOML file that describes a flat table."
+    )
+    electron_collection: str | Literal[False] = setting(
+        "Electron", "The electrons' collection in NanoAOD or Delphes, or `false` for none."
+    )
+    muon_collection: str | Literal[False] = setting(
+        "Muon", "The muons' collection in NanoAOD or Delphes, or `false` for none."
+    )
+    electron_id: Identification = identification("electron", {})
+    muon_id: Identification = identification("muon", {})
+    dressing_cone: NotNegative = setting(
+        0.1, "The ΔR within which photons are added to generator-level leptons."
+    )
+    mask_branches: tuple[str, ...] = setting((), "Branches that must all be true in an event.")
+    weight_branches: tuple[str, ...] = setting(
+        (),
+        "Corrections that multiply the generator's weight. One that already holds that weight is "
+        "refused.",
+    )
 
     def collections(self) -> tuple[str, ...]:
-        """The NanoAOD collections into which the output's indices point."""
+        """List the NanoAOD collections into which the output's indices point."""
         return tuple(name for name in (self.electron_collection, self.muon_collection) if name)
 
     def named_weights(self) -> tuple[str, ...]:
-        """The branches of weights that may be asked for."""
+        """List the branches of weights that may be asked for."""
         return self.weight_branches
 
 
@@ -67,13 +102,28 @@ class BTag(Config):
         return f"{self.name} > {self.threshold:g}"
 
 
-class JetSettings(Settings):
-    """For analyses with jets and MET. `btag` False takes every jet as tagged."""
+def _btag_table(typed: tuple[str, float]) -> dict[str, str | float]:
+    name, threshold = typed
+    return {"name": name, "threshold": threshold}
 
-    jet_collection: str = "Jet"
-    jet_id: Identification = pydantic.Field(default_factory=dict)
-    btag: BTag | Literal[False] | None = None
-    met_collection: str | None = None
+
+_BTAG_OPTION = Option(metavar="NAME THRESHOLD", typed_as=tuple[str, float], convert=_btag_table)
+
+
+class JetSettings(Settings):
+    """What an analysis with jets and MET can be told."""
+
+    jet_collection: str = setting("Jet", "The jets' collection in NanoAOD or Delphes.")
+    jet_id: Identification = identification("jet", {})
+    btag: Annotated[BTag | Literal[False] | None, _BTAG_OPTION] = setting(
+        None,
+        "The b tagger's `name` and `threshold`, or `false` to take every jet as tagged. By default "
+        "the format's: in NanoAOD, btagDeepFlavB above 0.3.",
+    )
+    met_collection: str | None = setting(
+        None, "The collection of the missing momentum. By default the one that matches the jets."
+    )
 
     def collections(self) -> tuple[str, ...]:
+        """List the NanoAOD collections into which the output's indices point."""
         return *super().collections(), self.jet_collection

@@ -8,10 +8,10 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.analysis import metadata_of
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.config import nearest
 from coffea_pol.core.errors import InputError
+from coffea_pol.core.objects import metadata_of
 
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]")
 # How many events are looked at to learn what a sample is.
@@ -38,6 +38,18 @@ def numbers(array: ak.Array, what: str) -> Array:
 def scaled_field(events: ak.Array, path: tuple[str, ...], factor: Any) -> ak.Array:
     """Multiply a field of the events, in double precision."""
     return ak.with_field(events, ak.values_astype(events[path], float) * factor, path)
+
+
+def moved_vector(
+    events: ak.Array, pt_path: tuple[str, ...], phi_path: tuple[str, ...], change: Array
+) -> ak.Array:
+    """Add px and py, of shape (events, 2), to a transverse vector that is stored as pT and φ."""
+    pt = events[pt_path]
+    phi = events[phi_path]
+    px = pt * np.cos(phi) + change[:, 0]
+    py = pt * np.sin(phi) + change[:, 1]
+    events = ak.with_field(events, np.hypot(px, py), pt_path)
+    return ak.with_field(events, np.arctan2(py, px), phi_path)
 
 
 class Branches(abc.ABC):

@@ -8,9 +8,9 @@ import awkward as ak
 import numpy as np
 
 from coffea_pol.core import limits
-from coffea_pol.core.analysis import SOURCE_INDEX
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
+from coffea_pol.core.objects import SOURCE_INDEX
 from coffea_pol.core.settings import Identification
 from coffea_pol.inputs.branches import Branches, numbers
 from coffea_pol.physics import kinematics as kin

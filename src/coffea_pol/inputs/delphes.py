@@ -10,12 +10,12 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.settings import BTag, JetSettings, Level
 from coffea_pol.inputs.beams import agreed_energy
-from coffea_pol.inputs.branches import Branches, scaled_field
+from coffea_pol.inputs.branches import Branches, moved_vector, scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, PHOTON, Record, two_partons
-from coffea_pol.inputs.source import Source
+from coffea_pol.inputs.source import COLLECTION_SETTINGS, Source
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import delta_r2
+from coffea_pol.physics.matching import jets_holding
 from coffea_pol.physics.particles import ELECTRON, TAU, Particles
 
 _SPELLINGS = {
@@ -29,8 +29,8 @@ _SPELLINGS = {
 }
 _PROTON, _LIGHTEST_HADRON = 2212, 100
 _INCOMING = 21  # Pythia's status
-# A generator-level jet is a b jet if a b hadron above this pT lies this near.
-_HADRON_PT, _JET_RADIUS = 5.0, 0.4
+# A generator-level jet is a b jet if a b hadron above this pT lies within it.
+_HADRON_PT = 5.0
 
 
 def is_delphes(branches: Branches) -> bool:
@@ -75,20 +75,6 @@ def _ancestry(offsets: Array, codes: Array, mothers: Array, wanted: Array) -> tu
             prompt[particle] = not after_hadron and not after_tau
             from_tau[particle] = not after_hadron and after_tau
     return prompt, from_tau
-
-
-@kernel
-def _near_any(jets: Particles, hadrons: Particles) -> Array:
-    """Mark the jets that have a usable hadron within their radius."""
-    near = np.zeros(len(jets.pt), np.bool_)
-    for event in range(len(jets.offsets) - 1):
-        for i in range(hadrons.offsets[event], hadrons.offsets[event + 1]):
-            if not hadrons.usable[i]:
-                continue
-            for k in range(jets.offsets[event], jets.offsets[event + 1]):
-                distance2 = delta_r2(hadrons.eta[i], hadrons.phi[i], jets.eta[k], jets.phi[k])
-                near[k] |= distance2 < _JET_RADIUS**2
-    return near
 
 
 class Delphes(Source):
@@ -144,19 +130,26 @@ class Delphes(Source):
         prompt, from_tau = _ancestry(particles.offsets, particles.pdg_id, mothers, wanted)
         return Record(particles, prompt, from_tau, functools.partial(np.asarray, mothers))
 
-    def lepton_collection(self, name: str) -> str | None:
-        settings = self.settings
-        collection = (
-            settings.electron_collection if name == "electrons" else settings.muon_collection
-        )
-        return (collection or None) if self.level == "reco" else None
+    def stored_collection(self, name: str) -> str | None:
+        if self.level != "reco":
+            return None
+        return getattr(self.settings, COLLECTION_SETTINGS[name]) or None
 
-    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        if (collection := self.lepton_collection(name)) is None:
+    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        if (collection := self.stored_collection(name)) is None:
             return events if self.level == "reco" else None
-        # coffea's DelphesSchema has it under both names.
-        events = scaled_field(events, (collection, "PT"), factor)
-        return scaled_field(events, (collection, "pt"), factor)
+        # coffea's DelphesSchema has each under both names.
+        fields = ("PT", "pt", "Mass", "mass") if name == "jets" else ("PT", "pt")
+        for field in set(fields) & set(events[collection].fields):
+            events = scaled_field(events, (collection, field), factor)
+        return events
+
+    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
+        for collection in {"MissingET", "PuppiMissingET"} & set(events.fields):
+            for pt, phi in (("MET", "Phi"), ("rho", "phi")):
+                if {pt, phi} <= set(events[collection].fields):
+                    events = moved_vector(events, (collection, pt), (collection, phi), change)
+        return events
 
     def _identified(self, table: _Objects, setting: str) -> Array:
         """Apply the user's own requirements. The default ones are on NanoAOD's fields."""
@@ -169,7 +162,7 @@ class Delphes(Source):
         name, setting = (
             ("electrons", "electron_id") if flavour == ELECTRON else ("muons", "muon_id")
         )
-        if (collection := self.lepton_collection(name)) is None:
+        if (collection := self.stored_collection(name)) is None:
             self.absent.add(name)
             return Particles.none(self.count)
         table = _Objects(self.branches, collection)
@@ -178,7 +171,7 @@ class Delphes(Source):
     def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
         if self.level != "reco":
             jets = _Objects(self.branches, "GenJet").particles(0)
-            return jets, _near_any(jets, self._bottom_hadrons())
+            return jets, jets_holding(jets, self._bottom_hadrons())
         table = _Objects(self.branches, settings.jet_collection)
         jets = table.particles(0).where(self._identified(table, "jet_id"))
         tagged = self._tagged(table, settings)

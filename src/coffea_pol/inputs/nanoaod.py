@@ -9,17 +9,16 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Identification, JetSettings, Level
 from coffea_pol.inputs import beams
-from coffea_pol.inputs.branches import scaled_field
+from coffea_pol.inputs.branches import ArrayBranches, moved_vector, scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, Record, hard_process_record, two_partons
-from coffea_pol.inputs.source import Source
+from coffea_pol.inputs.source import COLLECTION_SETTINGS, Source
 from coffea_pol.physics.particles import ELECTRON, Particles
 
 IDENTITY = ("run", "luminosityBlock", "event")
-# Branches of the files that this package writes. The last three speak by being there.
+# Branches of the files that this package writes. The last two speak by being there.
 VERSION_BRANCH = "CoffeaPol_version"
 SQRT_S_BRANCH = "CoffeaPol_sqrtS"
-QQZZ_BRANCH = "CoffeaPol_qqZZ"
 LHE_ONLY_BRANCH = "CoffeaPol_lheOnly"
 POLARISED_BRANCH = "CoffeaPol_polarised"
 # In their Runs tree, in pb.
@@ -31,6 +30,7 @@ IS_PROMPT = 1 << 0
 _IS_PROMPT_TAU_DECAY_PRODUCT = 1 << 3
 _RECORDS = {"gen": "GenPart", "lhe": "LHEPart"}
 _INCOMING = 21  # Pythia's status
+_MET_COLLECTIONS = ("MET", "PFMET", "PuppiMET")
 # Only CHS jets have the former. The latter came with the versions whose jets are PUPPI's.
 _OF_CHS_JETS = ("Jet_puId", "Jet_chFPV0EF")
 _OF_PUPPI_JETS = ("PFMET_pt", "Rho_fixedGridRhoFastjetAll")
@@ -116,7 +116,7 @@ class NanoAOD(Source):
             return self.generator_leptons(self.level, flavour, with_tau_decays)
         self._require_level("reco")
         name = "electrons" if flavour == ELECTRON else "muons"
-        if (collection := self.lepton_collection(name)) is None:
+        if (collection := self.stored_collection(name)) is None:
             self.absent.add(name)
             return Particles.none(self.count)
         table = self._collection(collection)
@@ -127,29 +127,42 @@ class NanoAOD(Source):
         flavours = flavour if collection in ("Electron", "Muon") else table.flavours(flavour)
         return table.leptons(flavours).where(self._identified(table, setting))
 
-    def lepton_collection(self, name: str) -> str | None:
-        """A skim may have dropped one flavour whole. A collection that was named must be there."""
-        setting, other = "electron_collection", "muon_collection"
-        if name == "muons":
-            setting, other = other, setting
+    def stored_collection(self, name: str) -> str | None:
+        """Name the collection of the electrons, the muons or the jets, if the file has it.
+
+        A skim may have dropped one flavour whole. A collection that was named must be there.
+        """
+        setting = COLLECTION_SETTINGS[name]
         collection: str = getattr(self.settings, setting)
         if not collection or self.level != "reco":
             return None
-        if (
-            setting in self.settings.model_fields_set
-            or not self._collection(collection).is_absent()
-        ):
+        is_required = name == "jets" or setting in self.settings.model_fields_set
+        if is_required or not self._collection(collection).is_absent():
             return collection
+        other = COLLECTION_SETTINGS["muons" if name == "electrons" else "electrons"]
         if self._collection(getattr(self.settings, other)).is_absent():
             return collection
         self.choose(setting, "false", f"the file has no {collection}")
         return None
 
-    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        collection = self.lepton_collection(name)
+    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        collection = self.stored_collection(name)
         if collection is None:
             return events if self.level == "reco" else None
+        if name == "jets" and "mass" in events[collection].fields:
+            events = scaled_field(events, (collection, "mass"), factor)
         return scaled_field(events, (collection, "pt"), factor)
+
+    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
+        if self.level != "reco":
+            return None
+        stored = ArrayBranches(events)
+        for collection in {*_MET_COLLECTIONS, getattr(self.settings, "met_collection", None)}:
+            pt_path = stored.path(f"{collection}_pt")
+            phi_path = stored.path(f"{collection}_phi")
+            if pt_path and phi_path:
+                events = moved_vector(events, pt_path, phi_path, change)
+        return events
 
     def _identification(self, setting: str) -> Identification:
         wanted: Identification = getattr(self.settings, setting)
@@ -164,10 +177,10 @@ class NanoAOD(Source):
         ]
         return passes
 
-    def _own_lepton_field(self, name: str, field: str) -> Array:
+    def _own_object_field(self, name: str, field: str) -> Array:
         if self.level != "reco":
-            return super()._own_lepton_field(name, field)
-        collection = self.lepton_collection(name)
+            return super()._own_object_field(name, field)
+        collection = self.stored_collection(name)
         return self._collection(collection)[field] if collection else np.zeros(0)
 
     def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
@@ -188,10 +201,9 @@ class NanoAOD(Source):
             return self._met("GenMET")
         if settings.met_collection:
             return self._met(settings.met_collection)
-        names = ("MET", "PFMET", "PuppiMET")
-        present = [name for name in names if f"{name}_pt" in self.branches]
+        present = [name for name in _MET_COLLECTIONS if f"{name}_pt" in self.branches]
         if not present:
-            raise self.branches.missing(" or ".join(f"{name}_pt" for name in names))
+            raise self.branches.missing(" or ".join(f"{name}_pt" for name in _MET_COLLECTIONS))
         if len(present) == 1 or "PuppiMET" not in present:
             self.choose("met_collection", present[0], "the one that the file has")
             return self._met(present[0])

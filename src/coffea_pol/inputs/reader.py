@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from coffea_pol.core.analysis import Events, Objects
 from coffea_pol.core.errors import InputError
+from coffea_pol.core.objects import Events, Objects
 from coffea_pol.core.settings import Settings
 from coffea_pol.inputs.branches import ArrayBranches, Branches
 from coffea_pol.inputs.column_map import read_column_map, recognise

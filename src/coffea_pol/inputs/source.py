@@ -1,18 +1,19 @@
 """What an analysis can ask of a chunk of events, whatever its format."""
 
 import abc
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.analysis import WHOLE_WEIGHTS, Choice, Objects
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.core.objects import WHOLE_WEIGHTS, Objects
 from coffea_pol.core.settings import (
     DEFAULT_SQRT_S,
     BTag,
@@ -21,12 +22,28 @@ from coffea_pol.core.settings import (
     Settings,
 )
 from coffea_pol.inputs.branches import Branches, concrete, numbers
-from coffea_pol.inputs.collection import Collection
+from coffea_pol.inputs.collection import Collection, from_polar
 from coffea_pol.inputs.record import BOTTOM, Record
+from coffea_pol.inputs.shifts import Shift, ShiftedMet, transverse_gain
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
 from coffea_pol.inputs.weight_factors import holds_generator_weight
+from coffea_pol.physics.matching import jets_holding
 from coffea_pol.physics.particles import ELECTRON, FLAVOURS, MUON, Particles
+
+COLLECTION_SETTINGS = {
+    "electrons": "electron_collection",
+    "muons": "muon_collection",
+    "jets": "jet_collection",
+}
+
+
+class Choice(NamedTuple):
+    """A setting that was left to the input, the value that it got, and why."""
+
+    setting: str
+    value: str
+    reason: str
 
 
 class Source(abc.ABC):
@@ -55,6 +72,7 @@ class Source(abc.ABC):
         self.choices: set[Choice] = set()
         self.absent: set[str] = set()
         self.normalised_by: set[str] = set()
+        self._shift: Shift | None = None
         self._cache: dict[tuple[Any, ...], Any] = {}
 
     @abc.abstractmethod
@@ -99,13 +117,23 @@ class Source(abc.ABC):
         """(events, 2): the PDG codes of those along +z and −z, where the file has them."""
         return None
 
-    def lepton_collection(self, name: str) -> str | None:
-        """Name the collection in which a hook finds the `electrons` or the `muons`, if any."""
+    def stored_collection(self, name: str) -> str | None:
+        """Name the collection in which a hook finds the `electrons`, `muons` or `jets`, if any."""
         return None
 
-    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        """Scale the momenta of the `electrons` or the `muons` within the events, if they can be."""
+    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        """Scale the `electrons`, `muons` or `jets` within a hook's events, if that can be done."""
         return None
+
+    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
+        """Add px and py, of shape (events, 2), to MET within a hook's events, if it can be done."""
+        return None
+
+    def shifted(self, shift: Shift) -> Self:
+        """Return the same chunk, whose `leptons`, `jets` and `met` give shifted momenta."""
+        shifted = copy.copy(self)
+        shifted._shift = shift
+        return shifted
 
     def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
         key = (function.__name__, *arguments)
@@ -129,19 +157,35 @@ class Source(abc.ABC):
         return leptons.where(np.abs(leptons.pdg_id) == flavour)
 
     def leptons(self, *, with_tau_decays: bool = False) -> list[Particles]:
-        """Give the `electrons`, then the `muons`. A lepton's own `pdgId` decides its flavour.
+        """Return the `electrons`, then the `muons`. A lepton's own `pdgId` decides its flavour.
 
         `with_tau_decays` matters at generator level only.
         """
-        found = {}
+        return self._shifted_leptons(self._nominal_leptons(with_tau_decays))
+
+    def _nominal_leptons(self, with_tau_decays: bool) -> list[Particles]:
+        leptons = {}
         for name, flavour in FLAVOURS.items():
             if name in self.objects:
-                given = UserCollection(self.objects[name], name)
-                found[name] = given.leptons(given.flavours(flavour))
+                collection = UserCollection(self.objects[name], name)
+                leptons[name] = collection.leptons(collection.flavours(flavour))
             else:
-                found[name] = self._own_leptons(flavour, with_tau_decays)
-            self._require_gev(found[name].pt[found[name].usable], name)
-        return self._each_once(found["electrons"], found["muons"])
+                leptons[name] = self._own_leptons(flavour, with_tau_decays)
+            self._require_gev(leptons[name].pt[leptons[name].usable], name)
+        return self._each_once(leptons["electrons"], leptons["muons"])
+
+    def _shifted_leptons(self, nominal: list[Particles]) -> list[Particles]:
+        """Apply the shift. A factor goes by each lepton's own flavour, and a field by its list."""
+        lists = dict(zip(FLAVOURS, nominal, strict=True))
+        for name, flavour in FLAVOURS.items():
+            change = getattr(self._shift, name, None)
+            if isinstance(change, str):
+                lists[name] = lists[name]._replace(pt=self.object_field(name, change))
+            elif change is not None:
+                for key, leptons in lists.items():
+                    factors = np.where(np.abs(leptons.pdg_id) == flavour, change, 1.0)
+                    lists[key] = leptons._replace(pt=leptons.pt * factors)
+        return list(lists.values())
 
     def _each_once(self, electrons: Particles, muons: Particles) -> list[Particles]:
         """Keep a lepton that came among the other flavour from counting twice."""
@@ -166,17 +210,30 @@ class Source(abc.ABC):
     def _require_gev(self, pt: Array, what: str) -> None:
         require_gev(pt, self.sqrt_s.max(initial=DEFAULT_SQRT_S), f"{self.origin}: its {what}")
 
-    def lepton_field(self, name: str, field: str) -> Array:
-        """Of the `electrons` or the `muons`, with a value for each row that `leptons` gives."""
+    def object_field(self, name: str, field: str) -> Array:
+        """Read a field of the `electrons`, `muons` or `jets`, with a value for each row."""
         if name in self.objects:
             return UserCollection(self.objects[name], name)[field]
-        return self._own_lepton_field(name, field)
+        return self._own_object_field(name, field)
 
-    def _own_lepton_field(self, name: str, field: str) -> Array:
+    def _own_object_field(self, name: str, field: str) -> Array:
         raise InputError(f"{self.origin}: only reconstructed NanoAOD {name} have a field {field}")
 
     def jets(self, settings: JetSettings) -> Particles:
-        """Tagged jets have the PDG code of a b quark, and the others 0."""
+        """Return the jets. Tagged ones have the PDG code of a b quark, and the others 0."""
+        return self._shifted_jets(self._nominal_jets(settings))
+
+    def _shifted_jets(self, jets: Particles) -> Particles:
+        change = self._shift.jets if self._shift else None
+        if change is None:
+            return jets
+        factors: Any = change
+        if isinstance(change, str):
+            shifted_pt = self.object_field("jets", change)
+            factors = np.divide(shifted_pt, jets.pt, out=np.ones(len(jets.pt)), where=jets.pt > 0)
+        return jets._replace(pt=jets.pt * factors, mass=jets.mass * factors)
+
+    def _nominal_jets(self, settings: JetSettings) -> Particles:
         if "jets" in self.objects:
             collection = UserCollection(self.objects["jets"], "jets")
             jets, tagged = collection.particles(0), self._tagged(collection, settings)
@@ -205,12 +262,28 @@ class Source(abc.ABC):
         return jets[btag.name] > btag.threshold
 
     def met(self, settings: JetSettings) -> Array:
-        """(events, 2): px and py."""
-        own = "met" not in self.objects
-        met = self._own_met(settings) if own else transverse_vector(self.objects["met"], "met")
+        """Return px and py of the missing momentum, as (events, 2)."""
+        if "met" in self.objects:
+            met = transverse_vector(self.objects["met"], "met")
+        else:
+            met = self._own_met(settings)
         # Without neutrinos, generator-level MET is rightly near zero.
         self._require_gev(np.hypot(*met.T).clip(min=1), "missing momenta")
-        return met
+        return self._shifted_met(met, self._shift, settings) if self._shift else met
+
+    def _shifted_met(self, met: Array, shift: Shift, settings: JetSettings) -> Array:
+        """Balance the shifted leptons and jets, and apply MET's own shift."""
+        if isinstance(shift.met, ShiftedMet):
+            return from_polar(self.column(shift.met.pt), self.column(shift.met.phi))
+        leptons = self._nominal_leptons(with_tau_decays=True)
+        for nominal, shifted in zip(leptons, self._shifted_leptons(leptons), strict=True):
+            met = met - transverse_gain(nominal, shifted)
+        if shift.jets is not None:
+            jets = self._nominal_jets(settings)
+            for flavour in leptons:  # a jet that is a lepton does not have the jets' energy scale
+                jets = jets.where(~jets_holding(jets, flavour))
+            met = met - transverse_gain(jets, self._shifted_jets(jets))
+        return met * (shift.met or 1.0)
 
     @functools.cached_property
     def _file_weights(self) -> Array | None:
@@ -218,8 +291,15 @@ class Source(abc.ABC):
             return None
         weights = self._own_weights()
         if weights is None and self.settings.is_data is False and self.count:
-            raise InputError(f"{self.origin}: is given as simulation, but has no generator weights")
+            raise InputError(
+                f"{self.origin}: is given as simulation, but has no generator weights. In "
+                "templates, give a background that comes from data as a `histogram`."
+            )
         return weights
+
+    def stored_weights(self) -> Array | None:
+        """Return the generator weights that the file has, even if it is given as data."""
+        return self._own_weights()
 
     @property
     def simulated(self) -> bool:
@@ -263,13 +343,25 @@ class Source(abc.ABC):
 
     def require_factors(self) -> None:
         """Refuse the `weight_branches` and `weights` that hold the generator's weight."""
+        has_own_weights = "weights" in self.objects or WHOLE_WEIGHTS in self.objects
         if self.settings.is_data:
+            if has_own_weights:
+                self.notes.append("These are data, so your weights were not used.")
             return
+        if WHOLE_WEIGHTS in self.objects and self.settings.weight_branches:
+            raise ConfigError(
+                f"{self.origin}: your Weights object is the whole event weight, so weight_branches "
+                f"could count twice. Add {self.settings.weight_branches[0]} to the object if it "
+                "lacks it, and leave out weight_branches."
+            )
         for branch in self.settings.weight_branches:
             cure = "Leave it out of weight_branches, which are for the corrections alone."
             self.require_factor(branch, self.branches.per_event(branch), cure)
         if "weights" in self.objects:
-            cure = "Give the corrections alone, or the whole weight as coffea's Weights object."
+            cure = (
+                "Give the corrections alone, without that weight or its sign; or give the whole "
+                "weight as coffea's Weights object."
+            )
             self.require_factor("your array of weights", self._given("weights"), cure)
 
     def column(self, name: str) -> Array:

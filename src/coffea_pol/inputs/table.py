@@ -6,12 +6,12 @@ from typing import Any, Literal
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.analysis import Objects
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
+from coffea_pol.core.objects import Objects
 from coffea_pol.core.settings import BTag, JetSettings, Level, Settings
 from coffea_pol.inputs.beams import energy_of_runs
-from coffea_pol.inputs.branches import ArrayBranches, Branches, numbers, scaled_field
+from coffea_pol.inputs.branches import ArrayBranches, Branches, moved_vector, numbers, scaled_field
 from coffea_pol.inputs.collection import MappedCollection, from_polar
 from coffea_pol.inputs.column_map import Column, ColumnMap
 from coffea_pol.inputs.nanoaod import IDENTITY
@@ -126,23 +126,42 @@ class Table(Source):
             self.branches.head(section.pdgId), self.branches.head(section.status) == -1
         )
 
-    def scaled_leptons(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
         if self._layout.particles:
             return None
-        section = self._layout.leptons or getattr(self._layout, name)
+        is_mixed = name in FLAVOURS and self._layout.leptons is not None
+        section = self._layout.leptons if is_mixed else getattr(self._layout, name)
         if section is None:
             return events
-        columns, stored = section.columns(), ArrayBranches(events)
-        for field in {"pt", "px", "py", "pz", "energy"} & set(columns):
+        columns = section.columns()
+        stored = ArrayBranches(events)
+        fields = {"pt", "px", "py", "pz", "energy"} | ({"mass"} if name == "jets" else set())
+        for field in fields & set(columns):
             for slot, column in enumerate(_as_slots(columns[field])):
                 if not (path := stored.path(column)):
                     return None
-                own = factor
-                if self._layout.leptons:
+                factors = factor
+                if is_mixed:
                     codes = stored.member(_as_slots(columns["pdgId"])[slot])
-                    own = ak.where(abs(codes) == FLAVOURS[name], factor, 1.0)
-                events = scaled_field(events, path, own)
+                    factors = ak.where(abs(codes) == FLAVOURS[name], factor, 1.0)
+                events = scaled_field(events, path, factors)
         return events
+
+    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
+        met = self._layout.met
+        if met is None:
+            return None if self._layout.particles else events
+        stored = ArrayBranches(events)
+        is_polar = bool(met.pt and met.phi)
+        columns = (met.pt, met.phi) if is_polar else (met.px, met.py)
+        first, second = (stored.path(str(column)) for column in columns)
+        if not (first and second):
+            return None
+        change = change / self._gev
+        if is_polar:
+            return moved_vector(events, first, second, change)
+        events = ak.with_field(events, events[first] + change[:, 0], first)
+        return ak.with_field(events, events[second] + change[:, 1], second)
 
     def identity(self) -> dict[str, Array]:
         found = {}

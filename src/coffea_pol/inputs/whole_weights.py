@@ -7,18 +7,22 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.analysis import WHOLE_WEIGHTS, Chunk, Objects
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.objects import WHOLE_WEIGHTS, Objects
+from coffea_pol.inputs.source import Source
 
 _PROBED_EVENTS = 200
 # Negative, so that weights which take only the sign show too.
 _PROBE = -2.0
+# Scale factors and k-factors, taken together, stay within this of 1 in the median event.
+_LARGEST_CORRECTION = 4
+_FEWEST_EVENTS = 20
 _NORMALISING = re.compile(r"lumi|xs|cross.?sec|sum.?(of)?.?(gen)?.?w", re.IGNORECASE)
 
 
 def require_generator_weight_once(
-    events: ak.Array, chunk: Chunk, objects: Objects, hook: Callable[[ak.Array], Objects]
+    events: ak.Array, chunk: Source, objects: Objects, hook: Callable[[ak.Array], Objects]
 ) -> None:
     """Refuse an array of weights that follows the generator's, and a `Weights` that does not.
 
@@ -42,12 +46,21 @@ def require_generator_weight_once(
             "holds it, so that would count twice. Give the corrections alone, or coffea's Weights "
             "object itself in place of its weight()."
         )
-    is_whole = follows or (follows_sign and (np.abs(generator) == 1).all())
-    if key == WHOLE_WEIGHTS and not is_whole:
-        raise ConfigError(
-            f"{chunk.origin}: your Weights object is taken as the whole event weight, but does not "
-            f"hold {chunk.weight_branch}. Add that to it, or give its weight() as corrections."
+    if key != WHOLE_WEIGHTS or follows or (follows_sign and (np.abs(generator) == 1).all()):
+        return
+    branch = chunk.weight_branch
+    if follows_sign:
+        problem = (
+            f"holds only the sign of {branch}, which does not match the sample's sum of weights. "
+            f"Put {branch} itself in place of its sign."
         )
+    elif np.isclose(response, 1, rtol=0.1):
+        problem = f"does not hold {branch}. Add that to it, or give its weight() as corrections."
+    else:
+        problem = f"holds {branch} more than once. Add it just once."
+    raise ConfigError(
+        f"{chunk.origin}: your Weights object is taken as the whole event weight, but {problem}"
+    )
 
 
 def _response(
@@ -70,10 +83,24 @@ def _floats(weights: Any) -> Array:
     return np.ma.filled(ak.to_numpy(ak.Array(weights)).astype(float), np.nan)
 
 
-def normalising_factors(weights: Any) -> set[str]:
-    """Name the parts of a coffea `Weights` that are a luminosity, a cross section or 1/Σw."""
-    return {
+def normalising_factors(weights: Any, source: Source) -> set[str]:
+    """Name the parts of a coffea `Weights` that are a luminosity, a cross section or 1/Σw.
+
+    They show by their names, or by a whole weight that is far from the generator's.
+    """
+    if not hasattr(weights, "weightStatistics"):
+        return set()
+    named = {
         name
-        for name, summary in getattr(weights, "weightStatistics", {}).items()
+        for name, summary in weights.weightStatistics.items()
         if _NORMALISING.search(name) and summary.minw == summary.maxw != 1
     }
+    if named or not source.simulated:
+        return named
+    with np.errstate(all="ignore"):
+        corrections = np.abs(source.weights / source.generator_weights)
+    corrections = corrections[np.isfinite(corrections) & (corrections > 0)]
+    if len(corrections) < _FEWEST_EVENTS:
+        return set()
+    is_near_one = 1 / _LARGEST_CORRECTION < np.median(corrections) < _LARGEST_CORRECTION
+    return set() if is_near_one else {"a factor far from 1, which looks like a normalisation"}

@@ -5,24 +5,24 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hist
 import jinja2
 
-from coffea_pol.core.analysis import Analysis
 from coffea_pol.report.figures import Drawn, distribution_svg, save_figures
 
-RESULT_TITLES = {
-    "fractions": "Polarisation fractions of the selected events, from GenZZPol",
-    "cross_sections_fb": "Cross sections of the selected events [fb]",
-    "purity": "Pairing purity",
-    "yields": "Expected events",
-}
+if TYPE_CHECKING:
+    from coffea_pol.core.analysis import AnyAnalysis
+
+
+def result_titles(analysis: "type[AnyAnalysis]") -> dict[str, str]:
+    """Return the heading of each table that a run of this analysis can give."""
+    return {**analysis.table_titles, "yields": "Expected events"}
 
 
 def with_error(result: Mapping[str, float] | None) -> str:
-    """To two significant digits of the error."""
+    """Write a value and its error, to two significant digits of the error."""
     if result is None:
         return "no events"
     value, error = result["value"], result["error"]
@@ -46,7 +46,7 @@ def render_comparison(
     folder: Path,
     **values: Any,
 ) -> str:
-    """Also writes each sample's figures to `folder`/figures, as PNG and PDF."""
+    """Make a comparison's page, and write each sample's figures into the folder as PNG and PDF."""
     recorded = {key: summary[key] for key in ("study", "versions")}
     return render(
         template,
@@ -58,23 +58,23 @@ def render_comparison(
 
 
 def render_report(
-    analysis: type[Analysis],
+    analysis: "type[AnyAnalysis]",
     summary: Mapping[str, Any],
     histograms: Mapping[str, Mapping[str, hist.Hist]],
 ) -> str:
-    """`histograms` are by dataset."""
+    """Make a run's page from its summary and each dataset's histograms."""
     sections = summary.get("datasets", {"": summary})
 
     def images(dataset: str) -> dict[str, str]:
-        section, own = sections[dataset], histograms[dataset]
+        section = sections[dataset]
         unit = "Expected events" if "yields" in section["results"] else "Weighted events"
-        return {
-            name: base64.b64encode(
-                distribution_svg(own[name], analysis.parts, unit, log_scale=binning.log_scale)
-            ).decode()
-            for name, binning in analysis.binnings.items()
-            if section["events_selected"] and name in own
-        }
+        encoded = {}
+        for name, binning in analysis.binnings.items():
+            if section["events_selected"] and name in histograms[dataset]:
+                histogram = histograms[dataset][name]
+                svg = distribution_svg(histogram, analysis.parts, unit, log_scale=binning.log_scale)
+                encoded[name] = base64.b64encode(svg).decode()
+        return encoded
 
     recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}
     return render(
@@ -83,7 +83,7 @@ def render_report(
         summary=summary,
         sections=sections,
         figures={dataset: images(dataset) for dataset in sections},
-        result_titles=RESULT_TITLES,
+        result_titles=result_titles(analysis),
         with_error=with_error,
         recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
     )

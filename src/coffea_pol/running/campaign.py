@@ -77,11 +77,7 @@ def samples_of(
     shared = make(**settings)
     processors, samples = {"{}": shared}, []
     for dataset in datasets:
-        own = dict(dataset.settings)
-        if "process" in own:  # filesets also use this key to name backgrounds
-            process = own.pop("process")
-            if "process" in shared.analysis.settings_type.model_fields:
-                own["process"] = process if process == "qqZZ" else None
+        own = shared.analysis.for_dataset(dataset.settings)
         if (key := json.dumps(own, sort_keys=True, default=str)) not in processors:
             try:
                 processors[key] = make(**merged(settings, own))

@@ -4,53 +4,10 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
-import pydantic
-
-from coffea_pol.core.config import Config
+from coffea_pol.running.scaling import Scaling
 from coffea_pol.storage.addresses import Address
-
-_PER_FEMTOBARN = {"p": 1e-3, "f": 1.0, "a": 1e3}
-_WITH_UNIT = re.compile(r"(.+?)\s*(?:/\s*([pfa])b|([pfa])b\s*(?:\^?-1|⁻¹))")
-Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
-
-
-def _in_inverse_femtobarns(value: Any) -> Any:
-    if isinstance(value, str) and (found := _WITH_UNIT.fullmatch(value.strip())):
-        return float(found[1]) * _PER_FEMTOBARN[found[2] or found[3]]
-    return value
-
-
-def _not_in_picobarns(value: float) -> float:
-    if value > 10_000:
-        raise ValueError(f"{value:g} fb⁻¹ is beyond the LHC. For pb⁻¹ write '{value:g}/pb'")
-    return value
-
-
-Luminosity = Annotated[
-    Positive,
-    pydantic.BeforeValidator(_in_inverse_femtobarns),
-    pydantic.AfterValidator(_not_in_picobarns),
-]
-
-
-class Scaling(Config):
-    """In pb and fb⁻¹. The sums are of all the files together, before any skim.
-
-    `sum_genweights` is a fileset's own record of Σw, which must agree with the files' own if they
-    have one; `sum_of_weights` overrides both. `shared_sums` says that equal sums are one sum,
-    which the parts of a file or of a dataset each repeat.
-    """
-
-    cross_section: Positive | None = None
-    luminosity: Luminosity | None = None
-    sum_of_weights: Positive | None = None
-    sum_genweights: Positive | None = None
-    generated_events: pydantic.PositiveInt | None = None
-    is_skim: bool | None = None
-    shared_sums: bool | None = None
-
 
 # What may be said of several datasets at once, and what is a sum over one dataset's files.
 OF_ALL_DATASETS = frozenset({"luminosity", "is_skim", "shared_sums"})

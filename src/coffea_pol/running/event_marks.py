@@ -20,7 +20,7 @@ def marks_of(evaluation: Evaluation, observables: Sequence[str]) -> list[int]:
     """Hash these observables of each selected event, and give the smallest hashes."""
     hashes = np.zeros(np.count_nonzero(evaluation.cutflow.alive), np.uint64)
     for name in observables:
-        hashes ^= np.asarray(evaluation.observable(name), np.float32).view(np.uint32)
+        hashes ^= np.asarray(evaluation.reconstruction.observable(name), np.float32).view(np.uint32)
         hashes *= _MIXER
         hashes ^= hashes >> np.uint64(29)
     hashes *= _MIXER

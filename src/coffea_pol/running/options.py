@@ -1,42 +1,61 @@
-"""How to run over files, as opposed to what to compute."""
+"""How to run over files, as opposed to what to compute. It is quick to import, for `--help`."""
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
 from pydantic import NonNegativeInt, PositiveInt
 
-from coffea_pol.core.analysis import Analysis
-from coffea_pol.core.config import Config, unknown_key
-from coffea_pol.core.errors import ConfigError
-from coffea_pol.running.datasets import Scaling
-from coffea_pol.running.friends import Format
-from coffea_pol.running.hooks import NamedHook
-from coffea_pol.storage.addresses import DEFAULT_TIMEOUT
+from coffea_pol.core.config import Config, Option, setting, unknown_key
+from coffea_pol.core.errors import SettingsError
+from coffea_pol.running.scaling import Scaling
+
+if TYPE_CHECKING:
+    from coffea_pol.core.analysis import AnyAnalysis
 
 BATCH_SYSTEMS = ("htcondor", "slurm")
+Executor = Literal["serial", "processes", "dask", "htcondor", "slurm"]
+ConfigT = TypeVar("ConfigT", bound=Config)
 
 
 class Reading(Config):
-    """What a worker needs to know."""
+    """What a worker needs to know to read a file."""
 
-    chunk_size: PositiveInt = 50_000
-    retries: NonNegativeInt = 4
-    timeout: PositiveInt = DEFAULT_TIMEOUT
+    chunk_size: Annotated[PositiveInt, Option()] = setting(
+        50_000, "The events in a chunk. No result depends on it."
+    )
+    retries: NonNegativeInt = setting(4, "The further attempts at a read that failed.")
+    timeout: PositiveInt = setting(120, "The seconds for which a server may be silent.")
 
 
 class RunOptions(Reading, Scaling):
-    """For every command that reads events. `scheduler` is an address, or a Dask client."""
+    """What every command that reads events can be told."""
 
-    executor: Literal["serial", "processes", "dask", "htcondor", "slurm"] | None = None
-    workers: PositiveInt | None = None
-    scheduler: Any = None
-    cluster: dict[str, Any] = pydantic.Field(default_factory=dict)
-    tree: str | None = None
-    hook: str | None = None
-    allow_copies: bool = False
-    overwrite: bool = False
+    executor: Annotated[Executor | None, Option()] = setting(
+        None,
+        "Where the work is done. By default `serial`; `processes` and `dask` use this machine.",
+    )
+    workers: Annotated[PositiveInt | None, Option()] = setting(
+        None, "How many workers. By default one for each core; a batch system needs the number."
+    )
+    # From Python it may also be a Dask client.
+    scheduler: Annotated[Any, Option(metavar="ADDRESS", typed_as=str)] = setting(
+        None, "A Dask cluster that is already running."
+    )
+    cluster: dict[str, Any] = setting({}, "The arguments of an HTCondor or Slurm cluster.")
+    tree: Annotated[str | None, Option()] = setting(
+        None, "The name of the TTree or RNTuple. By default it is found."
+    )
+    hook: Annotated[str | None, Option(metavar="MODULE:FUNCTION")] = setting(
+        None, "The function that gives your own objects, mask and weights, as in `hook.py:objects`."
+    )
+    allow_copies: Annotated[bool, Option()] = setting(
+        False, "Count two copies of one file as two files."
+    )
+    overwrite: Annotated[bool, Option()] = setting(
+        False, "Replace another run's output. Repeating the same run needs no permission."
+    )
 
     @pydantic.model_validator(mode="after")
     def _fits_the_executor(self) -> Self:
@@ -53,43 +72,59 @@ class RunOptions(Reading, Scaling):
             raise ValueError("cluster is for the executors htcondor and slurm")
         return self
 
-    def part(self, kind: type["Part"]) -> "Part":
+    def part(self, kind: type[ConfigT]) -> ConfigT:
+        """Return the options that one of the base classes has."""
         return kind.parse({name: getattr(self, name) for name in kind.model_fields})
 
 
-def _shard(value: Any) -> Any:
-    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(value))
-    if not found or int(found[1]) >= int(found[2]):
-        raise ValueError("write it as K/N, where K runs from 0 to N − 1")
-    return int(found[1]), int(found[2])
-
-
 class FilesetOptions(RunOptions):
-    """For the commands that take filesets."""
+    """What the commands that take filesets can be told."""
 
-    limit_files: PositiveInt | None = None
-    limit_events: PositiveInt | None = None
-    skip_bad_files: bool = False
+    limit_files: Annotated[PositiveInt | None, Option()] = setting(
+        None, "Make a trial on this many files of each dataset."
+    )
+    limit_events: Annotated[PositiveInt | None, Option()] = setting(
+        None, "Make a trial on this many events of each dataset."
+    )
+    skip_bad_files: Annotated[bool, Option()] = setting(
+        False, "Leave out the files that cannot be used, from the normalisation too."
+    )
+
+
+def _parse_shard(value: Any) -> tuple[int, int]:
+    numbers = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", str(value))
+    if not numbers or int(numbers[1]) >= int(numbers[2]):
+        raise ValueError("write it as K/N, where K runs from 0 to N − 1")
+    return int(numbers[1]), int(numbers[2])
+
+
+Shard = Annotated[tuple[int, int], pydantic.BeforeValidator(_parse_shard)]
 
 
 class FriendOptions(FilesetOptions):
-    """For the commands that write friend files."""
+    """What the commands that write friend files can be told."""
 
-    friend_format: Format = "root"
-    shard: Annotated[tuple[int, int], pydantic.BeforeValidator(_shard)] | None = None
+    friend_format: Annotated[Literal["root", "parquet"], Option()] = setting(
+        "root", "The format of the friend files."
+    )
+    shard: Annotated[Shard | None, Option(metavar="K/N", typed_as=str)] = setting(
+        None, "Take only the share of the files of job K among N. K starts at 0."
+    )
 
 
-Part = TypeVar("Part", bound=Config)
-Options = TypeVar("Options", bound=RunOptions)
+OptionsT = TypeVar("OptionsT", bound=RunOptions)
 
 
 def split_options(
-    kind: type[Options], options: Mapping[str, Any], analysis: type[Analysis]
-) -> tuple[Options, dict[str, Any]]:
-    """The run's own options, and the arguments of its processor, with the hook loaded."""
+    kind: type[OptionsT], options: Mapping[str, Any], analysis: "type[AnyAnalysis]"
+) -> tuple[OptionsT, dict[str, Any]]:
+    """Split a call's keywords into the run's options and its processor's, with the hook loaded."""
+    from coffea_pol.running.hooks import NamedHook  # which imports awkward
+
     known = *analysis.settings_type.model_fields, *kind.model_fields, *analysis.object_names
     if problem := unknown_key(options, known):
-        raise ConfigError(f"settings: {problem}")
-    how = kind.parse({k: v for k, v in options.items() if k in kind.model_fields})
-    rest = {k: v for k, v in options.items() if k not in kind.model_fields}
-    return how, {**rest, "hook": NamedHook(how.hook) if how.hook else None}
+        raise SettingsError.of(problem)
+    of_run = kind.parse({key: options[key] for key in options if key in kind.model_fields})
+    of_processor = {key: options[key] for key in options if key not in kind.model_fields}
+    of_processor["hook"] = NamedHook(of_run.hook) if of_run.hook else None
+    return of_run, of_processor

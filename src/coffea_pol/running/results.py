@@ -9,8 +9,9 @@ from typing import Any
 
 import hist
 
-from coffea_pol.core.analysis import Analysis, Choice
+from coffea_pol.core.analysis import Analysis
 from coffea_pol.core.cutflow import describe_unscored
+from coffea_pol.inputs.source import Choice
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
 from coffea_pol.running.parts import models_used
@@ -87,7 +88,7 @@ def _normalisation(tally: Tally) -> dict[str, Any] | None:
 
 def _section(analysis: type[Analysis], tally: Tally) -> dict[str, Any]:
     totals = tally.totals
-    tables = analysis.results(totals["sums"], tally.scale.normalisation)
+    tables = analysis.tables(totals["sums"], tally.scale.normalisation)
     if factor := tally.scale.factor:
         tables["yields"] = {
             name: {"value": factor * sums["sumw"], "error": factor * math.sqrt(sums["sumw2"])}

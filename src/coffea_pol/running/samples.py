@@ -15,10 +15,11 @@ from coffea_pol.running.results import notes_on_unscored
 from coffea_pol.storage.addresses import Address, checked
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.training.jet_choice_data import Paired
-from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsProcessor
-from coffea_pol.zz.analysis import ORIGINS, ZZAnalysis
+from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector
+from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.training.data import Labelled
-from coffea_pol.zz.training.labelled import LabelledEvents, LabelledEventsProcessor
+from coffea_pol.zz.training.labelled import LabelledEvents, LabelledEventsCollector
+from coffea_pol.zz.truth import ORIGINS
 
 
 def labelled_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any]]:
@@ -67,7 +68,9 @@ def _in_order(totals: Mapping[str, Any]) -> list[Any]:
 
 def read_labelled(paths: Sequence[Path], options: Mapping[str, Any]) -> Labelled:
     how, settings = labelled_options(options)
-    totals = process_labelled(LabelledEventsProcessor(**settings), paths, how)
+    totals = process_labelled(
+        AnalysisProcessor(ZZAnalysis, collector=LabelledEventsCollector(), **settings), paths, how
+    )
     origin = f"{listing(paths)}, labelled by {ORIGINS[totals['labels']]}"
     return Labelled(LabelledEvents.joined(_in_order(totals)), totals["level"], origin)
 
@@ -75,6 +78,8 @@ def read_labelled(paths: Sequence[Path], options: Mapping[str, Any]) -> Labelled
 def read_paired(paths: Sequence[Path], options: Mapping[str, Any]) -> Paired:
     # The model only decides which events are in range, and the quickest will do.
     how, settings = split_options(RunOptions, {"model": "smeared", **options}, TTbarAnalysis)
-    totals = process(PairedEventsProcessor(**settings), paths, how)
+    totals = process(
+        AnalysisProcessor(TTbarAnalysis, collector=PairedEventsCollector(), **settings), paths, how
+    )
     events = PairedEvents.joined(_in_order(totals))
     return Paired(events, totals["level"], listing(paths), frozenset(totals["taggers"]))

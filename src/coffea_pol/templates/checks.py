@@ -7,12 +7,13 @@ from coffea_pol.core.cutflow import describe_unscored, unscored_share
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.running.datasets import Dataset
 from coffea_pol.running.tally import Tally
-from coffea_pol.templates.config import DATA
-from coffea_pol.templates.filling import NOMINAL
-from coffea_pol.templates.model import SIGNAL
+from coffea_pol.templates.names import DATA, SIGNAL
+from coffea_pol.templates.spec import NOMINAL
 
 # The eras of Run 2 sum to 137.6 fb⁻¹, which is quoted as 138.
 _ROUNDING = 0.005
+# Two runs of a generator give one process the same cross section within this.
+_SAME_CROSS_SECTION = 0.02
 
 
 def require_luminosity(name: str, datasets: Sequence[Dataset], luminosity: float) -> None:
@@ -22,17 +23,62 @@ def require_luminosity(name: str, datasets: Sequence[Dataset], luminosity: float
     cover the luminosity once for each process or trigger.
     """
     stated = [dataset.scaling.luminosity or luminosity for dataset in datasets]
-    eras = [own for own in stated if not math.isclose(own, luminosity, rel_tol=_ROUNDING)]
+    eras = [each for each in stated if not math.isclose(each, luminosity, rel_tol=_ROUNDING)]
     if not eras:
         return
     times = max(round(sum(eras) / luminosity), 1)
     if max(eras) < luminosity and math.isclose(sum(eras), times * luminosity, rel_tol=_ROUNDING):
         return
     raise ConfigError(
-        f"{name}: its datasets have the luminosities {', '.join(f'{own:g}' for own in stated)} "
+        f"{name}: its datasets have the luminosities {', '.join(f'{each:g}' for each in stated)} "
         f"fb⁻¹, which do not make up the measurement's {luminosity:g} fb⁻¹. Give every sample the "
-        "same eras, and their sum as the luminosity. For a projection, leave the datasets' own out."
+        "same eras, and their sum as the luminosity. For a projection, scale all of them alike."
     )
+
+
+def require_each_process_once(
+    name: str, datasets: Sequence[Dataset], tallies: Sequence[Tally], luminosity: float
+) -> None:
+    """Refuse simulated datasets that look like one process, and together exceed the luminosity.
+
+    Years without luminosities of their own do that, and so does a sample beside its extension.
+    """
+    covered = [tally.scaling.luminosity or luminosity for tally in tallies]
+    for tally, dataset in zip(tallies, datasets, strict=True):
+        alike = [
+            n
+            for n, (other_tally, other) in enumerate(zip(tallies, datasets, strict=True))
+            if other is dataset
+            or _same_cross_section(tally, other_tally)
+            or _whole_in_other_eras(dataset, other, tally, other_tally, luminosity)
+        ]
+        if sum(covered[n] for n in alike) > luminosity * (1 + _ROUNDING):
+            names = " and ".join(datasets[n].name.removeprefix(f"{name}: ") for n in alike[:4])
+            raise ConfigError(
+                f"{name}: its datasets {names} look like one process, by their cross section, year "
+                f"or energy, and would each be scaled to their luminosity. If they are eras, give "
+                "each its `lumi`. If one extends another, make them one dataset. If they are "
+                "different processes, set separate_processes = true for this sample."
+            )
+
+
+def _same_cross_section(first: Tally, second: Tally) -> bool:
+    one, other = first.scale.normalisation, second.scale.normalisation
+    if one is None or other is None:
+        return False
+    return math.isclose(one.cross_section, other.cross_section, rel_tol=_SAME_CROSS_SECTION)
+
+
+def _whole_in_other_eras(
+    first: Dataset, second: Dataset, first_tally: Tally, second_tally: Tally, luminosity: float
+) -> bool:
+    """Tell whether two datasets of different years or energies each claim the whole luminosity."""
+    for tally in (first_tally, second_tally):
+        is_whole = (tally.scaling.luminosity or luminosity) > luminosity * (1 - _ROUNDING)
+        if not (is_whole and tally.totals["events_read"]):
+            return False
+    years = {dataset.metadata.get("year") for dataset in (first, second)} - {None}
+    return len(years) > 1 or first_tally.totals["sqrt_s"] != second_tally.totals["sqrt_s"]
 
 
 def require_placed(tally: Tally, most: float, margin: float = 1) -> None:

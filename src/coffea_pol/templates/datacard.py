@@ -2,21 +2,25 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import hist
 import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
-from coffea_pol.templates.model import Model, Template, UpDown
+from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
+from coffea_pol.templates.nuisances import UpDown
 
 SHAPES = "shapes.root"
+PEDESTAL_SUFFIX = "__pedestal"
 
 
-@dataclass(frozen=True)
-class _Process:
+@dataclass(frozen=True, kw_only=True)
+class _Column:
+    """One column of the datacard: what Combine calls a process, in one region."""
+
     region: str
     name: str
     template: Template
@@ -26,105 +30,142 @@ class _Process:
     subtracted: bool = False
 
 
-def _process_name(template: Template) -> str:
-    return template.strength.removeprefix("mu_") if template.strength else identifier(template.name)
+def process_name(template_name: str, *, is_state: bool) -> str:
+    """Name a template's process in the datacard."""
+    return identifier(template_name.replace("+", "_") if is_state else template_name)
 
 
-def _processes(model: Model) -> Iterator[_Process]:
-    """Combine sets negative bins to zero. So a template that has any is raised by a pedestal,
-    which a second process takes away again.
-    """
+def _name_of(template: Template) -> str:
+    return process_name(template.name, is_state=bool(template.strength))
+
+
+def _columns(model: StatisticalModel) -> Iterator[_Column]:
+    """Yield the columns of each template that is not empty in each region."""
     error_shares = model.error_shares()
     for region, bins in model.regions.items():
         for template, errors in zip(model.templates, error_shares[:, bins], strict=True):
-            nominal = template.nominal[bins]
-            shapes = {k: (up[bins], down[bins]) for k, (up, down) in template.shapes.items()}
-            every = np.array([nominal, *(side for pair in shapes.values() for side in pair)])
-            if not every.any():
-                continue
-            channel, name = identifier(region), _process_name(template)
-            if (every >= 0).all() and every.any(axis=1).all():
-                yield _Process(channel, name, template, nominal, errors, shapes)
-                continue
-            # Enough for five standard deviations of every variation at once.
-            lowest = nominal - 5 * np.abs(every - nominal).sum(axis=0)
-            pedestal = 2 * np.maximum(-lowest, 0)
-            raised = {k: (up + pedestal, down + pedestal) for k, (up, down) in shapes.items()}
-            yield _Process(channel, name, template, nominal + pedestal, errors, raised)
-            yield _Process(channel, f"{name}__pedestal", template, pedestal, 0 * errors, {}, True)
+            column = _Column(
+                region=identifier(region),
+                name=_name_of(template),
+                template=template,
+                nominal=template.nominal[bins],
+                errors=errors,
+                shapes={
+                    name: (up[bins], down[bins]) for name, (up, down) in template.shapes.items()
+                },
+            )
+            yield from _without_negative_bins(column)
+
+
+def _without_negative_bins(column: _Column) -> list[_Column]:
+    """Raise a column by a pedestal if it needs one, and add a column that takes that away again.
+
+    Combine would set negative bins to zero.
+    """
+    sides = [side for pair in column.shapes.values() for side in pair]
+    histograms = np.array([column.nominal, *sides])
+    if not histograms.any():
+        return []
+    if (histograms >= 0).all() and histograms.any(axis=1).all():
+        return [column]
+    # Enough for five standard deviations of every variation at once.
+    lowest = column.nominal - 5 * np.abs(histograms - column.nominal).sum(axis=0)
+    pedestal = 2 * np.maximum(-lowest, 0)
+    shapes = {name: (up + pedestal, down + pedestal) for name, (up, down) in column.shapes.items()}
+    raised = replace(column, nominal=column.nominal + pedestal, shapes=shapes)
+    subtracted = replace(
+        column,
+        name=column.name + PEDESTAL_SUFFIX,
+        nominal=pedestal,
+        errors=np.zeros_like(column.errors),
+        shapes={},
+        subtracted=True,
+    )
+    return [raised, subtracted]
 
 
 def _histogram(values: Array, variances: Array) -> hist.Hist:
-    result = hist.Hist.new.Regular(len(values), 0, len(values), name="bin").Weight()
-    result.view()[...] = np.column_stack([values, variances])
-    return result
+    histogram = hist.Hist.new.Regular(len(values), 0, len(values), name="bin").Weight()
+    histogram.view()[...] = np.column_stack([values, variances])
+    return histogram
 
 
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+def _aligned(rows: list[list[str]]) -> list[str]:
+    """Lay a table out as lines of text."""
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _columns(model: Model, processes: list[_Process]) -> list[str]:
-    # The first state is the signal, so that Combine's own parameter r is its strength.
-    names = {p.name: p.template is model.templates[0] for p in processes}
-    signals = [name for name, is_signal in names.items() if is_signal]
-    others = [name for name in names if name not in signals]
+def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
+    """Write the processes, their rates and their nuisances.
+
+    The templates of the first state are Combine's signals, so that its r is that strength.
+    """
+    is_signal = {column.name: column.template.strength == poi for column in columns}
+    signals = [name for name in is_signal if is_signal[name]]
+    others = [name for name in is_signal if not is_signal[name]]
     numbers = {name: n for n, name in enumerate([*signals, *others], 1 - len(signals))}
     rows = [
-        ["bin", "", *(p.region for p in processes)],
-        ["process", "", *(p.name for p in processes)],
-        ["process", "", *(str(numbers[p.name]) for p in processes)],
-        ["rate", "", *(f"{p.nominal.sum():.10g}" for p in processes)],
+        ["bin", "", *(column.region for column in columns)],
+        ["process", "", *(column.name for column in columns)],
+        ["process", "", *(str(numbers[column.name]) for column in columns)],
+        ["rate", "", *(f"{column.nominal.sum():.10g}" for column in columns)],
     ]
-    for name in dict.fromkeys(name for p in processes for name in p.template.norms):
-        factors = (p.template.norms.get(name) for p in processes)
-        rows.append([name, "lnN", *(f"{k:.10g}" if k else "-" for k in factors)])
-    for name in dict.fromkeys(name for p in processes for name in p.shapes):
-        rows.append([name, "shape", *("1" if name in p.shapes else "-" for p in processes)])
-    return _table(rows)
+    for name in dict.fromkeys(name for column in columns for name in column.template.norms):
+        factors = (column.template.norms.get(name) for column in columns)
+        rows.append([name, "lnN", *(f"{factor:.10g}" if factor else "-" for factor in factors)])
+    for name in dict.fromkeys(name for column in columns for name in column.shapes):
+        rows.append([name, "shape", *("1" if name in column.shapes else "-" for column in columns)])
+    return _aligned(rows)
 
 
-def _parameters(model: Model, processes: list[_Process]) -> list[str]:
+def _parameter_lines(columns: list[_Column], poi: str | None) -> list[str]:
+    """Write the other strengths, the pedestals' factor −1, and the MC errors."""
     bounds = "[{:g},{:g}]".format(*STRENGTH_BOUNDS)
     lines = [
-        f"{p.template.strength} rateParam {p.region} {p.name} 1 {bounds}"
-        for p in processes
-        if p.template.strength and p.template is not model.templates[0]
+        f"{column.template.strength} rateParam {column.region} {column.name} 1 {bounds}"
+        for column in columns
+        if column.template.strength not in (None, poi)
     ]
-    if minus := [
-        f"minus_one rateParam {p.region} {p.name} -1 [-2,0]" for p in processes if p.subtracted
-    ]:
-        lines += [*minus, "nuisance edit freeze minus_one"]
+    pedestals = [column for column in columns if column.subtracted]
+    lines += [f"minus_one rateParam {each.region} {each.name} -1 [-2,0]" for each in pedestals]
+    if pedestals:
+        lines.append("nuisance edit freeze minus_one")
     # One parameter for each bin, signal included, whatever its number of events.
     return [*lines, "* autoMCStats 0 1 1"]
 
 
-def datacard(model: Model, observed: Array) -> tuple[str, dict[str, hist.Hist]]:
-    """The text, and the content of the file SHAPES."""
-    processes = list(_processes(model))
+def _shapes_file(columns: list[_Column], counts: dict[str, Array]) -> dict[str, hist.Hist]:
+    histograms = {f"{region}/data_obs/nominal": _histogram(n, n) for region, n in counts.items()}
+    for column in columns:
+        folder = f"{column.region}/{column.name}"
+        variances = column.errors**2
+        histograms[f"{folder}/nominal"] = _histogram(column.nominal, variances)
+        for name, (up, down) in column.shapes.items():
+            histograms[f"{folder}/{name}Up"] = _histogram(up, variances)
+            histograms[f"{folder}/{name}Down"] = _histogram(down, variances)
+    return histograms
+
+
+def datacard(
+    model: StatisticalModel, observed: Array, title: str
+) -> tuple[str, dict[str, hist.Hist]]:
+    """Return the datacard's text, and the content of the file SHAPES."""
+    columns = list(_columns(model))
+    measured = model.templates[0]
     counts = {identifier(region): observed[bins] for region, bins in model.regions.items()}
-    histograms = {f"{name}/data_obs/nominal": _histogram(n, n) for name, n in counts.items()}
-    for p in processes:
-        sides = {
-            f"{k}{side}": h
-            for k, pair in p.shapes.items()
-            for side, h in zip(("Up", "Down"), pair, strict=True)
-        }
-        for name, values in {"nominal": p.nominal, **sides}.items():
-            histograms[f"{p.region}/{p.name}/{name}"] = _histogram(values, p.errors**2)
-    renamed = {identifier(r): r for r in model.regions} | {
-        _process_name(t): t.name for t in model.templates
-    }
+    renamed = {identifier(region): region for region in model.regions}
+    renamed |= {_name_of(template): template.name for template in model.templates}
+    totals = (f"{in_bins.sum():.10g}" for in_bins in counts.values())
     lines = [
-        f"# ZZ polarisation templates. r is the strength of {model.templates[0].name}.",
+        f"# {title} templates. r is the strength of {measured.name}.",
         *(f"# {safe} is {json.dumps(name)}" for safe, name in renamed.items() if safe != name),
         "imax *",
         "jmax *",
         "kmax *",
         f"shapes * * {SHAPES} $CHANNEL/$PROCESS/nominal $CHANNEL/$PROCESS/$SYSTEMATIC",
-        *_table([["bin", *counts], ["observation", *(f"{n.sum():.10g}" for n in counts.values())]]),
-        *_columns(model, processes),
-        *_parameters(model, processes),
+        *_aligned([["bin", *counts], ["observation", *totals]]),
+        *_rate_lines(columns, measured.strength),
+        *_parameter_lines(columns, measured.strength),
     ]
-    return "\n".join(lines) + "\n", histograms
+    return "\n".join(lines) + "\n", _shapes_file(columns, counts)

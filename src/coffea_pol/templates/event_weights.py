@@ -9,7 +9,8 @@ from coffea_pol.inputs.branches import numbers
 from coffea_pol.inputs.source import Source
 from coffea_pol.templates.spec import ScaleWeights
 
-SCALE_BRANCH, PDF_BRANCH = "LHEScaleWeight", "LHEPdfWeight"
+SCALE_BRANCH = "LHEScaleWeight"
+PDF_BRANCH = "LHEPdfWeight"
 # μ_F runs fastest. These leave out the nominal, which 8 entries lack, and the two opposite changes.
 _SEVEN_POINT = {9: [0, 1, 3, 5, 7, 8], 8: [0, 1, 3, 4, 6, 7]}
 # For each length: whether the central member comes first, and whether two of α_s come last.
@@ -22,18 +23,20 @@ _PDF_LAYOUTS = {
 
 
 def _matrix(source: Source, branch: str, lengths: list[int], advice: str) -> Array:
+    """Read a list of weights as (events, members). Its length must be one of these."""
     lists = source.branches[branch]
-    found = np.unique(ak.to_numpy(ak.num(lists))).tolist() if lists.ndim == 2 else [1]
-    if len(found) > 1 or (found and found[0] not in lengths):
+    counts = np.unique(ak.to_numpy(ak.num(lists))).tolist() if lists.ndim == 2 else [1]
+    if len(counts) > 1 or (counts and counts[0] not in lengths):
         raise InputError(
-            f"{source.origin}: {branch} has {' or '.join(map(str, found[:3]))} entries, and the "
+            f"{source.origin}: {branch} has {' or '.join(map(str, counts[:3]))} entries, and the "
             f"layouts that are known have {', '.join(map(str, sorted(lengths)))}. {advice}"
         )
     flat = numbers(ak.flatten(lists), f"{source.origin}: {branch}")
-    return flat.reshape(source.count, found[0] if found else lengths[0])
+    return flat.reshape(source.count, counts[0] if counts else lengths[0])
 
 
 def scale_factors(source: Source, wanted: bool | ScaleWeights | None) -> dict[str, Array]:
+    """Return the factors of the members of the scale variation, if there is one."""
     if wanted is False or (wanted is None and SCALE_BRANCH not in source.branches):
         return {}
     if isinstance(wanted, ScaleWeights):
@@ -49,7 +52,10 @@ def scale_factors(source: Source, wanted: bool | ScaleWeights | None) -> dict[st
 
 
 def pdf_factors(source: Source) -> dict[str, Array]:
-    """Against the set's own central member, which need not be the sample's PDF."""
+    """Return the factors of the PDF members, and of α_s if the set has those.
+
+    They are relative to the set's own central member, which need not be the sample's PDF.
+    """
     table = _matrix(source, PDF_BRANCH, list(_PDF_LAYOUTS), "Leave out variations.pdf.")
     has_central, has_alpha_s = _PDF_LAYOUTS[table.shape[1]]
     members = table[:, has_central : table.shape[1] - 2 * has_alpha_s]

@@ -24,6 +24,7 @@ class Grid(Config):
 
     @classmethod
     def of_edges(cls, edges: Sequence[Sequence[float]]) -> Self:
+        """Make the cells between the user's edges along each axis."""
         second = tuple(edges[1][1:-1]) if len(edges) > 1 else ()
         return cls(cuts=tuple(edges[0][1:-1]), within=(second,) * (len(edges[0]) - 1))
 
@@ -31,19 +32,23 @@ class Grid(Config):
     def of_quantiles(
         cls, values: Array, weights: Array, shape: Sequence[int], allowed: Sequence[Array] | None
     ) -> Self:
-        """`values` is (events, axes). `allowed` are the only places to cut along each axis."""
+        """Make cells of equal weight.
+
+        `values` is (events, axes), and `allowed` are the only places to cut along each axis.
+        """
 
         def along(axis: int, rows: Array | slice) -> tuple[float, ...]:
             if axis == len(shape) or not weights[rows].sum() > 0:
                 return ()
-            own, shares = values[rows, axis], np.arange(1, shape[axis]) / shape[axis]
-            found = np.quantile(own, shares, weights=weights[rows], method="inverted_cdf")
+            on_axis = values[rows, axis]
+            shares = np.arange(1, shape[axis]) / shape[axis]
+            quantiles = np.quantile(on_axis, shares, weights=weights[rows], method="inverted_cdf")
             if allowed is not None:
-                nearest = np.abs(found[:, None] - allowed[axis]).argsort()[:, :1]
+                nearest = np.abs(quantiles[:, None] - allowed[axis]).argsort()[:, :1]
                 return tuple(np.unique(allowed[axis][nearest]).tolist())
             # A value that many events have, as a count does, must end its cell and not begin it.
-            distinct = np.unique(own)
-            following = np.searchsorted(distinct, found, side="right")
+            distinct = np.unique(on_axis)
+            following = np.searchsorted(distinct, quantiles, side="right")
             return tuple(np.unique(distinct[following[following < len(distinct)]]).tolist())
 
         cuts = along(0, slice(None))
@@ -57,9 +62,11 @@ class Grid(Config):
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return self.starts[-1]
 
     def cells(self, values: Array) -> Array:
+        """Find the cell of each row of (events, axes)."""
         slices = np.searchsorted(self.cuts, values[:, 0], side="right")
         cells = np.array(self.starts)[slices]
         for number, cuts in enumerate(self.within):
@@ -69,21 +76,22 @@ class Grid(Config):
         return cells
 
     def boxes(self) -> list[Box]:
-        """Each cell's range along both axes."""
+        """List each cell's range along both axes."""
         slices = zip(_ranges(self.cuts), self.within, strict=True)
         return [[outer, inner] for outer, cuts in slices for inner in _ranges(cuts)]
 
     def merged(self, enough: Callable[[slice], bool]) -> list[int]:
-        """The cell at which each bin starts. A bin is a part of one slice, or whole slices.
+        """Find the cell at which each bin starts. A bin is a part of one slice, or whole slices.
 
         If all the cells together are not enough, they make one bin.
         """
-        starts, found = self.starts, []
+        starts = self.starts
+        bin_starts = []
         for first, last in _runs(starts, enough):
             in_one_slice = starts.index(last) - starts.index(first) == 1
             parts = _runs(range(first, last + 1), enough) if in_one_slice else [(first, last)]
-            found += [start for start, _ in parts]
-        return found
+            bin_starts += [start for start, _ in parts]
+        return bin_starts
 
 
 def _ranges(cuts: Sequence[float]) -> Iterator[tuple[float, float]]:
@@ -91,7 +99,10 @@ def _ranges(cuts: Sequence[float]) -> Iterator[tuple[float, float]]:
 
 
 def _runs(marks: Sequence[int], enough: Callable[[slice], bool]) -> list[tuple[int, int]]:
-    """From the top, where LL is. What is left at the bottom joins its neighbours."""
+    """Join the marks into runs that are enough, from the top, where the signal is purest.
+
+    What is left at the bottom joins its neighbours.
+    """
     kept = [marks[-1]]
     for mark in marks[-2::-1]:
         if enough(slice(mark, kept[-1])):

@@ -1,5 +1,6 @@
 """The statistical model: each template, with its strength and its nuisances."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,31 +10,37 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.fit.variation_checks import NominalYields
-from coffea_pol.templates.filling import NOMINAL
-from coffea_pol.templates.names import identifier
-from coffea_pol.templates.spec import Spec
-from coffea_pol.templates.sums import SampleSums, grouping, prediction
-
-SIGNAL, FIXED_PARTS = "signal", ("interference", "other")
-_PDF_VARIANCE_KEPT, _MOST_PDF_NUISANCES = 0.99, 5
-# Changes of a sample's templates, (bins, templates), at +1 and at −1 standard deviation.
-UpDown = tuple[Array, Array]
+from coffea_pol.templates.names import norm_name, strength_name, template_name
+from coffea_pol.templates.nuisances import UpDown, shape_nuisances
+from coffea_pol.templates.spec import NOMINAL, Spec, Variations
+from coffea_pol.templates.states import Grouping
+from coffea_pol.templates.sums import SampleSums, prediction
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Template:
-    """`norms` are the factors at +1σ, and `shapes` whole histograms at +1σ and −1σ."""
+    """The expected events of a background, or of one part of a signal, in the bins of all regions.
+
+    Attributes:
+        component: The state or the fixed component, if it is of a signal.
+        strength: The name of the free parameter that scales it, if it floats.
+        is_signed: Whether its sum may have either sign.
+        norms: The factor at +1σ of each nuisance that only scales it.
+        shapes: The whole histograms at +1σ and −1σ of each other nuisance.
+    """
 
     name: str
     nominal: Array
+    component: str | None = None
     strength: str | None = None
+    is_signed: bool = False
     norms: dict[str, float] = field(default_factory=dict)
     shapes: dict[str, UpDown] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Model:
-    """The regions' bins follow one another. `variance` is that of the whole prediction."""
+class StatisticalModel:
+    """The templates, each region's bins within them, and the variance of their sum."""
 
     regions: dict[str, slice]
     templates: list[Template]
@@ -41,10 +48,11 @@ class Model:
 
     @property
     def expected(self) -> Array:
+        """The nominal prediction in each bin."""
         return np.sum([template.nominal for template in self.templates], axis=0)
 
     def error_shares(self) -> Array:
-        """(templates, bins), which a fitter adds in quadrature to the prediction's MC error.
+        """Share the prediction's MC error out, as (templates, bins), to be added in quadrature.
 
         The states share their events, so that error is more than their own errors would add to.
         """
@@ -53,145 +61,114 @@ class Model:
 
 
 class Background(NamedTuple):
+    """A background's sums, and the relative uncertainty of its normalisation."""
+
     sums: SampleSums
     uncertainty: float
     simulated: bool
 
 
-def strength_name(state: str) -> str:
-    return "mu_" + state.replace("+", "_")
+def varied_signal(signal: SampleSums, grouping: Grouping) -> dict[str, Array]:
+    """Group a signal's sums into templates, as (bins, templates), under each variation.
 
-
-def norm_name(template: str) -> str:
-    return identifier(f"norm_{template}")
-
-
-def signal_templates(signal: SampleSums, states: tuple[str, ...]) -> dict[str, Array]:
-    """By variation, as (bins, templates). A theory variation keeps each state's fiducial σ."""
-    groups = grouping(states)
-    templates = {name: sums @ groups for name, sums in signal.sums.items()}
-    # Interference and `other` are too small for ratios of their own, and follow the whole.
-    fixed = np.column_stack([groups[:, : len(states)], *np.eye(len(groups))[[-1, -1]]])
-    nominal = signal.fiducial[NOMINAL] @ fixed
-    if not (nominal > 0).all():
+    A theory variation keeps each state's fiducial cross section. The fixed and the signed
+    components are too small for a ratio of their own, and follow the whole.
+    """
+    varied = {name: sums @ grouping.matrix for name, sums in signal.sums.items()}
+    whole = np.eye(len(grouping.categories))[:, -1:]
+    kept = np.where(grouping.is_positive_state, grouping.matrix, whole)
+    nominal_cross_sections = signal.fiducial[NOMINAL] @ kept
+    if not (nominal_cross_sections > 0).all():
         raise ConfigError("the signal has no cross section inside the fiducial cuts")
     for name, sums in signal.fiducial.items():
-        varied = sums @ fixed
+        cross_sections = sums @ kept
         # Dividing by a negative cross section would hide the mistake.
-        if not (varied > 0).all():
+        if not (cross_sections > 0).all():
             raise ConfigError(
                 f"the variation {name.removeprefix('weights/')} gives a state of the signal a "
                 "fiducial cross section that is negative or zero. Correct its weights, which must "
                 "be factors on the nominal weight, or leave it out."
             )
-        templates[name] = templates[name] * nominal / varied
+        varied[name] = varied[name] * nominal_cross_sections / cross_sections
+    return varied
+
+
+def _norms(uncertainties: Mapping[str, float]) -> dict[str, float]:
+    """Turn relative uncertainties into factors at +1σ. One that is zero has no nuisance."""
+    return {name: 1 + size for name, size in uncertainties.items() if size}
+
+
+def _signal_templates(
+    signal: str, nominal: Array, grouping: Grouping, variations: Variations
+) -> list[Template]:
+    templates = []
+    for component, yields in zip(grouping.names, nominal.T, strict=True):
+        floats = component in grouping.states
+        uncertainty = 0 if floats else getattr(variations, component)
+        template = Template(
+            name=template_name(component, signal),
+            nominal=yields,
+            component=component,
+            strength=strength_name(component) if floats else None,
+            is_signed=component in grouping.signed,
+            norms=_norms({norm_name(component): uncertainty, "luminosity": variations.luminosity}),
+        )
+        templates.append(template)
     return templates
 
 
-def envelope(changes: Array) -> UpDown:
-    """Each bin's extremes among the members. The largest member says which of the two is `up`,
-    so that a tilt stays a tilt.
-    """
-    high, low = np.maximum(changes.max(axis=0), 0), np.minimum(changes.min(axis=0), 0)
-    rises = changes[np.square(changes).sum(axis=(1, 2)).argmax()] >= 0
-    return np.where(rises, high, low), np.where(rises, low, high)
-
-
-def _members(changes: Mapping[str, Array], kind: str) -> Array:
-    return np.array([change for name, change in changes.items() if name.startswith(f"{kind}/")])
-
-
-def _pdf_components(
-    members: Mapping[str, Array], kind: str, expected: Array
-) -> list[dict[str, UpDown]]:
-    """The few combinations of the members that matter in these bins, for all samples alike."""
-    if len({len(changes) for changes in members.values()}) > 1:
-        raise ConfigError(f"the samples {' and '.join(members)} have different PDF sets")
-    if kind == "replicas":
-        members = {k: (m - m.mean(axis=0)) / np.sqrt(len(m) - 1) for k, m in members.items()}
-    significance = np.concatenate(list(members.values()), axis=2) / np.sqrt(expected)[:, None]
-    directions, sizes, _ = np.linalg.svd(significance.reshape(len(significance), -1), False)
-    covered = np.cumsum(sizes**2)
-    count = min(np.searchsorted(covered, _PDF_VARIANCE_KEPT * covered[-1]) + 1, _MOST_PDF_NUISANCES)
-    components = []
-    for direction in directions.T[:count]:
-        signed = direction * np.sign(direction[np.abs(direction).argmax()])
-        changes = {name: np.tensordot(signed, own, 1) for name, own in members.items()}
-        components.append({name: (change, -change) for name, change in changes.items()})
-    return components
-
-
-def _nuisances(
-    changes: Mapping[str, Mapping[str, Array]], pdf: str | None, expected: Array
-) -> dict[str, dict[str, UpDown]]:
-    """By nuisance and sample, from each sample's changes by variation."""
-    found: dict[str, dict[str, UpDown]] = {}
-    for sample, own in changes.items():
-        if len(scales := _members(own, "scale")):
-            found[identifier(f"scale_{sample}")] = {sample: envelope(scales)}
-        for key in (name.removesuffix("/up") for name in own if name.endswith("/up")):
-            up = own[f"{key}/up"]
-            name = identifier(key.split("/", 1)[-1])
-            found.setdefault(name, {})[sample] = up, own.get(f"{key}/down", -up)
-    members = {sample: m for sample, own in changes.items() if len(m := _members(own, "pdf"))}
-    if pdf and members:
-        components = _pdf_components(members, pdf, expected)
-        found |= {f"pdf_{n}": component for n, component in enumerate(components, 1)}
-    return found
+def _background_template(name: str, background: Background, variations: Variations) -> Template:
+    luminosity = variations.luminosity if background.simulated else 0
+    norms = _norms({norm_name(name): background.uncertainty, "luminosity": luminosity})
+    return Template(name=name, nominal=background.sums.total, norms=norms)
 
 
 def build_model(
     spec: Spec,
-    regions: Mapping[str, int],
-    signal: SampleSums,
+    grouping: Grouping,
+    bins_by_region: Mapping[str, int],
+    signals: Mapping[str, SampleSums],
     backgrounds: Mapping[str, Background],
-) -> Model:
-    """`regions` gives each one's number of bins."""
-    variations = spec.variations
-    luminosity = {"luminosity": 1 + variations.luminosity} if variations.luminosity else {}
+) -> StatisticalModel:
+    """Make the model from binned sums. All signals share the strengths."""
+    varied: dict[str, Mapping[str, Array]] = {}
+    templates = {}
+    for name, sums in signals.items():
+        varied[name] = varied_signal(sums, grouping)
+        templates[name] = _signal_templates(name, varied[name][NOMINAL], grouping, spec.variations)
+    for name, background in backgrounds.items():
+        varied[name] = background.sums.sums
+        templates[name] = [_background_template(name, background, spec.variations)]
 
-    def norms(name: str, uncertainty: float, *, simulated: bool = True) -> dict[str, float]:
-        own = {norm_name(name): 1 + uncertainty} if uncertainty else {}
-        return own | (luminosity if simulated else {})
+    expected, variance = prediction([*signals.values(), *(b.sums for b in backgrounds.values())])
+    changes = {sample: _changes(by_variation) for sample, by_variation in varied.items()}
+    for nuisance, by_sample in shape_nuisances(changes, spec.variations.pdf, expected).items():
+        for sample, (ups, downs) in by_sample.items():
+            for template, up, down in zip(templates[sample], ups.T, downs.T, strict=True):
+                if not np.allclose([up, down], 0, atol=1e-12 * expected.min()):
+                    template.shapes[nuisance] = template.nominal + up, template.nominal + down
 
-    varied = {SIGNAL: signal_templates(signal, spec.states)}
-    varied |= {name: dict(background.sums.sums) for name, background in backgrounds.items()}
-    columns = iter(varied[SIGNAL][NOMINAL].T)
-    templates = {
-        SIGNAL: [
-            *(Template(s, next(columns), strength_name(s), dict(luminosity)) for s in spec.states),
-            *(
-                Template(p, next(columns), None, norms(p, getattr(variations, p)))
-                for p in FIXED_PARTS
-            ),
-        ]
-    }
-    for name, (sums, uncertainty, simulated) in backgrounds.items():
-        templates[name] = [
-            Template(name, sums.total, None, norms(name, uncertainty, simulated=simulated))
-        ]
-
-    expected, variance = prediction([signal, *(b.sums for b in backgrounds.values())])
-    changes = {s: {name: t - own[NOMINAL] for name, t in own.items()} for s, own in varied.items()}
-    for nuisance, of_samples in _nuisances(changes, variations.pdf, expected).items():
-        for sample, (up, down) in of_samples.items():
-            for template, rise, fall in zip(templates[sample], up.T, down.T, strict=True):
-                if not np.allclose([rise, fall], 0, atol=1e-12 * expected.min()):
-                    template.shapes[nuisance] = template.nominal + rise, template.nominal + fall
-    ends = np.cumsum(list(regions.values())).tolist()
-    slices = {
-        name: slice(end - regions[name], end) for name, end in zip(regions, ends, strict=True)
-    }
-    model = Model(slices, [template for own in templates.values() for template in own], variance)
-    _check_variations(model, regions, [template.name for template in templates[SIGNAL]])
+    borders = itertools.pairwise([0, *itertools.accumulate(bins_by_region.values())])
+    regions = {name: slice(*ends) for name, ends in zip(bins_by_region, borders, strict=True)}
+    model = StatisticalModel(regions, list(itertools.chain(*templates.values())), variance)
+    _check_variations(model, bins_by_region)
     return model
 
 
-def _check_variations(model: Model, regions: Mapping[str, int], signal: list[str]) -> None:
+def _changes(by_variation: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: yields - by_variation[NOMINAL] for name, yields in by_variation.items()}
+
+
+def _check_variations(model: StatisticalModel, bins_by_region: Mapping[str, int]) -> None:
     """Raise ConfigError if a nuisance at ±1σ predicts an impossible number of events."""
-    templates = {template.name: template.nominal for template in model.templates}
-    nominal = NominalYields(templates, regions, signal, signed=FIXED_PARTS)
-    for nuisance in dict.fromkeys(name for t in model.templates for name in t.shapes):
-        shapes = {t.name: t.shapes[nuisance] for t in model.templates if nuisance in t.shapes}
+    templates = model.templates
+    nominal = NominalYields(
+        {template.name: template.nominal for template in templates},
+        bins_by_region,
+        [template.name for template in templates if template.component],
+        signed=[template.name for template in templates if template.is_signed],
+    )
+    for nuisance in dict.fromkeys(name for template in templates for name in template.shapes):
+        shapes = {t.name: t.shapes[nuisance] for t in templates if nuisance in t.shapes}
         nominal.check(nuisance, "up", {name: up for name, (up, _) in shapes.items()})
         nominal.check(nuisance, "down", {name: down for name, (_, down) in shapes.items()})

@@ -12,7 +12,7 @@ import uproot
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError, reading
-from coffea_pol.templates.grid import Grid
+from coffea_pol.templates.grid import Box, Grid
 
 # ROOT may have stored the edges in single precision.
 _same = functools.partial(np.isclose, rtol=1e-6, atol=1e-9)
@@ -20,7 +20,7 @@ _same = functools.partial(np.isclose, rtol=1e-6, atol=1e-9)
 
 @dataclass(frozen=True)
 class ReadyHistogram:
-    """`values` and `variances` include the under- and overflow, which join the outer bins."""
+    """A user's histogram. Its values include the under- and overflow, which join the outer bins."""
 
     origin: str
     edges: tuple[Array, ...]
@@ -29,6 +29,7 @@ class ReadyHistogram:
 
     @classmethod
     def read(cls, path: Path, name: str, axes: Sequence[str]) -> Self:
+        """Read a TH1 or TH2 that has as many axes as the observable."""
         origin = f"{path}:{name}"
         if not path.is_file():
             raise InputError(f"{path}: no such file")
@@ -40,9 +41,10 @@ class ReadyHistogram:
             present = file.keys(filter_classname="TH[12]?", cycle=False)
             if name not in present:
                 raise InputError(f"{path}: no histogram {name}. It has: {', '.join(present[:10])}")
-            found = file[name]
-            edges = tuple(axis.edges() for axis in found.axes)
-            values, variances = found.values(flow=True), found.variances(flow=True)
+            stored = file[name]
+            edges = tuple(axis.edges() for axis in stored.axes)
+            values = stored.values(flow=True)
+            variances = stored.variances(flow=True)
         if len(edges) != len(axes):
             raise InputError(
                 f"{origin}: has {len(edges)} axes, and the observable is {' and '.join(axes)}"
@@ -52,7 +54,7 @@ class ReadyHistogram:
         return cls(origin, edges, values.astype(float), variances.astype(float))
 
     def _position(self, axis: int, cut: float) -> int:
-        """Of the first bin above the cut, counting the underflow."""
+        """Find the index of the first bin above the cut, counting the underflow."""
         if math.isinf(cut):
             return 0 if cut < 0 else len(self.edges[axis]) + 1
         if not (matches := np.flatnonzero(_same(self.edges[axis], cut))).size:
@@ -61,22 +63,23 @@ class ReadyHistogram:
             )
         return int(matches[0]) + 1
 
-    def in_cells(self, grid: Grid) -> tuple[Array, Array]:
-        cells = [
-            tuple(
-                slice(*(self._position(axis, cut) for cut in box[axis]))
-                for axis in range(len(self.edges))
-            )
-            for box in grid.boxes()
-        ]
-        values, variances = (
-            np.array([a[c].sum() for c in cells]) for a in (self.values, self.variances)
+    def _bins_in(self, box: Box) -> tuple[slice, ...]:
+        """Find the bins that make up a cell, along each axis."""
+        return tuple(
+            slice(self._position(axis, low), self._position(axis, high))
+            for axis, (low, high) in enumerate(box[: len(self.edges)])
         )
+
+    def in_cells(self, grid: Grid) -> tuple[Array, Array]:
+        """Sum the values and the variances in each of a grid's cells."""
+        cells = [self._bins_in(box) for box in grid.boxes()]
+        values = np.array([self.values[cell].sum() for cell in cells])
+        variances = np.array([self.variances[cell].sum() for cell in cells])
         return values, variances
 
 
 def shared_cuts(histograms: Sequence[ReadyHistogram]) -> list[Array] | None:
-    """Along each axis, the inner edges that all of them have."""
+    """Find, along each axis, the inner edges that all the histograms have."""
 
     def shared(first: Array, second: Array) -> Array:
         return first[np.any(_same(first[:, None], second), axis=1)]

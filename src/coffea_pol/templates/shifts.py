@@ -1,64 +1,78 @@
-"""A chunk's leptons with shifted momenta, and all that a hook makes of them."""
+"""A chunk under a shift of its momenta, with all that a hook makes of the shifted objects."""
 
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from coffea_pol.core.analysis import SOURCE_INDEX
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.objects import SOURCE_INDEX
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.settings import JetSettings
 from coffea_pol.inputs.branches import ArrayBranches, scaled_field
+from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import FLAVOURS, Particles
-from coffea_pol.templates.spec import Shift
+
+# A hook that gives only these has nothing else that could follow a shift.
+_MOMENTA = {*FLAVOURS, "jets", "met"}
 
 
-def shifted(
-    processor: AnalysisProcessor, source: Source, shift: Shift
-) -> tuple[Source, list[Particles]]:
-    """Give the chunk and its leptons under a shift.
+def shifted_source(processor: AnalysisProcessor, source: Source, shift: Shift) -> Source:
+    """Return the chunk under a shift.
 
-    A hook is called again on events whose leptons are shifted, so that its cuts, mask, weights and
+    A hook is called again on events whose objects are shifted, so that its cuts, mask, weights and
     columns all follow.
     """
     if not source.objects:
-        return source, _shifted_leptons(source, shift)
+        return source.shifted(shift)
     events = _shifted_events(source, shift)
     if events is not None:
-        moved = processor.analysis.reader.open(events, processor.objects(events))
-        leptons = moved.leptons()
-        if _have_moved(source, leptons, shift):
-            return moved, leptons
-    if set(source.objects) <= set(FLAVOURS):  # nothing else of the hook's could have followed
-        return source, _shifted_leptons(source, shift)
+        moved = _reopened(processor, source, events)
+        if _have_moved(source, moved, shift):
+            return moved
+    if set(source.objects) <= _MOMENTA:
+        return source.shifted(shift)
     raise ConfigError(
-        f"{source.origin}: the hook cannot be given shifted {' and '.join(shift)}, so its mask, "
-        "weights and columns would miss the variation. It needs reconstructed leptons, whose pT "
-        "it takes from their pt or copies from another of their fields."
+        f"{source.origin}: the hook cannot be given shifted {' and '.join(shift.names)}, so its "
+        "mask, weights and columns would miss the variation. It needs reconstructed objects, whose "
+        "pT it takes from their pt or copies from another of their fields."
     )
 
 
-def _shifted_leptons(source: Source, shift: Shift) -> list[Particles]:
-    """Shift the leptons that the analysis was given. A factor goes by each one's own flavour."""
-    found = dict(zip(FLAVOURS, source.leptons(), strict=True))
-    for name, change in shift.items():
-        if isinstance(change, str):
-            found[name] = found[name]._replace(pt=source.lepton_field(name, change))
-            continue
-        for key, leptons in found.items():
-            factors = np.where(np.abs(leptons.pdg_id) == FLAVOURS[name], change, 1.0)
-            found[key] = leptons._replace(pt=leptons.pt * factors)
-    return list(found.values())
+def require_repeatable_hook(processor: AnalysisProcessor, source: Source) -> None:
+    """Refuse a hook that draws new random numbers in each call, which would pass for a shift."""
+    if not source.objects:
+        return
+    again = _reopened(processor, source, _events_of(source))
+    for name in sorted(set(source.objects) & _MOMENTA):
+        if not np.array_equal(_momenta(source, name), _momenta(again, name), equal_nan=True):
+            raise ConfigError(
+                f"{source.origin}: the hook gives other {name} each time that it is called on the "
+                "same events, so its noise would pass for a variation. Seed its random numbers "
+                "from the events, for example from their event numbers."
+            )
+
+
+def _events_of(source: Source) -> ak.Array:
+    """Return the events that the hook was given."""
+    assert isinstance(source.branches, ArrayBranches)
+    return source.branches.events
+
+
+def _reopened(processor: AnalysisProcessor, source: Source, events: ak.Array) -> Source:
+    """Call the hook on changed events, and open them with its objects."""
+    reopened = processor.analysis.reader.open(events, processor.objects(events))
+    reopened.sqrt_s = source.sqrt_s  # a shift does not change the beams
+    return reopened
 
 
 def _shifted_events(source: Source, shift: Shift) -> ak.Array | None:
-    """Shift the leptons within the events that the hook was given, if they can be found there."""
-    assert isinstance(source.branches, ArrayBranches)
-    events = source.branches.events
-    for name, change in shift.items():
-        collection = source.lepton_collection(name)
+    """Shift the objects within the events that the hook was given, if they can be found there."""
+    events = _events_of(source)
+    for name, change in shift.of_collections.items():
+        collection = source.stored_collection(name)
         copied = _copied_field(source, name, events[collection]) if collection else None
         factor: Any = change
         if isinstance(change, str):
@@ -67,21 +81,24 @@ def _shifted_events(source: Source, shift: Shift) -> ak.Array | None:
             if collection is None:
                 return None
             factor = _factors_to(source, name, events[collection], change, copied or "pt")
-        if factor is None or (events := source.scaled_leptons(events, name, factor)) is None:
+        if factor is None or (events := source.with_scaled_objects(events, name, factor)) is None:
             return None
         if collection and copied:
             events = scaled_field(events, (collection, copied), factor)
-    return events
+    if not isinstance(source.settings, JetSettings):
+        return events
+    met_change = source.shifted(shift).met(source.settings) - source.met(source.settings)
+    return source.with_moved_met(events, met_change)
 
 
 def _copied_field(source: Source, name: str, stored: ak.Array) -> str | None:
     """Find the file's field, such as `corrected_pt`, that the hook has put in place of `pt`."""
-    given = source.objects.get(name)
-    if given is None or "pt" not in given.fields:
+    objects = source.objects.get(name)
+    if objects is None or "pt" not in objects.fields:
         return None
-    for field in given.fields:
+    for field in objects.fields:
         is_candidate = "pt" in field.lower() and field.lower() != "pt" and field in stored.fields
-        if is_candidate and ak.count(given.pt) and ak.all(given[field] == given.pt):
+        if is_candidate and ak.count(objects.pt) and ak.all(objects[field] == objects.pt):
             return str(field)
     return None
 
@@ -89,25 +106,31 @@ def _copied_field(source: Source, name: str, stored: ak.Array) -> str | None:
 def _factors_to(
     source: Source, name: str, stored: ak.Array, field: str, nominal: str
 ) -> ak.Array | None:
-    """Find the factor on each stored lepton's pT that takes it to the shifted pT in `field`."""
+    """Find the factor on each stored object's pT that the shifted pT in `field` stands for."""
     counts = ak.to_numpy(ak.num(stored[nominal]))
+    objects = source.objects.get(name)
+    in_file = field in stored.fields
+    in_hook = objects is not None and field in objects.fields
+    if not (in_file or in_hook):
+        source.object_field(name, field)  # which raises the error that names what is missing
     factors = np.full(counts.sum(), np.nan)
-    if field in stored.fields:
+    if in_file:
         factors = _ratio(ak.flatten(stored[field]), ak.flatten(stored[nominal]))
-    given = source.objects.get(name)
-    if given is None or field not in given.fields:
-        if field not in stored.fields:
-            source.lepton_field(name, field)  # which names what is missing
+    if objects is None or not in_hook:
         return ak.unflatten(factors, counts)
-    if SOURCE_INDEX not in given.fields:
+    if SOURCE_INDEX not in objects.fields:
         return None
-    # The hook's own values come first, since it may have corrected the pT or made the field.
-    leptons = source.leptons()[list(FLAVOURS).index(name)]
-    own = _ratio(source.lepton_field(name, field), leptons.pt)[leptons.usable]
-    if field not in stored.fields:  # the leptons that it dropped may pass its cuts once shifted
-        factors[:] = np.median(own) if own.size else 1
-    rows = (np.cumsum(counts) - counts)[leptons.event_of_rows()] + leptons.index_in_input
-    factors[rows[leptons.usable]] = own
+    particles = _particles(source, name)
+    first_rows = np.cumsum(counts) - counts
+    rows = (first_rows[particles.event_of_rows()] + particles.index_in_input)[particles.usable]
+    shifted_pt = source.object_field(name, field)[particles.usable]
+    # A field that the hook left as it was is relative to the file's pT, not to the hook's.
+    if in_file and np.array_equal(shifted_pt, ak.to_numpy(ak.flatten(stored[field]))[rows]):
+        return ak.unflatten(factors, counts)
+    of_hook = _ratio(shifted_pt, particles.pt[particles.usable])
+    if not in_file:  # the objects that it dropped may pass its cuts once they are shifted
+        factors[:] = np.median(of_hook) if of_hook.size else 1
+    factors[rows] = of_hook
     return ak.unflatten(factors, counts)
 
 
@@ -116,21 +139,43 @@ def _ratio(shifted_pt: Any, pt: Any) -> Array:
         return np.asarray(shifted_pt, float) / np.asarray(pt, float)
 
 
-def _have_moved(source: Source, after: list[Particles], shift: Shift) -> bool:
-    """Tell whether the hook's leptons followed the shift. It may take their pT from elsewhere."""
+def _particles(source: Source, name: str) -> Particles:
+    """Return the list of the `electrons`, the `muons` or the `jets`."""
+    if name in FLAVOURS:
+        return source.leptons()[list(FLAVOURS).index(name)]
+    assert isinstance(source.settings, JetSettings)
+    return source.jets(source.settings)
 
-    def momenta(collections: list[Particles], name: str) -> Array:
-        flavour = FLAVOURS[name]
-        return np.concatenate([p.pt[p.usable & (np.abs(p.pdg_id) == flavour)] for p in collections])
 
-    before = source.leptons()
-    for name, change in shift.items():
-        given = source.objects.get(name)
-        if given is not None and change in given.fields and "pt" in given.fields:
-            should_move = ak.any(given[change] != given.pt)
+def _momenta(source: Source, name: str) -> Array:
+    """Return the pT of every usable object of one kind, or MET's components."""
+    if name in FLAVOURS:
+        of_flavour = [
+            leptons.pt[leptons.usable & (np.abs(leptons.pdg_id) == FLAVOURS[name])]
+            for leptons in source.leptons()
+        ]
+        return np.concatenate(of_flavour)
+    assert isinstance(source.settings, JetSettings)
+    if name == "met":
+        return source.met(source.settings)
+    jets = source.jets(source.settings)
+    return jets.pt[jets.usable]
+
+
+def _have_moved(nominal: Source, moved: Source, shift: Shift) -> bool:
+    """Tell whether the hook's objects followed the shift. It may take their pT from elsewhere."""
+    for name, change in shift.of_collections.items():
+        objects = nominal.objects.get(name)
+        if objects is not None and change in objects.fields and "pt" in objects.fields:
+            should_move = ak.any(objects[change] != objects.pt)
         else:
-            should_move = change != 1 and (isinstance(change, float) or given is not None)
-        nominal = momenta(before, name)
-        if should_move and nominal.size and np.array_equal(nominal, momenta(after, name)):
+            should_move = change != 1 and (isinstance(change, float) or objects is not None)
+        before = _momenta(nominal, name)
+        if should_move and before.size and np.array_equal(before, _momenta(moved, name)):
             return False
-    return True
+    if not isinstance(nominal.settings, JetSettings):
+        return True
+    # A hook that makes MET anew from the shifted jets has followed too, by its own method.
+    before = _momenta(nominal, "met")
+    should_move = not np.allclose(before, _momenta(nominal.shifted(shift), "met"), equal_nan=True)
+    return not (should_move and np.array_equal(before, _momenta(moved, "met"), equal_nan=True))

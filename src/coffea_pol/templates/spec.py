@@ -9,23 +9,26 @@ import pydantic
 from coffea_pol.core.config import Config
 from coffea_pol.core.limits import FIT_BINS
 from coffea_pol.core.settings import Requirement
+from coffea_pol.inputs.shifts import Shift
 from coffea_pol.templates.grid import Grid
-from coffea_pol.zz.constants import STATES
-from coffea_pol.zz.settings import Cuts
 
+NOMINAL = "nominal"
 _DEFAULT_BINS = {1: (20,), 2: (12, 6)}
 Uncertainty = Annotated[float, pydantic.Field(ge=0, le=10)]
 Region = dict[str, Requirement]
 Finite = Annotated[float, pydantic.Field(allow_inf_nan=False)]
+Axes = Annotated[tuple[str, ...], pydantic.Field(min_length=1, max_length=2)]
+# The table of cuts is of the process's own class.
+FiducialCuts = pydantic.SerializeAsAny[Config]
 
 
 class Observable(Config):
-    """`bins` is the most along each axis. Bins with given `edges` are merged only if empty."""
+    """What the templates are binned in.
 
-    axes: Annotated[tuple[str, ...], pydantic.Field(min_length=1, max_length=2)] = (
-        "r_LL",
-        "mixed_share",
-    )
+    `bins` is the most along each axis. Bins with given `edges` are merged only if they are empty.
+    """
+
+    axes: Axes
     bins: tuple[pydantic.PositiveInt, ...] | None = None
     edges: tuple[tuple[Finite, ...], ...] | None = None
     max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
@@ -33,8 +36,9 @@ class Observable(Config):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _short_forms(cls, given: Any) -> Any:
-        values = dict(given) if isinstance(given, dict) else {"axes": given}
+    def _short_forms(cls, written: Any) -> Any:
+        """Accept one name for the whole table, and one axis's values without a list around them."""
+        values = dict(written) if isinstance(written, dict) else {"axes": written}
         for key in ("axes", "bins"):
             if isinstance(values.get(key), str | int):
                 values[key] = [values[key]]
@@ -56,21 +60,26 @@ class Observable(Config):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The most bins along each axis."""
         if self.edges:
             return tuple(len(edges) - 1 for edges in self.edges)
         return self.bins or _DEFAULT_BINS[len(self.axes)]
 
 
 class ScaleWeights(Config):
-    """For other layouts than NanoAOD's 8 or 9. The members are ratios unless there is a nominal."""
+    """The columns of a scale variation whose layout is not NanoAOD's 8 or 9 entries.
+
+    The members are ratios to the nominal weight, unless `nominal` names what they are divided by.
+    """
 
     members: Annotated[tuple[str, ...], pydantic.Field(min_length=1)]
     nominal: str | None = None
 
 
 class Variation(Config):
-    """`samples` are the simulated ones that it applies to; by default all. With no `down`, the
-    change is mirrored.
+    """A variation of the user's. Without a `down`, its change is mirrored.
+
+    `samples` are the simulated ones that it applies to, by default all.
     """
 
     samples: tuple[str, ...] | None = None
@@ -85,58 +94,57 @@ class WeightVariation(Variation):
     theory: bool = False
 
 
-# A factor on each lepton's pT, or the field of its collection that holds the shifted pT.
-Shift = Annotated[
-    dict[Literal["electrons", "muons"], Annotated[float, pydantic.Field(gt=0.5, lt=2)] | str],
-    pydantic.Field(min_length=1),
-]
-
-
 class MomentumVariation(Variation):
+    """A shift of leptons, jets or MET, after which the events are selected and scored again."""
+
     up: Shift
     down: Shift | None = None
 
 
 class Variations(Config):
-    """The numbers are relative uncertainties. `scale` None takes the weights if they are there."""
+    """The systematic uncertainties. A process adds a key for each of its fixed components.
+
+    The numbers are relative uncertainties. `scale` None takes the weights if they are there.
+    """
 
     luminosity: Uncertainty = 0.02
-    interference: Uncertainty = 0.2
-    other: Uncertainty = 0.2
     method: bool = True
     scale: bool | ScaleWeights | None = None
     pdf: Literal["hessian", "replicas"] | None = None
     weights: dict[str, WeightVariation] = pydantic.Field(default_factory=dict)
     momenta: dict[str, MomentumVariation] = pydantic.Field(default_factory=dict)
 
-    def of_sample(self, name: str, *, theory: bool) -> Self:
-        own: dict[str, Any] = {
-            kind: {k: v for k, v in getattr(self, kind).items() if name in (v.samples or [name])}
-            for kind in ("weights", "momenta")
+    def of_sample(self, sample: str, *, theory: bool) -> Self:
+        """Keep the variations that apply to one sample."""
+
+        def applying(variations: dict[str, Any]) -> dict[str, Any]:
+            return {
+                name: variation
+                for name, variation in variations.items()
+                if not variation.samples or sample in variation.samples
+            }
+
+        kept: dict[str, Any] = {
+            "weights": applying(self.weights),
+            "momenta": applying(self.momenta),
         }
-        return self.model_copy(update=own | ({} if theory else {"scale": False, "pdf": None}))
-
-
-def _partition(groups: tuple[str, ...]) -> tuple[str, ...]:
-    tidy = tuple(group.replace(" ", "") for group in groups)
-    if sorted(state for group in tidy for state in group.split("+")) != sorted(STATES):
-        raise ValueError('must name LL, LT, TL and TT once each, as in ["LL", "LT+TL", "TT"]')
-    if len(tidy) < 2:
-        raise ValueError("needs at least two entries")
-    return tidy
-
-
-Groups = Annotated[tuple[str, ...], pydantic.AfterValidator(_partition)]
+        if not theory:
+            kept |= {"scale": False, "pdf": None}
+        return self.model_copy(update=kept)
 
 
 class Spec(Config):
-    """The first of `states` is the one measured. `fiducial` are the generator-level cuts."""
+    """What is measured. The defaults come from the process, through `config.config_type`.
 
-    observable: Observable = Observable()
-    regions: dict[str, Region] = pydantic.Field(default={"4l": {}}, min_length=1)
-    states: Groups = ("LL", "LT+TL", "TT")
-    variations: Variations = Variations()
-    fiducial: Cuts = Cuts()
+    Each of `states` is a group of components with one strength, and the first is the one measured.
+    `fiducial` holds the generator-level cuts.
+    """
+
+    observable: Observable
+    regions: dict[str, Region]
+    states: tuple[str, ...]
+    variations: Variations
+    fiducial: FiducialCuts
 
     @pydantic.model_validator(mode="after")
     def _not_too_many_bins(self) -> Self:
@@ -146,13 +154,16 @@ class Spec(Config):
 
 
 class Filling(Config):
-    """All that decides one sample's sums. Without `grids` they are a pilot, to choose those."""
+    """All that decides one sample's sums. Without `grids` they are a pilot, to choose those.
+
+    Only a signal has `fiducial` cuts. `measured` is the component that gets the finest bins.
+    """
 
     axes: tuple[str, ...]
     regions: dict[str, Region]
     grids: tuple[Grid, ...] | None = None
-    signal: bool = False
-    fiducial: Cuts = Cuts()
+    fiducial: FiducialCuts | None = None
+    measured: str | None = None
     k_factors: tuple[str, ...] = ()
     method: bool = False
     scale: bool | ScaleWeights | None = False

@@ -4,46 +4,49 @@ from typing import Any
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
-from coffea_pol.templates.model import Model, Template
+from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
 
 
-def _sample(template: Template, errors: Array, region: str, bins: slice) -> dict[str, Any]:
-    def modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
-        return {"name": name, "type": kind, "data": data}
+def _modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
+    return {"name": name, "type": kind, "data": data}
 
-    modifiers = [
-        *([modifier(template.strength, "normfactor", None)] if template.strength else []),
-        *(modifier(name, "normsys", {"hi": k, "lo": 1 / k}) for name, k in template.norms.items()),
-        *(
-            modifier(
-                name, "histosys", {"hi_data": up[bins].tolist(), "lo_data": down[bins].tolist()}
-            )
-            for name, (up, down) in template.shapes.items()
-        ),
-        # One for all the samples: pyhf divides by their sum, which is positive.
-        modifier(f"staterror_{identifier(region)}", "staterror", errors[bins].tolist()),
-    ]
+
+def _sample(template: Template, errors: Array, region: str, bins: slice) -> dict[str, Any]:
+    """Write one template in one region as a sample of pyhf's."""
+    modifiers = []
+    if template.strength:
+        modifiers.append(_modifier(template.strength, "normfactor", None))
+    for name, factor in template.norms.items():
+        modifiers.append(_modifier(name, "normsys", {"hi": factor, "lo": 1 / factor}))
+    for name, (up, down) in template.shapes.items():
+        sides = {"hi_data": up[bins].tolist(), "lo_data": down[bins].tolist()}
+        modifiers.append(_modifier(name, "histosys", sides))
+    # One for all the samples: pyhf divides by their sum, which is positive.
+    modifiers.append(
+        _modifier(f"staterror_{identifier(region)}", "staterror", errors[bins].tolist())
+    )
     return {"name": template.name, "data": template.nominal[bins].tolist(), "modifiers": modifiers}
 
 
-def workspace(model: Model, observed: Array) -> dict[str, Any]:
-    strengths = [template.strength for template in model.templates if template.strength]
+def workspace(model: StatisticalModel, observed: Array, measurement: str) -> dict[str, Any]:
+    """Write the model with these observations. The first strength is the parameter of interest."""
+    strengths = list(dict.fromkeys(t.strength for t in model.templates if t.strength))
     parameters = [
         {"name": name, "inits": [1.0], "bounds": [list(STRENGTH_BOUNDS)]} for name in strengths
     ]
     with_errors = list(zip(model.templates, model.error_shares(), strict=True))
+    channels = []
+    observations = []
+    for region, bins in model.regions.items():
+        samples = [_sample(template, errors, region, bins) for template, errors in with_errors]
+        channels.append({"name": region, "samples": samples})
+        observations.append({"name": region, "data": observed[bins].tolist()})
     return {
         "version": "1.0.0",
-        "channels": [
-            {"name": region, "samples": [_sample(t, e, region, bins) for t, e in with_errors]}
-            for region, bins in model.regions.items()
-        ],
-        "observations": [
-            {"name": region, "data": observed[bins].tolist()}
-            for region, bins in model.regions.items()
-        ],
+        "channels": channels,
+        "observations": observations,
         "measurements": [
-            {"name": "polarisation", "config": {"poi": strengths[0], "parameters": parameters}}
+            {"name": measurement, "config": {"poi": strengths[0], "parameters": parameters}}
         ],
     }

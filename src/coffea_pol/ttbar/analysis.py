@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coffea_pol.core.analysis import Analysis, Evaluation, Events, Objects
+from coffea_pol.core.analysis import Analysis, Evaluation, Reconstruction, ResultRows, Truth
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
+from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.settings import AUTO
 from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model, load_model
-from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import INDEX, PDG_ID, Accepted, accept
@@ -25,7 +25,8 @@ from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
 from coffea_pol.ttbar.selection import Chosen, select
 from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
-from coffea_pol.ttbar.truth import Truth, right_and_swapped, true_jets
+from coffea_pol.ttbar.truth import Truth as TrueJets
+from coffea_pol.ttbar.truth import right_and_swapped, true_jets
 
 _NO_TRUTH = "GenTTPair was not made: at this level the input has no generator particles."
 _NO_CHOICE = (
@@ -33,22 +34,61 @@ _NO_CHOICE = (
 )
 
 
-def _by_side(template: str, values: Array, dtype: type) -> dict[str, Array]:
-    sides = enumerate(("plus", "minus"))
-    return {template.format(side): values[:, i].astype(dtype) for i, side in sides}
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """A chunk's objects inside the acceptance, and the events that pass the cuts.
+
+    Attributes:
+        rows: The events that pass, and so reach the model.
+        lepton_pairs: The rows of their ℓ⁺ and ℓ⁻, as (events, 2, columns).
+        can_choose: Whether there is a choice of jets. There is none at the level `lhe`, where the
+            jets are the b quarks, nor with smearing, which is defined for two jets.
+    """
+
+    leptons: Accepted
+    jets: Accepted
+    met: Array
+    chosen: Chosen
+    rows: Array
+    lepton_pairs: Array
+    can_choose: bool
+
+    def pairs(self, settings: TTbarSettings, *, choosing: bool) -> JetPairs:
+        """List each passing event's pairs of jets: all of them, or only the leading two."""
+        pairs = jet_pairs(
+            self.jets,
+            self.chosen.clean,
+            self.rows,
+            self.lepton_pairs[..., :4].copy(),
+            self.met[self.rows],
+            most=MOST_JETS if choosing else 2,
+            pt_cut=settings.cuts.jet_pt_min,
+            all_tagged=settings.btag is False,
+        )
+        if not settings.smear:
+            return pairs
+        lepton_ids = self.lepton_pairs[..., PDG_ID]
+        smeared = smear_candidates(pairs.candidates, lepton_ids, settings.smear_seed)
+        return replace(pairs, candidates=smeared)
 
 
-@dataclass(frozen=True)
-class TTbarEvaluation(Evaluation):
-    """`paired` are the events that reached the model. All but `truth` cover those alone."""
+@dataclass(frozen=True, kw_only=True)
+class TTbarReconstruction(Reconstruction):
+    """The selection, and the rows of the jets that each scored event's ℓ⁺ and ℓ⁻ were given."""
 
-    chunk: Source
-    paired: Array
-    pairs: JetPairs
-    jet_count: Array
-    lepton_ids: Array
-    truth: Truth | None
+    selection: Selection
+    assigned_jets: Array
     tagger: Tagger
+
+
+@dataclass(frozen=True, kw_only=True)
+class TTbarTruth(Truth):
+    """The jets that truly go with each event's ℓ⁺ and ℓ⁻."""
+
+    true_jets: TrueJets
+
+
+TTbarEvaluation = Evaluation[TTbarReconstruction, TTbarTruth]
 
 
 @functools.cache
@@ -56,13 +96,23 @@ def _shipped(name: str) -> Model:
     return load_model(name, TASK)
 
 
-class TTbarAnalysis(Analysis):
+def _by_side(template: str, values: Array, dtype: type) -> dict[str, Array]:
+    """Split values of shape (events, 2) into the columns of ℓ⁺ and of ℓ⁻."""
+    sides = enumerate(("plus", "minus"))
+    return {template.format(side): values[:, i].astype(dtype) for i, side in sides}
+
+
+class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
+    """Selects two leptons and their jets, and pairs them."""
+
     name = "ttbar"
     title = "Dilepton tt̄ pairing"
     settings_type = TTbarSettings
+    task = TASK
     object_names = ("electrons", "muons", "jets", "met", "mask", "weights")
-    parts = ("right", "swapped", "unmatched")
     identifying = ("m_bl_plus", "m_bl_minus", "met")
+    parts = ("right", "swapped", "unmatched")
+    table_titles: ClassVar = {"purity": "Pairing purity"}
     binnings: ClassVar = {
         # A score of exactly 1 must fall inside the last bin.
         "score": Binning(25, 0, 1 + 1e-9, "TTPair score", log_scale=True),
@@ -71,118 +121,116 @@ class TTbarAnalysis(Analysis):
         "m_bl_minus": Binning(30, 0, 300, r"$m(b\ell^-)$, chosen pairing [GeV]"),
         "met": Binning(30, 0, 300, r"$p_\mathrm{T}^\mathrm{miss}$ [GeV]"),
     }
-
-    settings: TTbarSettings
-    reader: Reader
+    observable_names = tuple(binnings)
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings = TTbarSettings.parse(settings)
-        named = self.settings.model
-        # With `auto` this is the one for every level but lhe.
-        self.model = load_model("default" if named == AUTO else named, TASK)
+        super().__init__(settings)
         if self.settings.btag is None and self.model.card.btag is not None:
-            self.settings = TTbarSettings.parse({**settings, "btag": self.model.card.btag})
-        self.reader = Reader(self.settings)
-
-    def provenance(self) -> dict[str, Any]:
-        return {"model": self.model.provenance(), **self.reader.provenance()}
-
-    def needs_all_pairs(self) -> bool:
-        return chooses_jets(self.model)
+            self.configure({**settings, "btag": self.model.card.btag})
 
     def _suited(self, source: Source) -> Model:
-        """Give the model that was named, or with `auto` the one that suits the events."""
+        """Return the model that was named, or with `auto` the one that suits the events."""
         if self.settings.model != AUTO:
             return self.model
         if source.level != "lhe":
             source.choose("model", "default", "it learned from jets")
             return self.model
-        name, kind = ("smeared", "smeared") if self.settings.smear else ("parton", "exact")
-        source.choose("model", name, f"the jets are {kind} b quarks")
-        return _shipped(name)
+        if self.settings.smear:
+            source.choose("model", "smeared", "the jets are smeared b quarks")
+            return _shipped("smeared")
+        source.choose("model", "parton", "the jets are exact b quarks")
+        return _shipped("parton")
 
-    def evaluate(self, events: Events, objects: Objects) -> TTbarEvaluation:
-        source, settings, cuts = (
-            self.reader.open(events, objects),
-            self.settings,
-            self.settings.cuts,
-        )
-        if settings.smear and source.level == "reco":
-            raise ConfigError(f"{source.origin}: smear is for the levels gen and lhe, not reco")
-        model, tagger = self._suited(source), tagger_of(source, settings)
-        require_same_tagger(model, tagger, source.origin)
-        limits = [(cuts.lepton_pt_min, cuts.lepton_eta_max)]
-        leptons = accept(source.leptons(with_tau_decays=True), limits)
-        jets = accept([source.jets(settings)], [(cuts.jet_pt_min, cuts.jet_eta_max)], "jets")
-        met = source.met(settings)
+    def _select(self, source: Source) -> tuple[Selection, Cutflow]:
+        cuts = self.settings.cuts
+        lepton_limits = [(cuts.lepton_pt_min, cuts.lepton_eta_max)]
+        leptons = accept(source.leptons(with_tau_decays=True), lepton_limits)
+        jets = accept([source.jets(self.settings)], [(cuts.jet_pt_min, cuts.jet_eta_max)], "jets")
+        met = source.met(self.settings)
         cutflow = source.start_cutflow(leptons.bad | jets.bad | ~np.isfinite(met).all(axis=1))
         chosen = select(leptons, jets, met, cuts, cutflow)
-
-        # At the level lhe the jets are the b quarks. Smearing is defined for two jets.
-        choosing = self.needs_all_pairs() and source.level != "lhe" and not settings.smear
-        paired = np.flatnonzero(cutflow.alive)
-        pair = leptons.rows[chosen.leptons[paired]]
-        pairs = jet_pairs(
-            jets,
-            chosen.clean,
-            paired,
-            pair[..., :4].copy(),
-            met[paired],
-            most=MOST_JETS if choosing else 2,
-            pt_cut=cuts.jet_pt_min,
-            all_tagged=settings.btag is False,
+        rows = np.flatnonzero(cutflow.alive)
+        selection = Selection(
+            leptons=leptons,
+            jets=jets,
+            met=met,
+            chosen=chosen,
+            rows=rows,
+            lepton_pairs=leptons.rows[chosen.leptons[rows]],
+            can_choose=source.level != "lhe" and not self.settings.smear,
         )
-        if settings.smear:
-            smeared = smear_candidates(pairs.candidates, pair[..., PDG_ID], settings.smear_seed)
-            pairs = replace(pairs, candidates=smeared)
+        return selection, cutflow
+
+    def reconstruct(self, source: Source) -> TTbarReconstruction:
+        """Select dilepton events, and make `TTPair` from the likeliest assignment of jets."""
+        if self.settings.smear and source.level == "reco":
+            raise ConfigError(f"{source.origin}: smear is for the levels gen and lhe, not reco")
+        model = self._suited(source)
+        tagger = tagger_of(source, self.settings)
+        require_same_tagger(model, tagger, source.origin)
+        selection, cutflow = self._select(source)
+        choosing = selection.can_choose and chooses_jets(self.model)
+        if not choosing and source.level != "lhe":
+            source.notes.append(_NO_CHOICE)
+
+        pairs = selection.pairs(self.settings, choosing=choosing)
         best = assign(model, pairs)
         cutflow.require_scored(best.status)
         if (best.status == Status.OUT_OF_RANGE.value).any():
             cutflow.causes.add(model.describe_range())
 
         scored = best.status == Status.OK.value
-        rows, order = best.row[scored], np.where(best.logit[scored, None] >= 0, [0, 1], [1, 0])
-        assigned, seen = np.take_along_axis(pairs.jets[rows], order, axis=1), pairs.candidates[rows]
-        sides = np.take_along_axis(seen.jets, order[..., None], axis=1) + seen.leptons
+        best_rows = best.row[scored]
+        order = np.where(best.logit[scored, None] >= 0, [0, 1], [1, 0])
+        assigned_jets = np.take_along_axis(pairs.jets[best_rows], order, axis=1)
+        candidates = pairs.candidates[best_rows]
+        sides = np.take_along_axis(candidates.jets, order[..., None], axis=1) + candidates.leptons
+        lepton_pairs = selection.lepton_pairs
         values = {
             "score": best.score[scored].astype(np.float32),
             "order_score": best.order_score[scored].astype(np.float32),
-            **_by_side("jet_{}", jets.rows[assigned, INDEX], np.int32),
-            **_by_side("lepton_{}", pair[scored, :, INDEX], np.int32),
-            **_by_side("lepton_{}_pdgId", pair[scored, :, PDG_ID], np.int32),
+            **_by_side("jet_{}", selection.jets.rows[assigned_jets, INDEX], np.int32),
+            **_by_side("lepton_{}", lepton_pairs[scored, :, INDEX], np.int32),
+            **_by_side("lepton_{}_pdgId", lepton_pairs[scored, :, PDG_ID], np.int32),
             **_by_side("m_bl_{}", kin.masses(sides), np.float32),
         }
         always = {"sqrt_s": source.sqrt_s.astype(np.float32)}
-        columns = {"TTPair": Columns(cutflow.status, values, always)}
-        observables = {**values, "met": np.hypot(*seen.met.T)}
-
-        truth, categories = _truth(source, leptons, jets, chosen), {}
-        notes = [] if choosing or source.level == "lhe" else [_NO_CHOICE]
-        if truth is None:
-            notes.append(_NO_TRUTH)
-        else:
-            columns["GenTTPair"] = _true_columns(truth, jets)
-            categories = _categories(truth.jets[cutflow.alive], assigned)
-        return TTbarEvaluation(
-            chunk=source,
+        observables = {**values, "met": np.hypot(*candidates.met.T)}
+        return TTbarReconstruction(
             cutflow=cutflow,
-            columns=columns,
+            columns={"TTPair": Columns(cutflow.status, values, always)},
             observable=observables.__getitem__,
-            categories=categories,
-            notes=tuple(notes),
             models={"model": model.provenance()},
-            paired=paired,
-            pairs=pairs,
-            jet_count=chosen.clean_count[paired],
-            lepton_ids=pair[..., PDG_ID].astype(int),
-            truth=truth,
+            selection=selection,
+            assigned_jets=assigned_jets,
             tagger=tagger,
         )
 
-    @staticmethod
-    def results(
-        sums: Mapping[str, Sums], normalisation: Normalisation | None
-    ) -> dict[str, dict[str, Any]]:
+    def truth(self, source: Source, reconstruction: TTbarReconstruction) -> TTbarTruth | None:
+        """Make `GenTTPair`, if the file has the generator's partons."""
+        matched = _match_partons(source, reconstruction.selection)
+        if matched is None:
+            source.notes.append(_NO_TRUTH)
+            return None
+        of_selected = matched.jets[reconstruction.cutflow.alive]
+        right, swapped = right_and_swapped(of_selected, reconstruction.assigned_jets)
+        either = right | swapped
+        return TTbarTruth(
+            columns={"GenTTPair": _true_columns(matched, reconstruction.selection.jets)},
+            categories={
+                "right": right,
+                "swapped": swapped,
+                "unmatched": ~either,
+                "matched": either,
+            },
+            true_jets=matched,
+        )
+
+    @classmethod
+    def tables(
+        cls, sums: Mapping[str, Sums], normalisation: Normalisation | None
+    ) -> dict[str, ResultRows]:
+        """Compute the purity of the pairing, in simulation."""
         if "right" not in sums:
             return {}
         return {
@@ -193,7 +241,8 @@ class TTbarAnalysis(Analysis):
         }
 
 
-def _true_columns(truth: Truth, jets: Accepted) -> Columns:
+def _true_columns(truth: TrueJets, jets: Accepted) -> Columns:
+    """Make `GenTTPair`, which has values where both b quarks have a jet of their own."""
     matched = (truth.jets >= 0).all(axis=1) & np.not_equal(*truth.jets.T)
     return Columns(
         statuses(len(matched), (~matched, Status.NO_CANDIDATE)),
@@ -201,24 +250,27 @@ def _true_columns(truth: Truth, jets: Accepted) -> Columns:
     )
 
 
-def _categories(true: Array, assigned: Array) -> dict[str, Array]:
-    right, swapped = right_and_swapped(true, assigned)
-    matched = right | swapped
-    return {"right": right, "swapped": swapped, "unmatched": ~matched, "matched": matched}
-
-
-def _truth(source: Source, leptons: Accepted, jets: Accepted, chosen: Chosen) -> Truth | None:
+def _match_partons(source: Source, selection: Selection) -> TrueJets | None:
+    """Match the jets to the b quarks of the best record that the file has."""
     if source.settings.is_data:
         return None
     # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
-    levels, cone = (["lhe"], 1e-3) if source.level == "lhe" else (["gen", "lhe"], 0.4)
+    is_lhe = source.level == "lhe"
+    levels = ["lhe"] if is_lhe else ["gen", "lhe"]
+    cone = 1e-3 if is_lhe else 0.4
     for level in levels:
         if source.has_partons(level):
             record = source.record(level)
-            links = record.mothers() if record.mothers else np.full(len(record.prompt), -1)
+            mothers = record.mothers() if record.mothers else np.full(len(record.prompt), -1)
             # A hard process may be written without its resonances. A whole record never is.
             outgoing = record.prompt & (level == "lhe")
             return true_jets(
-                record.particles, links.astype(np.int64), outgoing, leptons, jets, chosen, cone
+                record.particles,
+                mothers.astype(np.int64),
+                outgoing,
+                selection.leptons,
+                selection.jets,
+                selection.chosen,
+                cone,
             )
     return None

@@ -30,12 +30,32 @@ def attach(
     weights: Any = None,
     **settings: Any,
 ) -> Any:
-    """The same events, in order, with `TTPair` and, in simulation, `GenTTPair`.
+    """Add the b–lepton pairing to dilepton events.
 
-    Your own objects replace the default identification; the kinematic cuts and the b tag still
-    apply (`btag=False` if your jets are already tagged), and the index columns point into your
-    arrays. Events where `mask` is false get a status. `settings` are those of
-    `docs/configuration.md`.
+    Args:
+        events: NanoEvents or a flat table, as an eager, virtual or dask-awkward array.
+        electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
+            still apply, and the index columns point into your array.
+        muons: Your own muons, likewise.
+        mask: Events where it is false are not selected.
+        jets: Your own jets, likewise. The b tag still applies, unless `btag=False`.
+        met: Your own missing transverse momentum.
+        weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
+        **settings: Those of `docs/configuration.md`, such as `model`, `btag` and `cuts`.
+
+    Returns:
+        The same events, in order, with `TTPair` and, in simulation, `GenTTPair`. An event that is
+        not selected has None for each value, and a `status` that says why.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import ttbar
+        >>> from coffea_pol.workflows.simulate import simulate_ttbar
+        >>> simulate_ttbar("sample.root", 200, shower=False)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> events = ttbar.attach(events)
+        >>> events.TTPair.fields[:4]
+        ['score', 'order_score', 'jet_plus', 'jet_minus']
     """
     leptons = {"electrons": electrons, "muons": muons}
     objects = {**leptons, "jets": jets, "met": met, "mask": mask, "weights": weights}
@@ -43,15 +63,36 @@ def attach(
 
 
 def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:
-    """`score` and `status`, for two jets, the leptons ℓ⁺ and ℓ⁻, and MET, in GeV.
+    """Compute the probability that the first jet goes with ℓ⁺, given that both are the b jets.
 
-    `score` is the probability that the first jet goes with ℓ⁺, given that these are the b jets.
+    Args:
+        jets: Two jets for each event, in GeV, or None.
+        leptons: Each event's ℓ⁺ and ℓ⁻.
+        met: Each event's missing transverse momentum.
+        model: A shipped model's name, or the path of an ONNX file.
+
+    Returns:
+        Records of that `score` and a `status`.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import ttbar
+        >>> jets = ak.zip({
+        ...     "pt": [[80.0, 60.0]], "eta": [[0.5, -0.8]], "phi": [[0.3, 3.0]], "mass": 5.0,
+        ... })
+        >>> leptons = ak.zip({
+        ...     "pt": [[50.0, 40.0]], "eta": [[0.9, -0.2]], "phi": [[1.5, -1.8]], "mass": 0.0,
+        ...     "pdgId": [[-11, 13]],
+        ... })
+        >>> met = ak.zip({"pt": [45.0], "phi": [-2.0]})
+        >>> bool(ttbar.predict(jets, leptons, met).score[0] > 0.5)
+        True
     """
     loaded = load_model(model, TASK)
 
-    def scores_of(given: Given) -> ak.Array:
-        columns = score_columns(loaded, given.candidates)
-        columns.status[~given.present] = Status.NO_CANDIDATE
+    def scores_of(arguments: Given) -> ak.Array:
+        columns = score_columns(loaded, arguments.candidates)
+        columns.status[~arguments.present] = Status.NO_CANDIDATE
         return columns.to_awkward()
 
     return on_candidates(scores_of, jets, leptons, met)
@@ -60,30 +101,55 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
 def choose(
     jets: Any, leptons: Any, met: Any, method: str | Path = "default", **assumptions: Any
 ) -> Any:
-    """`choice`, `confidence` and `status`, from any classical method or model.
+    """Choose the pairing with any classical method or model.
 
-    `choice` is 1 if the first jet goes with ℓ⁺, −1 if with ℓ⁻, and 0 if the method cannot tell.
-    `assumptions`, such as `m_top` and `m_w`, are those of `docs/ttbar_methods.md`.
+    Args:
+        jets: Two jets for each event, in GeV, or None.
+        leptons: Each event's ℓ⁺ and ℓ⁻.
+        met: Each event's missing transverse momentum.
+        method: A method of `docs/ttbar_methods.md`, a shipped model's name, or an ONNX file.
+        **assumptions: What a classical method assumes, such as `m_top` and `m_w`.
+
+    Returns:
+        Records of `choice`, `confidence` and `status`. `choice` is 1 if the first jet goes with
+        ℓ⁺, −1 if it goes with ℓ⁻, and 0 if the method cannot tell.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import ttbar
+        >>> jets = ak.zip({
+        ...     "pt": [[80.0, 60.0]], "eta": [[0.5, -0.8]], "phi": [[0.3, 3.0]], "mass": 5.0,
+        ... })
+        >>> leptons = ak.zip({
+        ...     "pt": [[50.0, 40.0]], "eta": [[0.9, -0.2]], "phi": [[1.5, -1.8]], "mass": 0.0,
+        ...     "pdgId": [[-11, 13]],
+        ... })
+        >>> met = ak.zip({"pt": [45.0], "phi": [-2.0]})
+        >>> ttbar.choose(jets, leptons, met, "min_m_bl").choice.tolist()
+        [1]
     """
     assumed = Assumptions.parse(assumptions, "ttbar.choose")
     model = None if method in METHODS else _model_or_methods(method, assumptions)
 
-    def verdicts_of(given: Given) -> ak.Array:
+    def verdicts_of(arguments: Given) -> ak.Array:
+        candidates = arguments.candidates
         if model:
-            found = model_columns(model, Features(given.candidates))
-            status, verdict = found.status, Verdict.of_logit(found.values["logit"])
+            outputs = model_columns(model, Features(candidates))
+            status = outputs.status
+            verdict = Verdict.of_logit(outputs.values["logit"])
         else:
-            finite = given.candidates.finite()
+            finite = candidates.finite()
             status = statuses(len(finite), (~finite, Status.BAD_INPUT))
-            codes = given.lepton_ids()[finite] if "pdgId" in given.leptons else None
-            verdict = METHODS[str(method)](given.candidates[finite], assumed, codes)
-        status[~given.present] = Status.NO_CANDIDATE
+            codes = arguments.lepton_ids()[finite] if "pdgId" in arguments.leptons else None
+            verdict = METHODS[str(method)](candidates[finite], assumed, codes)
+        status[~arguments.present] = Status.NO_CANDIDATE
         return Columns(status, verdict._asdict()).to_awkward()
 
     return on_candidates(verdicts_of, jets, leptons, met)
 
 
 def _model_or_methods(name: str | Path, assumptions: Mapping[str, Any]) -> Model:
+    """Load a model, or raise an error that also lists the classical methods."""
     try:
         model = load_model(name, TASK)
     except ModelError as error:
@@ -94,32 +160,83 @@ def _model_or_methods(name: str | Path, assumptions: Mapping[str, Any]) -> Model
 
 
 def card(model: str | Path = "default") -> Card:
-    """How a model was made. Its `accuracy` has the cuts for a purity, such as `cut_for_95`."""
+    """Read a model's card, which says how the model was made.
+
+    Args:
+        model: A shipped model's name, or the path of an ONNX file.
+
+    Returns:
+        The card. Its `accuracy` has the cuts on the score for a purity, such as `cut_for_95`.
+
+    Example:
+        >>> from coffea_pol import ttbar
+        >>> 0.5 < ttbar.card().accuracy["cut_for_95"] < 1
+        True
+    """
     return load_model(model, TASK).card
 
 
 def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, Any]:
-    """The arguments of `predict` after the paper's smearing. The leptons need a `pdgId`."""
+    """Smear exact momenta with the resolutions of the tt̄ paper.
+
+    Args:
+        jets: Two jets for each event, in GeV, or None.
+        leptons: Each event's ℓ⁺ and ℓ⁻, with their `pdgId`.
+        met: Each event's missing transverse momentum.
+        seed: The random seed.
+
+    Returns:
+        The smeared jets, leptons and MET, as `predict` takes them.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import ttbar
+        >>> jets = ak.zip({
+        ...     "pt": [[80.0, 60.0]], "eta": [[0.5, -0.8]], "phi": [[0.3, 3.0]], "mass": 5.0,
+        ... })
+        >>> leptons = ak.zip({
+        ...     "pt": [[50.0, 40.0]], "eta": [[0.9, -0.2]], "phi": [[1.5, -1.8]], "mass": 0.0,
+        ...     "pdgId": [[-11, 13]],
+        ... })
+        >>> met = ak.zip({"pt": [45.0], "phi": [-2.0]})
+        >>> smeared = ttbar.smear(jets, leptons, met, seed=1)
+        >>> len(ttbar.predict(*smeared, model="smeared"))
+        1
+    """
 
     def smeared_of(arguments: Given) -> ak.Array:
-        given, codes = arguments.present, arguments.lepton_ids()
-        seen = smear_candidates(arguments.candidates, codes, seed)
+        codes = arguments.lepton_ids()
+        smeared = smear_candidates(arguments.candidates, codes, seed)
         parts = {
-            "jets": vectors(seen.jets),
-            "leptons": vectors(seen.leptons, pdgId=codes),
-            "met": vectors(seen.met),
+            "jets": vectors(smeared.jets),
+            "leptons": vectors(smeared.leptons, pdgId=codes),
+            "met": vectors(smeared.met),
         }
-        return ak.zip({name: ak.mask(part, given) for name, part in parts.items()}, depth_limit=1)
+        masked = {name: ak.mask(part, arguments.present) for name, part in parts.items()}
+        return ak.zip(masked, depth_limit=1)
 
     result = on_candidates(smeared_of, jets, leptons, met)
     return result["jets"], result["leptons"], result["met"]
 
 
 class Processor(AnalysisProcessor):
-    """The cutflow, sums of weights and histograms of each dataset, for coffea's `Runner`.
+    """Gives each dataset's cutflow, sums of weights and histograms, in coffea's `Runner`.
 
-    `electrons`, `muons`, `jets`, `met`, `mask` and `weights` are functions of the events; `hook`
-    is one function that returns any of them in a dict. The rest is as for `attach`.
+    Args:
+        **options: The settings, as for `attach`. `electrons`, `muons`, `jets`, `met`, `mask` and
+            `weights` are functions of the events, and `hook` is one function that returns any of
+            them in a dict.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import ttbar
+        >>> from coffea_pol.workflows.simulate import simulate_ttbar
+        >>> simulate_ttbar("sample.root", 200, shower=False)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> totals = ttbar.Processor().process(events)
+        >>> totals["events"]["events_read"]
+        200
     """
 
-    analysis_type = TTbarAnalysis
+    def __init__(self, **options: Any) -> None:
+        super().__init__(TTbarAnalysis, **options)

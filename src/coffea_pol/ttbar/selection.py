@@ -10,7 +10,7 @@ from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, Accepted
-from coffea_pol.ttbar.settings import Cuts
+from coffea_pol.ttbar.settings import TTbarCuts
 
 _M_Z = 91.1876
 
@@ -62,7 +62,9 @@ def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
     return chosen
 
 
-def select(leptons: Accepted, jets: Accepted, met: Array, cuts: Cuts, cutflow: Cutflow) -> Chosen:
+def select(
+    leptons: Accepted, jets: Accepted, met: Array, cuts: TTbarCuts, cutflow: Cutflow
+) -> Chosen:
     chosen = _choose(leptons, jets, cuts.jet_lepton_delta_r_min)
     met_min = np.where(chosen.same_flavour, cuts.met_min_same_flavour, cuts.met_min_emu)
     cutflow.require("exactly two leptons", np.diff(leptons.offsets) == 2)

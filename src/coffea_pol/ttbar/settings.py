@@ -1,41 +1,60 @@
 """Settings of the dilepton tt̄ analysis."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, NotNegative
-from coffea_pol.core.settings import Identification, JetSettings, Requirement
+from coffea_pol.core.config import Config, NotNegative, Option, setting
+from coffea_pol.core.settings import Identification, JetSettings, Requirement, identification
+from coffea_pol.simulation.settings import SimulationSettings
+from coffea_pol.ttbar.constants import M_TOP
 
 
-class Cuts(Config):
-    """In GeV. The Z veto applies to ee and μμ."""
+class TTbarCuts(Config):
+    """The cuts on two leptons, the jets and MET, in GeV."""
 
-    lepton_pt_min: NotNegative = 20.0
-    lepton_eta_max: NotNegative = 2.4
-    m_ll_min: NotNegative = 12.0
-    z_veto: NotNegative = 15.0
-    met_min_same_flavour: NotNegative = 30.0
-    met_min_emu: NotNegative = 20.0
-    jet_pt_min: NotNegative = 30.0
-    jet_eta_max: NotNegative = 2.4
-    jet_lepton_delta_r_min: NotNegative = 0.4
-    tags_min: int = pydantic.Field(default=2, ge=0, le=2)
+    lepton_pt_min: NotNegative = setting(
+        20.0, "The least pT of a lepton. An event needs exactly two, of opposite charge."
+    )
+    lepton_eta_max: NotNegative = setting(2.4, "The largest absolute η of a lepton.")
+    m_ll_min: NotNegative = setting(12.0, "The least mass of the two leptons.")
+    z_veto: NotNegative = setting(15.0, "The least distance of that mass from M_Z, in ee and μμ.")
+    met_min_same_flavour: NotNegative = setting(30.0, "The least MET in ee and μμ.")
+    met_min_emu: NotNegative = setting(20.0, "The least MET in eμ.")
+    jet_pt_min: NotNegative = setting(30.0, "The least pT of a jet. An event needs two or more.")
+    jet_eta_max: NotNegative = setting(2.4, "The largest absolute η of a jet.")
+    jet_lepton_delta_r_min: NotNegative = setting(0.4, "Jets nearer to a lepton are dropped.")
+    tags_min: int = setting(2, "How many jets must be tagged: 0, 1 or 2.", ge=0, le=2)
 
 
 class TTbarSettings(JetSettings):
-    cuts: Cuts = Cuts()
-    smear: bool = False
-    smear_seed: int = pydantic.Field(default=0, ge=0, lt=2**32)
-    # cutBased 3 is "medium", which includes isolation. NanoAOD v15 has no jetId.
-    electron_id: Identification = pydantic.Field(default={"cutBased": Requirement(min=3)})
-    muon_id: Identification = pydantic.Field(
-        default={"mediumId": Requirement(min=1), "pfRelIso04_all": Requirement(max=0.15)}
+    """What the tt̄ analysis can be told."""
+
+    smear: Annotated[bool, Option()] = setting(
+        False, "Apply the paper's resolutions, at the levels `gen` and `lhe`."
     )
-    jet_id: Identification = pydantic.Field(default={"jetId": Requirement(min=2, optional=True)})
+    smear_seed: int = setting(0, "The random seed of the smearing.", ge=0, lt=2**32)
+    # cutBased 3 is "medium", which includes isolation. NanoAOD v15 has no jetId.
+    electron_id: Identification = identification("electron", {"cutBased": Requirement(min=3)})
+    muon_id: Identification = identification(
+        "muon", {"mediumId": Requirement(min=1), "pfRelIso04_all": Requirement(max=0.15)}
+    )
+    jet_id: Identification = identification("jet", {"jetId": Requirement(min=2, optional=True)})
+    cuts: TTbarCuts = TTbarCuts()
 
     @pydantic.model_validator(mode="after")
     def _smears_exact_momenta(self) -> Self:
         if self.smear and self.level == "reco":
             raise ValueError("smear is for the levels gen and lhe, not reco")
         return self
+
+
+class TTbarSimulationSettings(SimulationSettings):
+    """What `coffea-pol simulate ttbar` can be told."""
+
+    m_top: Annotated[float, Option()] = setting(
+        M_TOP, "The top quark's mass in GeV.", ge=150, le=200
+    )
+    shower: Annotated[bool, Option(flag="--shower/--no-shower")] = setting(
+        True, "Add Pythia's radiation and hadrons. It needs the `sim` extra."
+    )

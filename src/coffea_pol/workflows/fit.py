@@ -10,18 +10,18 @@ import pyhf
 
 from coffea_pol.core.build import versions
 from coffea_pol.core.errors import ConfigError, FitError, InputError, OutputError
-from coffea_pol.fit.measurement import Measurement
-from coffea_pol.fit.workspace_checks import check_workspace
-from coffea_pol.report.fit_report import render_fit
-from coffea_pol.running.output_folder import OutputFolder, earlier_summary
-from coffea_pol.storage.outputs import FIGURES, REPORT
-from coffea_pol.workflows.templates import (
+from coffea_pol.fit.folder import (
     FIT,
     FORMAT_VERSION,
     OBSERVED,
     WORKSPACE,
     model_fingerprint,
 )
+from coffea_pol.fit.measurement import Measurement
+from coffea_pol.fit.workspace_checks import check_workspace
+from coffea_pol.report.fit_report import render_fit
+from coffea_pol.running.output_folder import OutputFolder, earlier_summary
+from coffea_pol.storage.outputs import FIGURES, REPORT
 
 # pyhf's own errors have no common base, and what passes its schema may still break it in any way.
 _REFUSALS_OF_PYHF = (

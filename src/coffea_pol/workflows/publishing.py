@@ -1,28 +1,18 @@
 """The files that `zz`, `ttbar` and `merge` all end with."""
 
 import dataclasses
-import importlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from coffea_pol import registry
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.report.pages import render_report
 from coffea_pol.running import results, state
 from coffea_pol.running.datasets import Scaling
 from coffea_pol.running.output_folder import OutputFolder, earlier_summary
 from coffea_pol.running.tally import Tally
 from coffea_pol.storage.outputs import HISTOGRAMS, SUMMARY
-
-ANALYSES = ("zz", "ttbar")
-
-
-def processor_type(analysis: str) -> type[AnalysisProcessor]:
-    if analysis not in ANALYSES:
-        raise InputError(f"there is no analysis {analysis!r}, only {' and '.join(ANALYSES)}")
-    found: type[AnalysisProcessor] = importlib.import_module(f"coffea_pol.{analysis}").Processor
-    return found
 
 
 @dataclasses.dataclass
@@ -36,7 +26,7 @@ class RunResult:
     shard: Mapping[str, Any] | None = None
 
     def publish(self, folder: OutputFolder) -> dict[str, Any]:
-        analysis = processor_type(self.provenance["analysis"]).analysis_type
+        analysis = registry.process_named(self.provenance["analysis"]).analysis_type()
         summary = results.summarise(analysis, self.tallies, self.provenance, self.provenances)
 
         def render(summary: Mapping[str, Any], finished: Path) -> str:

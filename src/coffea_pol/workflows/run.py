@@ -1,12 +1,15 @@
 """`coffea-pol zz` and `coffea-pol ttbar`: from files to friends, histograms and a report."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from coffea_pol import registry
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.campaign import Sample, process_samples, require_present, samples_of
 from coffea_pol.running.executors import open_pool
@@ -15,22 +18,22 @@ from coffea_pol.running.options import FriendOptions, split_options
 from coffea_pol.running.output_folder import OutputFolder
 from coffea_pol.running.provenance import fingerprint, method, provenance
 from coffea_pol.running.records import Plan
-from coffea_pol.workflows.publishing import RunResult, processor_type
+from coffea_pol.workflows.publishing import RunResult
 
 
-def run(
-    analysis: Literal["zz", "ttbar"], files: Inputs, output: str | Path, **options: Any
-) -> dict[str, Any]:
+def run(analysis: str, files: Inputs, output: str | Path, **options: Any) -> dict[str, Any]:
     """Process one sample's files, or a fileset; write the outputs; and return the summary.
 
     `options` are those of `FriendOptions` and the analysis's settings.
     """
-    make, folder = processor_type(analysis), OutputFolder(Path(output))
-    how, settings = split_options(FriendOptions, options, make.analysis_type)
+    analysis_type = registry.process_named(analysis).analysis_type()
+    make = functools.partial(AnalysisProcessor, analysis_type)
+    folder = OutputFolder(Path(output))
+    how, settings = split_options(FriendOptions, options, analysis_type)
     make(**settings)  # a mistake in the settings shows before any file is looked for
     datasets = first_files(read_inputs(files, folder.is_output), how.limit_files)
     if len(datasets) > 1:
-        settings = dict(make.analysis_type.for_several_samples(settings))
+        settings = dict(analysis_type.for_several_samples(settings))
     common = provenance(make(**settings))
     samples = samples_of(datasets, how, settings, make)
     whole = Plan(samples, how, how.friend_format).fingerprint

@@ -7,10 +7,10 @@ import awkward as ak
 import numpy as np
 import vector
 
-from coffea_pol.core.analysis import Objects, with_objects
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.lazy import on_partitions
+from coffea_pol.core.objects import Objects, with_objects
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.settings import DEFAULT_SQRT_S, Settings
 from coffea_pol.inference.model import load_model
@@ -19,8 +19,11 @@ from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
+from coffea_pol.zz.constants import CHANNELS
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, Features
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
+
+__all__ = ["CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select"]
 
 # Events whose features are held at once. Fresh memory for more costs as much as computing them.
 _BATCH = 2**15
@@ -35,11 +38,31 @@ def attach(
     weights: Any = None,
     **settings: Any,
 ) -> Any:
-    """The same events, in order, with `ZZPol` and, for q q̄ → ZZ simulation, `GenZZPol`.
+    """Add the polarisation ratios to events.
 
-    Your own `electrons` and `muons` replace the default identification; the kinematic cuts still
-    apply, and the index columns point into your arrays. Events where `mask` is false get a
-    status. `settings` are those of `docs/configuration.md`: `model`, `process`, `sqrt_s`, `cuts`…
+    Args:
+        events: NanoEvents or a flat table, as an eager, virtual or dask-awkward array.
+        electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
+            still apply, and the index columns point into your array.
+        muons: Your own muons, likewise.
+        mask: Events where it is false are not selected.
+        weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
+        **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
+
+    Returns:
+        The same events, in order, with `ZZPol` and, for q q̄ → ZZ simulation, `GenZZPol`. An
+        event without a candidate has None for each value, and a `status` that says why.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import zz
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> _ = simulate_zz("sample.root", 200)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> events = zz.attach(events, process="qqZZ")
+        >>> longitudinal_weight = events.genWeight * events.GenZZPol.LL
+        >>> len(longitudinal_weight)
+        200
     """
     objects = {"electrons": electrons, "muons": muons, "mask": mask, "weights": weights}
     return ZZAnalysis(settings).attach(events, objects)
@@ -48,12 +71,35 @@ def attach(
 def select(
     events: Any, *, electrons: Any = None, muons: Any = None, mask: Any = None, **settings: Any
 ) -> Any:
-    """The leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻ that `attach` would score; None where the cuts fail."""
+    """Find the four leptons that `attach` would score.
+
+    Args:
+        events: NanoEvents or a flat table, as an eager, virtual or dask-awkward array.
+        electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
+            still apply, and the index columns point into your array.
+        muons: Your own muons, likewise.
+        mask: Events where it is false are not selected.
+        **settings: Those of `docs/configuration.md`, such as `cuts`.
+
+    Returns:
+        For each event the vectors of ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻ with their `pdgId`, or None if it
+        fails the cuts.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import zz
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> _ = simulate_zz("sample.root", 200)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> import awkward as ak
+        >>> ak.drop_none(zz.select(events))[0].pdgId.tolist()
+        [-11, 11, -13, 13]
+    """
     analysis = ZZAnalysis(settings)
 
     def leptons_of(chunk: ak.Array, objects: Objects) -> ak.Array:
         source = analysis.reader.open(chunk, objects)
-        leptons, candidates, cutflow = analysis.selected(source, source.leptons())
+        leptons, candidates, cutflow = analysis.select(source)
         rows = leptons.rows[candidates.rows[cutflow.alive]]
         fields = {name: rows[..., i] for i, name in enumerate(COMPONENTS)}
         vectors = ak.zip(
@@ -67,26 +113,28 @@ def select(
 
 
 def _momenta(leptons: Any, sqrt_s: float) -> tuple[np.ndarray, np.ndarray]:
+    """Check the user's leptons, and return their momenta and a mask of the events with four."""
     collection = UserCollection(ak.Array(leptons), "leptons")
-    momenta, given = collection.groups(4)
+    momenta, present = collection.groups(4)
     collection.check_charges([1, -1, 1, -1])
     collection.check_pairs()
     require_gev(transverse_momenta(momenta), max(sqrt_s, DEFAULT_SQRT_S), "the leptons")
-    return momenta, given
+    return momenta, present
 
 
 def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool) -> Any:
+    """Compute the ratios of the user's leptons, a batch at a time."""
     Settings.parse({"sqrt_s": sqrt_s})
 
     def ratios_of(partition: Any) -> ak.Array:
-        momenta, given = _momenta(partition, sqrt_s)
-        batches = (
-            Features(p, sqrt_s) for p in np.split(momenta, range(_BATCH, len(given), _BATCH))
-        )
-        columns = Columns.joined(
-            [ratio_columns(source, f, at_threshold=at_threshold) for f in batches]
-        )
-        columns.status[~given] = Status.NO_CANDIDATE
+        momenta, present = _momenta(partition, sqrt_s)
+        batches = np.split(momenta, range(_BATCH, len(present), _BATCH))
+        parts = [
+            ratio_columns(source, Features(batch, sqrt_s), at_threshold=at_threshold)
+            for batch in batches
+        ]
+        columns = Columns.joined(parts)
+        columns.status[~present] = Status.NO_CANDIDATE
         return columns.to_awkward()
 
     return on_partitions(ratios_of, leptons)
@@ -99,10 +147,30 @@ def predict(
     *,
     at_threshold: bool = False,
 ) -> Any:
-    """LL, LT, TL, TT, interference and status from a model, for ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻ in GeV.
+    """Compute the polarisation ratios of four leptons with a model.
 
-    The values are None beyond the model's range, and below m4l = 2 M_Z. With `at_threshold` the
-    latter get the value at 2 M_Z, as `ZZPol` does.
+    Args:
+        leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
+        model: A shipped model's name, or the path of an ONNX file.
+        sqrt_s: The collision energy in GeV.
+        at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z, as in `ZZPol`.
+
+    Returns:
+        Records of `LL`, `LT`, `TL`, `TT`, `interference` and `status`. The values are None beyond
+        the model's range, and by default below 2 M_Z.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import zz
+        >>> leptons = ak.zip({
+        ...     "pt": [[60.0, 35.0, 55.0, 40.0]],
+        ...     "eta": [[0.9, 0.4, -0.7, -0.5]],
+        ...     "phi": [[0.2, 2.7, -3.0, -0.5]],
+        ...     "mass": [[0.0, 0.0, 0.0, 0.0]],
+        ... })
+        >>> ratios = zz.predict(leptons)
+        >>> bool(0 < ratios.LL[0] < 1)
+        True
     """
     return _ratios(load_model(model, TASK), leptons, sqrt_s, at_threshold)
 
@@ -114,32 +182,88 @@ def label(
     *,
     at_threshold: bool = False,
 ) -> Any:
-    """As `predict`, but exact: from the Born amplitudes, or with recoil and one loop."""
+    """Compute the polarisation ratios of four leptons exactly, from the amplitudes.
+
+    Args:
+        leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
+        order: "lo" for the Born amplitudes, or "nlo" for those with recoil and one loop.
+        sqrt_s: The collision energy in GeV.
+        at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z.
+
+    Returns:
+        The same records as `predict` does.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import zz
+        >>> leptons = ak.zip({
+        ...     "pt": [[60.0, 35.0, 55.0, 40.0]],
+        ...     "eta": [[0.9, 0.4, -0.7, -0.5]],
+        ...     "phi": [[0.2, 2.7, -3.0, -0.5]],
+        ...     "mass": [[0.0, 0.0, 0.0, 0.0]],
+        ... })
+        >>> exact = zz.label(leptons)
+        >>> bool(abs(exact.LL[0] - zz.predict(leptons).LL[0]) < 0.01)
+        True
+    """
     if order not in ("lo", "nlo"):
         raise ConfigError(f'order must be "lo" or "nlo", not {order!r}')
     return _ratios(Amplitudes(order), leptons, sqrt_s, at_threshold)
 
 
 def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFAULT_SQRT_S) -> Any:
-    """The paper's feature set "eq23", "eq24" or "eq27", or a list of features by name."""
+    """Compute kinematic features of four leptons.
+
+    Args:
+        leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
+        names: The ZZ paper's feature set "eq23", "eq24" or "eq27", or features by name.
+        sqrt_s: The collision energy in GeV.
+
+    Returns:
+        Records with one field for each feature.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import zz
+        >>> leptons = ak.zip({
+        ...     "pt": [[60.0, 35.0, 55.0, 40.0]],
+        ...     "eta": [[0.9, 0.4, -0.7, -0.5]],
+        ...     "phi": [[0.2, 2.7, -3.0, -0.5]],
+        ...     "mass": [[0.0, 0.0, 0.0, 0.0]],
+        ... })
+        >>> zz.features(leptons, ["m4l", "cos_theta_star_1"]).fields
+        ['m4l', 'cos_theta_star_1']
+    """
     wanted = FEATURE_SETS.get(names, (names,)) if isinstance(names, str) else names
     if unknown := [name for name in wanted if name not in FEATURE_NAMES]:
         choices = ", ".join((*FEATURE_SETS, *FEATURE_NAMES))
         raise ConfigError(f"no feature {unknown[0]!r}; there are: {choices}")
 
     def features_of(partition: Any) -> ak.Array:
-        momenta, given = _momenta(partition, sqrt_s)
-        known = Features(momenta, sqrt_s)
-        return ak.zip({name: ak.mask(np.array(known[name]), given) for name in wanted})
+        momenta, present = _momenta(partition, sqrt_s)
+        computed = Features(momenta, sqrt_s)
+        return ak.zip({name: ak.mask(np.array(computed[name]), present) for name in wanted})
 
     return on_partitions(features_of, leptons)
 
 
 class Processor(AnalysisProcessor):
-    """The cutflow, sums of weights and histograms of each dataset, for coffea's `Runner`.
+    """Gives each dataset's cutflow, sums of weights and histograms, in coffea's `Runner`.
 
-    `electrons`, `muons`, `mask` and `weights` are functions of the events; `hook` is one function
-    that returns any of them in a dict. The rest is as for `attach`.
+    Args:
+        **options: The settings, as for `attach`. `electrons`, `muons`, `mask` and `weights` are
+            functions of the events, and `hook` is one function that returns any of them in a dict.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import zz
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> _ = simulate_zz("sample.root", 200)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> totals = zz.Processor(process="qqZZ").process(events)
+        >>> totals["events"]["events_read"]
+        200
     """
 
-    analysis_type = ZZAnalysis
+    def __init__(self, **options: Any) -> None:
+        super().__init__(ZZAnalysis, **options)

@@ -5,9 +5,11 @@ import re
 import awkward as ak
 import numpy as np
 
-from coffea_pol.inputs.nanoaod import POLARISED_BRANCH, QQZZ_BRANCH, VERSION_BRANCH
+from coffea_pol.inputs.nanoaod import POLARISED_BRANCH, VERSION_BRANCH
 from coffea_pol.inputs.source import Source
 
+# Our own unpolarised simulation has this branch.
+QQZZ_BRANCH = "CoffeaPol_qqZZ"
 _GLUON = 21
 # Higher orders give q q̄ → ZZ a few per cent of gluon pairs, so a handful of events shows nothing.
 _FEWEST_GLUON_PAIRS = 5

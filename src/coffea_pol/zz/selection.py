@@ -11,7 +11,7 @@ from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ELECTRON, ETA, MUON, PDG_ID, PHI, PT, Accepted
 from coffea_pol.zz.constants import M_Z
-from coffea_pol.zz.settings import Cuts
+from coffea_pol.zz.settings import ZZCuts
 
 
 class Candidates(NamedTuple):
@@ -91,11 +91,11 @@ def _measure(table: Array, candidates: Candidates) -> Array:
     return out
 
 
-def acceptance(cuts: Cuts) -> list[tuple[float, float]]:
+def acceptance(cuts: ZZCuts) -> list[tuple[float, float]]:
     return [(cuts.electron_pt_min, cuts.electron_eta_max), (cuts.muon_pt_min, cuts.muon_eta_max)]
 
 
-def select(leptons: Accepted, cuts: Cuts, cutflow: Cutflow) -> Candidates:
+def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> Candidates:
     """The candidate is chosen first and cut on afterwards, so a cut never changes the pairing."""
     candidates = best_candidates(leptons)
     leading, subleading, closest2, mass_1, mass_2, m4l = _measure(leptons.rows, candidates)

@@ -1,14 +1,16 @@
 """Settings of the ZZ analysis. The default cuts are Eq. 22 of the ZZ paper."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, NotNegative, Text
-from coffea_pol.core.settings import Identification, Requirement, Settings
+from coffea_pol.core.config import Config, NotNegative, Option, Text, setting
+from coffea_pol.core.settings import Identification, Requirement, Settings, identification
+from coffea_pol.simulation.settings import SimulationSettings
 from coffea_pol.zz.constants import STATES
 
+QUARK_PAIR = "qqZZ"
 Labels = Literal["model", "truth", "nlo", "lo", "born", "weights"]
 # POWHEG VV_pol's weights. In a scale variation the digits multiply μ_R and μ_F, and 5 is a half.
 STANDARD_WEIGHTS = {
@@ -18,19 +20,19 @@ STANDARD_WEIGHTS = {
 }
 
 
-class Cuts(Config):
-    """In GeV. The leptons are massless for the cuts, so |y| is |η|."""
+class ZZCuts(Config):
+    """The cuts on four leptons, in GeV. The leptons are massless for the cuts, so |y| is |η|."""
 
-    electron_pt_min: NotNegative = 7.0
-    electron_eta_max: NotNegative = 2.47
-    muon_pt_min: NotNegative = 5.0
-    muon_eta_max: NotNegative = 2.7
-    leading_pt_min: NotNegative = 20.0
-    subleading_pt_min: NotNegative = 20.0
-    delta_r_min: NotNegative = 0.05
-    pair_mass_min: NotNegative = 81.0
-    pair_mass_max: NotNegative = 101.0
-    m4l_min: NotNegative = 180.0
+    electron_pt_min: NotNegative = setting(7.0, "The least pT of an electron.")
+    electron_eta_max: NotNegative = setting(2.47, "The largest absolute η of an electron.")
+    muon_pt_min: NotNegative = setting(5.0, "The least pT of a muon.")
+    muon_eta_max: NotNegative = setting(2.7, "The largest absolute η of a muon.")
+    leading_pt_min: NotNegative = setting(20.0, "The least pT of the candidate's hardest lepton.")
+    subleading_pt_min: NotNegative = setting(20.0, "The least pT of its second lepton.")
+    delta_r_min: NotNegative = setting(0.05, "The least ΔR between any two of its leptons.")
+    pair_mass_min: NotNegative = setting(81.0, "The least mass of each lepton pair.")
+    pair_mass_max: NotNegative = setting(101.0, "The largest mass of each lepton pair.")
+    m4l_min: NotNegative = setting(180.0, "The least mass of the four leptons.")
 
     @pydantic.model_validator(mode="after")
     def _window_is_open(self) -> Self:
@@ -40,17 +42,33 @@ class Cuts(Config):
 
 
 class ZZSettings(Settings):
-    cuts: Cuts = Cuts()
-    process: Literal["qqZZ"] | None = None
-    weight_model: Text | None = None
-    labels: Labels = "model"
-    label_weights: dict[str, str | float] = pydantic.Field(default_factory=dict)
-    truth_level: Literal["gen", "lhe"] | None = None
-    # Loose, as four-lepton analyses are. cutBased 1 is "veto", which includes isolation.
-    electron_id: Identification = pydantic.Field(default={"cutBased": Requirement(min=1)})
-    muon_id: Identification = pydantic.Field(
-        default={"looseId": Requirement(min=1), "pfRelIso04_all": Requirement(max=0.25)}
+    """What the ZZ analysis can be told."""
+
+    process: Annotated[Literal["qqZZ"] | None, Option()] = setting(
+        None, "`qqZZ` states that the sample is unpolarised qq -> ZZ, and asks for GenZZPol."
     )
+    weight_model: Text | None = setting(
+        None, "The model for GenZZPol alone. By default it is `model`."
+    )
+    labels: Annotated[Labels, Option()] = setting(
+        "model",
+        "The source of GenZZPol: the `model`; the amplitudes (`nlo`, `lo`); the event's own "
+        "partons (`born`); the file's polarised `weights`; or the best that it has (`truth`).",
+    )
+    label_weights: dict[str, str | float] = setting(
+        {}, "For the labels `weights`: each state's branch. By default those of POWHEG."
+    )
+    truth_level: Literal["gen", "lhe"] | None = setting(
+        None,
+        "The leptons from which GenZZPol is made. By default `gen`; but `lhe` at that level, and "
+        "in files without GenPart.",
+    )
+    # Loose, as four-lepton analyses are. cutBased 1 is "veto", which includes isolation.
+    electron_id: Identification = identification("electron", {"cutBased": Requirement(min=1)})
+    muon_id: Identification = identification(
+        "muon", {"looseId": Requirement(min=1), "pfRelIso04_all": Requirement(max=0.25)}
+    )
+    cuts: ZZCuts = ZZCuts()
 
     @pydantic.model_validator(mode="after")
     def _weights_make_ratios(self) -> Self:
@@ -66,6 +84,22 @@ class ZZSettings(Settings):
         return self
 
     def named_weights(self) -> tuple[str, ...]:
-        sources = (self.label_weights or STANDARD_WEIGHTS).values()
-        wanted = [] if self.labels not in ("weights", "truth") else map(str, sources)
-        return *super().named_weights(), *wanted
+        """List the branches of weights that may be asked for, the polarised ones among them."""
+        if self.labels not in ("weights", "truth"):
+            return super().named_weights()
+        polarised = (self.label_weights or STANDARD_WEIGHTS).values()
+        return *super().named_weights(), *map(str, polarised)
+
+
+class ZZSimulationSettings(SimulationSettings):
+    """What `coffea-pol simulate zz` can be told."""
+
+    channel: Annotated[Literal["2e2mu", "4e", "4mu", "all"], Option()] = setting(
+        "2e2mu", "The leptons' flavours."
+    )
+    state: Annotated[Literal["LL", "LT", "TL", "TT"] | None, Option()] = setting(
+        None, "One polarised amplitude alone. By default the events are unpolarised."
+    )
+    shower: Annotated[bool, Option()] = setting(
+        False, "Add Pythia's QCD shower. It needs the `sim` extra."
+    )

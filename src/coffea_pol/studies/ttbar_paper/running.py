@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.progress import say
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints, digest
@@ -23,16 +24,17 @@ from coffea_pol.studies.samples import named_models
 from coffea_pol.studies.ttbar_paper.comparison import Entry, SampleResult
 from coffea_pol.studies.ttbar_paper.report import render_pairing
 from coffea_pol.studies.ttbar_paper.study import Study
+from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
 from coffea_pol.ttbar.model_inputs.features import Features
 from coffea_pol.ttbar.scores import TASK
+from coffea_pol.ttbar.simulation.sample import simulate_ttbar
 from coffea_pol.ttbar.tagger import require_same_tagger
 from coffea_pol.ttbar.training.data import PartonEvents
-from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsProcessor
+from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import is_parton_table, read_parton_table
 from coffea_pol.ttbar.training.recipes import TableRecipe
-from coffea_pol.workflows.simulate import simulate_ttbar
 from coffea_pol.workflows.train import kept_model
 
 
@@ -45,8 +47,8 @@ class _Part:
         self.name, self._output, self._sample = name, output, study.samples[name]
         sample = self._sample
         self._options = {**sample.settings, **running}
-        given = split_options(RunOptions, self._options, PairedEventsProcessor.analysis_type)[1]
-        settings = PairedEventsProcessor(**given).analysis.settings
+        given = split_options(RunOptions, self._options, TTbarAnalysis)[1]
+        settings = AnalysisProcessor(TTbarAnalysis, **given).analysis.settings
         self._paths = sample.paths(name, data, output)
         self._table = any(map(is_parton_table, self._paths))
         if self._table and (len(self._paths) > 1 or sample.settings):

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.inference.model import Model
 from coffea_pol.physics.moments import Moments
 from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
@@ -33,33 +32,25 @@ def _groups(prefix: str, ratios: Mapping[str, Array]) -> dict[str, Array]:
     return {f"{prefix} {g}": np.sum([ratios[s] for s in g.split("+")], axis=0) for g in known}
 
 
-class ComparisonProcessor(AnalysisProcessor):
+class ComparisonCollector(Collector):
     """`closure` covers the labels and the analysis's own model; `test`, the `models`.
 
     `match` names a branch with a further weight: the closure is made with it and without.
     """
 
-    analysis_type = ZZAnalysis
-    analysis: ZZAnalysis
-
     def __init__(
-        self,
-        models: Mapping[str, Model],
-        edges: Mapping[str, Array],
-        match: str | None,
-        **rest: Any,
+        self, models: Mapping[str, Model], edges: Mapping[str, Array], match: str | None
     ) -> None:
-        super().__init__(**rest)
-        binnings = {name: self.analysis.binnings[name] for name in OBSERVABLES}
+        binnings = {name: ZZAnalysis.binnings[name] for name in OBSERVABLES}
         own = {name: np.linspace(b.low, b.high, b.bins + 1) for name, b in binnings.items()}
         self.models, self.edges, self.match = models, {**own, **edges}, match
 
-    def totals(self, evaluation: Evaluation) -> dict[str, Any]:
-        assert isinstance(evaluation, ZZEvaluation)
+    def collect(self, processor: AnalysisProcessor, evaluation: ZZEvaluation) -> dict[str, Any]:
+        assert evaluation.truth is not None
         source = evaluation.chunk
         events, rows = labelled_events(evaluation)
         test = events.in_split("test")
-        columns = evaluation.selected.columns
+        columns = evaluation.reconstruction.scored.columns
         among_scored = np.cumsum(columns.good)[rows] - 1
         own = {s: columns.values[s][among_scored] for s in STATES if s in columns.values}
         curves = {
@@ -68,19 +59,20 @@ class ComparisonProcessor(AnalysisProcessor):
             **_groups("model", own),
         }
         # A model that learned from events may have learned from these.
-        weights = {"plain": events.weight * (test if evaluation.model.card.level else 1)}
+        weights = {
+            "plain": events.weight * (test if evaluation.reconstruction.model.card.level else 1)
+        }
         if self.match:
             if not np.isfinite(factor := source.column(self.match)).all():
                 raise InputError(f"{source.origin}: {self.match} is not finite in every event")
             weights["matched"] = weights["plain"] * factor[rows]
         features = events.features()
         return {
-            **super().totals(evaluation),
-            "labels": {evaluation.label_origin},
-            "scored_by": {evaluation.model.card.name},
+            "labels": {evaluation.truth.label_origin},
+            "scored_by": {evaluation.reconstruction.model.card.name},
             "labelled": {"events": len(events), "test_events": int(test.sum())},
             "closure": {k: self._binned(curves, w, features) for k, w in weights.items()},
-            "test": self._test(events[test], _EXACT_MEAN.get(evaluation.label_origin)),
+            "test": self._test(events[test], _EXACT_MEAN.get(evaluation.truth.label_origin)),
         }
 
     def _binned(

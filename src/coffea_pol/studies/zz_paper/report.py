@@ -8,7 +8,7 @@ from coffea_pol.report.pages import render_comparison, with_error
 from coffea_pol.studies.zz_paper.comparison import GROUPS
 from coffea_pol.studies.zz_paper.figures import sample_figures
 from coffea_pol.studies.zz_paper.results import SampleResult
-from coffea_pol.zz.analysis import ORIGINS
+from coffea_pol.zz.truth import ORIGINS
 
 
 def percent(result: Mapping[str, float] | None) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.progress import say
 from coffea_pol.inference.model import load_model
 from coffea_pol.learning.checkpoints import digest
@@ -17,15 +18,15 @@ from coffea_pol.running import samples
 from coffea_pol.storage.addresses import stamps
 from coffea_pol.studies.folder import StudyFolder, read_study
 from coffea_pol.studies.samples import named_models
-from coffea_pol.studies.zz_paper.comparison import ComparisonProcessor
+from coffea_pol.studies.zz_paper.comparison import ComparisonCollector
 from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.studies.zz_paper.report import render_study
 from coffea_pol.studies.zz_paper.results import Entry, SampleResult
 from coffea_pol.studies.zz_paper.study import Sample, Study
-from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.workflows.train import kept_model
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.ratios import TASK
+from coffea_pol.zz.simulation.sample import simulate_zz
 from coffea_pol.zz.training.data import TrainingData
 from coffea_pol.zz.training.recipes import EventRecipe
 
@@ -41,7 +42,7 @@ class _Part:
         sample = self._sample
         self._options = {**sample.settings, **running}
         self._how, self._settings = samples.labelled_options(self._options)
-        analysis = ComparisonProcessor({}, {}, sample.match, **self._settings).analysis
+        analysis = AnalysisProcessor(ZZAnalysis, **self._settings).analysis
         assert isinstance(analysis, ZZAnalysis)
         self._analysis = analysis
         source = sample.reference_in(data)
@@ -88,7 +89,8 @@ class _Part:
         say(f"{self.name}: comparing")
         edges = self._reference["UU"].edges if self._reference else {}
         models = {key: entry.model for key, entry in entries.items()}
-        processor = ComparisonProcessor(models, edges, self._sample.match, **self._settings)
+        collector = ComparisonCollector(models, edges, self._sample.match)
+        processor = AnalysisProcessor(ZZAnalysis, collector=collector, **self._settings)
         totals = samples.process_labelled(processor, self._paths, self._how)
         if not totals["labelled"]["test_events"]:
             raise InputError(

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
+from coffea_pol.physics.particles import PDG_ID
+from coffea_pol.ttbar.analysis import TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
 from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
 from coffea_pol.ttbar.training.parton_table import candidates_of
@@ -78,37 +78,32 @@ class PairedEvents:
         )
 
 
-class _AllPairs(TTbarAnalysis):
-    def needs_all_pairs(self) -> bool:
-        return True
+class PairedEventsCollector(Collector):
+    """Collects `events`, by file and first entry, with all their pairs of jets; and `taggers`."""
 
-
-class PairedEventsProcessor(AnalysisProcessor):
-    """Adds `events`, by file and first entry, and their `taggers` to the totals."""
-
-    analysis_type = _AllPairs
-
-    def totals(self, evaluation: Evaluation) -> dict[str, Any]:
-        assert isinstance(evaluation, TTbarEvaluation)
-        source, pairs, truth = evaluation.chunk, evaluation.pairs, evaluation.truth
-        if truth is None:
+    def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
+        source = evaluation.chunk
+        if evaluation.truth is None:
             raise InputError(
                 f"{source.origin}: the true pairing is needed, and at the level {source.level} "
                 "this file has no generator particles"
             )
-        rows, start = evaluation.paired, source.metadata.get("entrystart", 0)
+        truth = evaluation.truth.true_jets
+        selection = evaluation.reconstruction.selection
+        pairs = selection.pairs(processor.analysis.settings, choosing=selection.can_choose)
+        rows = selection.rows
+        start = source.metadata.get("entrystart", 0)
         right, swapped = right_and_swapped(pairs.spread(truth.jets[rows]), pairs.jets)
         events = PairedEvents(
-            pairs,
-            right.astype(np.int8) - swapped,
-            source.weights[rows],
-            start + rows,
-            truth.m_tt[rows],
-            evaluation.jet_count,
-            evaluation.lepton_ids,
-        ).where(evaluation.cutflow.alive[rows])
+            pairs=pairs,
+            truth=right.astype(np.int8) - swapped,
+            weight=source.weights[rows],
+            entry=start + rows,
+            m_tt=truth.m_tt[rows],
+            jet_count=selection.chosen.clean_count[rows],
+            lepton_ids=selection.lepton_pairs[..., PDG_ID].astype(int),
+        )
         return {
-            **super().totals(evaluation),
-            "events": {(source.origin, start): [events]},
-            "taggers": {evaluation.tagger},
+            "events": {(source.origin, start): [events.where(evaluation.cutflow.alive[rows])]},
+            "taggers": {evaluation.reconstruction.tagger},
         }

@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.learning.splits import Split, in_split
-from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
+from coffea_pol.zz.analysis import ZZEvaluation
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.observables import Features
 
@@ -51,8 +50,10 @@ class LabelledEvents:
 
 def labelled_events(evaluation: ZZEvaluation) -> tuple[LabelledEvents, Array]:
     """The selected events that have a label, and their rows in the chunk."""
-    source, selected, truth = evaluation.chunk, evaluation.selected, evaluation.truth
-    assert truth is not None
+    assert evaluation.truth is not None
+    source = evaluation.chunk
+    selected = evaluation.reconstruction.scored
+    truth = evaluation.truth.scored
     rows = np.flatnonzero(selected.columns.good & truth.columns.good)
     in_selected, in_truth = (np.cumsum(s.columns.good)[rows] - 1 for s in (selected, truth))
     leptons = selected.features.leptons[selected.rows[in_selected]]
@@ -73,17 +74,14 @@ def _bosons_exchanged(seen: Array, true: Array) -> Array:
     return crossed < straight
 
 
-class LabelledEventsProcessor(AnalysisProcessor):
-    """Adds `events`, by file and first entry, and `labels`, their origins, to the totals."""
+class LabelledEventsCollector(Collector):
+    """Collects `events`, by file and first entry, and `labels`, their origins."""
 
-    analysis_type = ZZAnalysis
-
-    def totals(self, evaluation: Evaluation) -> dict[str, Any]:
-        assert isinstance(evaluation, ZZEvaluation)
+    def collect(self, processor: AnalysisProcessor, evaluation: ZZEvaluation) -> dict[str, Any]:
+        assert evaluation.truth is not None
         source = evaluation.chunk
         chunk = source.origin, source.metadata.get("entrystart", 0)
         return {
-            **super().totals(evaluation),
             "events": {chunk: [labelled_events(evaluation)[0]]},
-            "labels": {evaluation.label_origin},
+            "labels": {evaluation.truth.label_origin},
         }

@@ -1,0 +1,57 @@
+"""A process as the registry lists it. It is quick to import, so that `--help` is quick."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from coffea_pol.core.config import Config
+from coffea_pol.core.settings import Settings
+
+if TYPE_CHECKING:
+    from coffea_pol.core.analysis import Analysis
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulator:
+    """What `coffea-pol simulate NAME` runs.
+
+    Attributes:
+        description: The command's help.
+        settings_type: Its fields become the command's options.
+        function: The import path, `module:name`, of a function that takes the output's path,
+            those settings and `overwrite`. It may return the cross section in fb, with its error.
+    """
+
+    description: str
+    settings_type: type[Config]
+    function: str
+
+    def load(self) -> Callable[..., Mapping[str, float] | None]:
+        """Import the function."""
+        return pkgutil.resolve_name(self.function)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    """A process, whose heavy parts are named by import paths, `module:name`, and loaded late.
+
+    Attributes:
+        name: The name of its command, which is also its analysis's `name`.
+        description: The command's help.
+        settings_type: Its fields become the command's options and the manual's table.
+        analysis: The path of its `Analysis`.
+        recipes: The paths of mappings from an `architecture` to its `Recipe` class.
+        simulator: Its generator, if it has one.
+    """
+
+    name: str
+    description: str
+    settings_type: type[Settings]
+    analysis: str
+    recipes: tuple[str, ...] = ()
+    simulator: Simulator | None = None
+
+    def analysis_type(self) -> "type[Analysis[Any, Any, Any]]":
+        """Import the analysis."""
+        return pkgutil.resolve_name(self.analysis)

@@ -1,0 +1,17 @@
+"""The ZZ process, as the registry lists it."""
+
+from coffea_pol.core.process import Process, Simulator
+from coffea_pol.zz.settings import ZZSettings, ZZSimulationSettings
+
+PROCESS = Process(
+    name="zz",
+    description="Polarisation ratios of ZZ -> 4l events. Models: default, lo.",
+    settings_type=ZZSettings,
+    analysis="coffea_pol.zz.analysis:ZZAnalysis",
+    recipes=("coffea_pol.zz.training.recipes:ARCHITECTURES",),
+    simulator=Simulator(
+        description="Leading-order q qbar -> ZZ -> 4l, with both pair masses in 60-120 GeV.",
+        settings_type=ZZSimulationSettings,
+        function="coffea_pol.zz.simulation.sample:simulate_zz",
+    ),
+)

@@ -1,0 +1,60 @@
+"""Writing simulated ZZ events as a NanoAOD-like file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from coffea_pol.core.settings import DEFAULT_SQRT_S
+from coffea_pol.inputs.nanoaod_writer import write_nanoaod
+from coffea_pol.simulation.batches import numbered_batches
+from coffea_pol.storage.staging import new_file
+from coffea_pol.zz.sample_origin import QQZZ_BRANCH
+from coffea_pol.zz.settings import ZZSimulationSettings
+from coffea_pol.zz.simulation.events import ZZEvents
+
+_BATCH_SIZE = 100_000
+
+
+def simulate_zz(
+    output: str | Path,
+    events: int = 100_000,
+    *,
+    seed: int = 0,
+    sqrt_s: float = DEFAULT_SQRT_S,
+    channel: str = "2e2mu",
+    state: str | None = None,
+    shower: bool = False,
+    overwrite: bool = False,
+) -> dict[str, float]:
+    """Simulate q q̄ → ZZ → 4ℓ at leading order, and write the events as a NanoAOD-like file.
+
+    Args:
+        output: The ROOT file to write.
+        events: How many events.
+        seed: The random seed. The files of one sample need different ones.
+        sqrt_s: The collision energy in GeV.
+        channel: The leptons' flavours: "2e2mu", "4e", "4mu" or "all".
+        state: "LL", "LT", "TL" or "TT" for one polarised amplitude alone.
+        shower: Whether to add Pythia's QCD shower, which needs the `sim` extra.
+        overwrite: Whether to replace an existing file.
+
+    Returns:
+        The `value` and the `error` of the cross section in fb, for pair masses in 60–120 GeV.
+
+    Example:
+        >>> from coffea_pol.workflows.simulate import simulate_zz
+        >>> cross_section = simulate_zz("sample.root", 1000, seed=1)
+        >>> 20 < cross_section["value"] < 30
+        True
+    """
+    settings = ZZSimulationSettings.parse(
+        {"events": events, "seed": seed, "sqrt_s": sqrt_s, "channel": channel, "state": state}
+    )
+    with new_file(Path(output), overwrite=overwrite) as temporary:
+        generator = ZZEvents(sqrt_s, channel, state, shower, np.random.default_rng(seed))
+        batches = numbered_batches(settings, generator.batch, _BATCH_SIZE)
+        # The mark asks for GenZZPol, which is a weight for unpolarised events only.
+        marks = [] if state else [QQZZ_BRANCH]
+        write_nanoaod(temporary, batches, sqrt_s, generator.cross_section, marks)
+    value, error = generator.cross_section()
+    return {"value": 1e3 * value, "error": 1e3 * error}

@@ -1,0 +1,169 @@
+"""`GenZZPol`: the ratios of the generator's leptons, and the weights and shares made from them."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from coffea_pol.core.analysis import Shares, Truth
+from coffea_pol.core.arrays import Array
+from coffea_pol.core.columns import Columns, Status
+from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.inference.model import Model
+from coffea_pol.inputs.source import Source
+from coffea_pol.physics.particles import ELECTRON, MUON, Particles, accept
+from coffea_pol.zz import labels, sample_origin, selection, uncertainties
+from coffea_pol.zz.constants import STATES
+from coffea_pol.zz.ratios import Amplitudes, RatioSource
+from coffea_pol.zz.scoring import Scored, score
+from coffea_pol.zz.settings import Labels, ZZSettings
+
+ORIGINS = {
+    "nlo": "the amplitudes with recoil and one loop",
+    "lo": "the Born amplitudes, summed over partons",
+    "born": "the Born amplitudes for each event's own partons",
+    "weights": "the file's polarised weights",
+}
+METHOD_VARIATIONS = ("one_loop", "nonclosure")
+_WEIGHT_COLUMN = re.compile(r"interference|[LTU]{2}(_(?!error$)\w+)?")
+_NO_CUT = (0.0, math.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZZTruth(Truth):
+    """The generator's candidates with their ratios, and where those came from."""
+
+    scored: Scored
+    label_origin: Labels
+
+
+def label_origin(source: Source, settings: ZZSettings) -> Labels:
+    """Name the source of the labels. `truth` stands for the best one that the file has."""
+    if settings.labels != "truth":
+        return settings.labels
+    if labels.has_weights(source.branches, settings):
+        return "weights"
+    return "born" if sample_origin.is_our_simulation(source) else "nlo"
+
+
+def why_no_weights(source: Source, settings: ZZSettings, origin: Labels) -> str | None:
+    """Say why the sample gets no `GenZZPol`. If the labels were asked for, that is an error."""
+    cause = None
+    if not source.simulated:
+        cause = "the input is collision data, or has no generator weights."
+    elif origin != "weights":
+        cause = _why_not_quark_pair(source, settings)
+    if cause and origin != "model":
+        raise InputError(f"{source.origin}: GenZZPol cannot be made: {cause}")
+    return cause
+
+
+def _why_not_quark_pair(source: Source, settings: ZZSettings) -> str | None:
+    """Say why the sample is not known to be q q̄ → ZZ. A false claim that it is, is an error."""
+    if settings.process is None:
+        if process := sample_origin.other_process(source):
+            return f"it is valid for q q̄ → ZZ only, and this dataset's process is {process}."
+        if not sample_origin.states_quark_pair(source):
+            return (
+                "it is valid for q q̄ → ZZ only, and four leptons do not reveal the process. "
+                "If this sample is unpolarised q q̄ → ZZ, pass --process qqZZ."
+            )
+    if cause := sample_origin.contradiction(source):
+        raise ConfigError(f"{source.origin}: the weights are for unpolarised q q̄ → ZZ, and {cause}")
+    return None
+
+
+def prompt_leptons(source: Source, settings: ZZSettings, origin: Labels) -> list[Particles]:
+    """Return the generator's electrons and muons from which these labels are made."""
+    of_hard_process = origin in ("born", "weights") or not source.has_record("gen")
+    from_lhe = source.level == "lhe" or (of_hard_process and source.has_record("lhe"))
+    level = settings.truth_level or ("lhe" if from_lhe else "gen")
+    return [source.generator_leptons(level, flavour, False) for flavour in (ELECTRON, MUON)]
+
+
+def label_events(source: Source, settings: ZZSettings, origin: Labels, model: Model) -> Scored:
+    """Label every event, whatever the cuts and the mask, since events migrate into a selection."""
+    leptons = accept(prompt_leptons(source, settings, origin), [_NO_CUT, _NO_CUT])
+    candidates = selection.best_candidates(leptons)
+    cutflow = Cutflow(source.count)
+    cutflow.require("finite input", ~leptons.bad, Status.BAD_INPUT)
+    cutflow.require("two pairs", candidates.channel >= 0)
+    ratios = model if origin == "model" else _exact_ratios(source, settings, origin, cutflow)
+    return score(source, leptons, candidates, cutflow, ratios, at_threshold=origin == "weights")
+
+
+def _exact_ratios(
+    source: Source, settings: ZZSettings, origin: Labels, cutflow: Cutflow
+) -> RatioSource:
+    """Make the source of labels, and cut the events that it cannot label."""
+    if origin == "weights":
+        ratios = labels.ratios_of_weights(source.branches, settings)
+        cutflow.require("weights", np.isfinite(sum(ratios.values())), Status.BAD_INPUT)
+        return labels.GivenRatios({name: ratio[cutflow.alive] for name, ratio in ratios.items()})
+    if origin == "born":
+        partons = source.incoming_partons()
+        if partons is None:
+            raise InputError(
+                f"{source.origin}: the labels `born` need the incoming partons, in "
+                "LHEPart_incomingpz or Generator_id1. The labels `lo` sum over them."
+            )
+        cutflow.require("a quark pair", labels.is_quark_pair(partons))
+        return labels.OwnPartons(partons[cutflow.alive, 0])
+    return Amplitudes("lo" if origin == "lo" else "nlo")
+
+
+def state_weights(truth: Columns, selected: Array) -> dict[str, Array]:
+    """Return each state's factor on the weight of the selected events.
+
+    With `other`, the events that have no label, LL, LT, TL, TT and the interference sum to 1.
+    """
+    labelled = truth.good[selected]
+    among_labelled = np.flatnonzero(selected[truth.good])
+    weights = {}
+    for name in filter(_WEIGHT_COLUMN.fullmatch, truth.values):
+        weights[name] = np.zeros(len(labelled))
+        weights[name][labelled] = truth.values[name][among_labelled]
+    for name in weights:
+        if "_" in name and not name.startswith("UU"):  # a ratio under a scale variation
+            weights[name] *= weights[f"UU{name[2:]}"]
+    weights["other"] = ~labelled
+    if "LT" in weights and "TL" in weights:
+        weights["LT+TL"] = weights["LT"] + weights["TL"]
+    return weights
+
+
+def _ratios(scored: Scored, file_name: str) -> Array:
+    """Return the four ratios of the labelled events, as (states, events)."""
+    values = scored.columns.values
+    if missing := [state for state in STATES if state not in values]:
+        raise ConfigError(f"{file_name}: its weights lack the state {missing[0]}")
+    return np.array([values[state] for state in STATES], float)
+
+
+def _shares_of(ratios: Array, labelled: Array) -> Shares:
+    """Spread the labelled events' ratios over all events, with the interference and `other`."""
+    shares = np.zeros((len(STATES) + 1, len(labelled)))
+    shares[:-1, labelled] = ratios
+    shares[-1, labelled] = 1 - ratios.sum(axis=0)
+    by_name = dict(zip((*STATES, "interference"), shares, strict=True))
+    return by_name | {"other": ~labelled}
+
+
+def shares(scored: Scored, file_name: str) -> Shares:
+    """Split the weight of every event among the states, the interference and `other`."""
+    return _shares_of(_ratios(scored, file_name), scored.columns.good)
+
+
+def varied_shares(scored: Scored, file_name: str) -> dict[str, Shares]:
+    """Return the shares under each of METHOD_VARIATIONS, for ratios with the one-loop factor."""
+    ratios = _ratios(scored, file_name)
+    m4l = scored.features["m4l"][scored.rows]
+    cos_theta = scored.features["cos_theta"][scored.rows]
+    pt4l = scored.features["pt4l"][scored.rows]
+    varied = {
+        "one_loop": uncertainties.without_one_loop(ratios, m4l, cos_theta),
+        "nonclosure": uncertainties.as_directly_simulated(ratios, pt4l),
+    }
+    return {name: _shares_of(ratios, scored.columns.good) for name, ratios in varied.items()}
