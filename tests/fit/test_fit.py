@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -163,7 +164,7 @@ def test_a_fit_is_blind_unless_asked_and_keeps_an_unblinded_one(small, command, 
     assert "Observed" not in capsys.readouterr().out + Path("t/fit/report.html").read_text()
     observed.rename("t/observed.json")
     assert command("fit", "t", "--unblind") == 0
-    assert "Observed polarisation at 1000" in capsys.readouterr().out
+    assert re.search("Observed .* at 1000 fb⁻¹", capsys.readouterr().out)
     with pytest.raises(OutputError, match="holds a fit to data"):
         fit("t")
     assert "is not the output folder" in command("fit", ".")

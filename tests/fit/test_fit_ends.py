@@ -360,8 +360,8 @@ def test_an_interval_that_a_default_bound_cuts_short_is_open(zz_file, tmp_path, 
 def test_a_failed_profile_is_not_an_open_interval(folder, monkeypatch):
     original = Likelihood.fit
 
-    def failing_when_held(self, data, start=None, held=None):
-        if held:
+    def failing_when_held(self, data, start=None, hold=None):
+        if hold:
             raise NotConvergedError("it was made to fail")
         return original(self, data, start)
 

@@ -1,17 +1,19 @@
 """A pyhf model's likelihood, maximised with any function of the parameters held fixed."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyhf
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import FitError
-from coffea_pol.fit.minimiser import Deviance, NotConvergedError, Terms, minimise
+from coffea_pol.fit.minimiser import Deviance, DevianceTerms, NotConvergedError, minimise
 
+# A function of the parameters, such as a strength or a fraction.
 Quantity = Callable[[Array], float]
 _STEP = 1e-6
 # In −2 ln L. A best fit is placed to 10⁻⁴ errors, but of a profile only the height matters.
@@ -23,7 +25,7 @@ _WORST_CONDITION = 1e6
 _ONE_SIDED = 0.1
 
 
-class Held(NamedTuple):
+class Hold(NamedTuple):
     """A Gaussian term that draws a quantity towards `target`.
 
     Wherever the quantity comes to rest, that point is exactly on its profile.
@@ -34,14 +36,28 @@ class Held(NamedTuple):
     width: float
 
 
-class Point(NamedTuple):
-    """`deviance` is −2 ln(L / L_saturated)."""
+class FitPoint(NamedTuple):
+    """Fitted parameters, with their deviance: −2 ln(L / L_saturated)."""
 
     parameters: Array
     deviance: float
 
 
 class Likelihood:
+    """The likelihood of a workspace's first measurement.
+
+    Its terms are the bins of all regions, followed by the auxiliary measurements.
+
+    Attributes:
+        model: The pyhf model.
+        names: The parameters' names, in the order of the next three arrays.
+        initial: Their initial values.
+        bounds: Their lower and upper bounds, as (parameters, 2).
+        free: Whether each is fitted.
+        bins: The number of terms that are bins.
+        widths: Each term's Gaussian width, or NaN for a Poisson term.
+    """
+
     def __init__(self, workspace: Mapping[str, Any]) -> None:
         self.model = pyhf.Workspace(workspace).model()
         config = self.model.config
@@ -50,31 +66,28 @@ class Likelihood:
         self.bounds = np.array(config.suggested_bounds(), float)
         self.free = ~np.array(config.suggested_fixed())
         self.bins: int = config.nmaindata
-        constraints = [config.param_set(name) for name in config.auxdata_order]
-        # NaN marks a Poisson term.
-        widths = [
-            c.width() if c.pdf_type == "normal" else [np.nan] * c.n_parameters for c in constraints
-        ]
-        self.widths = np.concatenate([np.full(self.bins, np.nan), *widths])
+        self.widths = _term_widths(config)
         self._poisson = np.isnan(self.widths)
         self._require_sound_parameters()
+        self.free &= self.bounds[:, 0] < self.bounds[:, 1]
         self._typical = self.expected(self.initial)
         self._require_positive_prediction()
         self._reach, self._groups = self._independent_groups()
         self._one_sided = self._one_sided_nuisances()
 
     def _require_sound_parameters(self) -> None:
+        """Raise FitError for an initial value outside its bounds, or a width of zero."""
         for name, value, (low, high) in zip(self.names, self.initial, self.bounds, strict=True):
             if not low <= value <= high:
                 raise FitError(
                     f"{name} starts at {value:g}, outside its bounds {low:g} and {high:g}. "
                     "Change its `inits` or its `bounds`."
                 )
-        self.free &= self.bounds[:, 0] < self.bounds[:, 1]
         if (self.widths <= 0).any():
             raise FitError("a constraint's width is not positive. Correct its `sigmas`.")
 
     def _require_positive_prediction(self) -> None:
+        """Raise FitError for a bin in which the initial values predict no events."""
         for region, bins in self.model.config.channel_slices.items():
             for number, events in enumerate(self._typical[bins], 1):
                 if not 0 < events < math.inf:
@@ -84,47 +97,63 @@ class Likelihood:
                     )
 
     def expected(self, parameters: Array) -> Array:
-        """The bins, and then the auxiliary measurements."""
+        """Compute the expectations of the bins, and then of the auxiliary measurements."""
         return np.asarray(self.model.expected_data(parameters))
 
     def with_auxiliary(self, counts: Array) -> Array:
+        """Append the workspace's auxiliary measurements to the counts of the bins."""
         return np.concatenate([counts, self.model.config.auxdata])
 
+    def with_fixed(self, index: int) -> Self:
+        """Return a copy whose fits leave one more parameter at its starting value."""
+        fixed = copy.copy(self)
+        fixed.free = self.free.copy()
+        fixed.free[index] = False
+        fixed._one_sided = [other for other in self._one_sided if other != index]
+        return fixed
+
     def _independent_groups(self) -> tuple[Array, list[Array]]:
-        """Parameters that reach no common term, as the bins' MC errors do, are varied at once."""
-        general = self.initial + 0.01
-        base = self.expected(general)
-        reach = np.array([self.expected(general + 0.01 * e) != base for e in np.eye(len(general))])
+        """Mark the terms that each parameter reaches, and group parameters that share none.
+
+        A group, such as the bins' MC errors, is varied at once to find its slopes.
+        """
+        # Away from the initial values, where a slope may vanish by chance.
+        generic = self.initial + 0.01
+        base = self.expected(generic)
+        shifts = 0.01 * np.eye(len(generic))
+        reach = np.array([self.expected(generic + shift) != base for shift in shifts])
         groups: list[list[int]] = []
-        for index in range(len(general)):
-            apart = (g for g in groups if not (reach[g] & reach[index]).any())
-            if (group := next(apart, None)) is None:
-                groups.append(group := [])
-            group.append(index)
+        for index in range(len(generic)):
+            for group in groups:
+                if not (reach[group] & reach[index]).any():
+                    group.append(index)
+                    break
+            else:
+                groups.append([index])
         return reach.T, [np.array(group) for group in groups]
 
     def _one_sided_nuisances(self) -> list[int]:
         """List the nuisances that move the bins the same way at +1σ as at −1σ."""
         nominal = self._typical[: self.bins]
-        found = []
+        one_sided = []
         for index in np.flatnonzero(self.free & (self.initial == 0)).tolist():
             pull = np.zeros(len(self.initial))
             pull[index] = 1
             up = self.expected(self.initial + pull)[: self.bins] - nominal
             down = self.expected(self.initial - pull)[: self.bins] - nominal
             if (up * down / nominal).sum() > _ONE_SIDED**2:
-                found.append(index)
-        return found
+                one_sided.append(index)
+        return one_sided
 
     def slopes(self, parameters: Array) -> Array:
-        """(terms, parameters): the derivatives of `expected`."""
-        slopes, base = np.zeros(self._reach.shape), self.expected(parameters)
+        """Differentiate `expected` by the parameters, as (terms, parameters)."""
+        slopes = np.zeros(self._reach.shape)
+        base = self.expected(parameters)
         for group in self._groups:
             moved = parameters.copy()
             moved[group] += _STEP
-            slopes[:, group] = (
-                self._reach[:, group] * ((self.expected(moved) - base) / _STEP)[:, None]
-            )
+            of_group = (self.expected(moved) - base) / _STEP
+            slopes[:, group] = self._reach[:, group] * of_group[:, None]
         return slopes
 
     def covariance(self, parameters: Array, free: Array | None = None) -> Array:
@@ -152,6 +181,7 @@ class Likelihood:
         return covariance
 
     def _degenerate(self, names: list[str]) -> FitError:
+        """Make the error for parameters that the bins cannot measure."""
         listed = ", ".join(names[:6]) + (", …" if len(names) > 6 else "")
         if len(names) == 1:
             return FitError(
@@ -171,53 +201,57 @@ class Likelihood:
         """Compute −2 ln(L / L_saturated), which is infinite where the data are impossible."""
         return Deviance(data, self.widths)(self.expected(parameters))
 
-    def fit(self, data: Array, start: Array | None = None, held: Held | None = None) -> Point:
+    def fit(self, data: Array, start: Array | None = None, hold: Hold | None = None) -> FitPoint:
         """Maximise the likelihood where no bin is negative, or raise NotConvergedError."""
-        best = self._local_fit(data, self.initial if start is None else start, held)
+        if start is None:
+            start = self.initial
+        if not self.free.any():
+            return FitPoint(start, self.deviance(start, data))
+        best = self._local_fit(data, start, hold)
         # A one-sided nuisance may have a minimum at each sign, with a saddle between them.
         for index in self._one_sided:
             pull = best.parameters[index]
             mirrored = best.parameters.copy()
             mirrored[index] = -math.copysign(max(abs(pull), 0.5), pull)
             with contextlib.suppress(NotConvergedError):
-                other = self._local_fit(data, np.clip(mirrored, *self.bounds.T), held)
-                if other.deviance + _cost(held, other) < best.deviance + _cost(held, best):
+                other = self._local_fit(data, np.clip(mirrored, *self.bounds.T), hold)
+                if _with_cost(other, hold) < _with_cost(best, hold):
                     best = other
         return best
 
-    def _local_fit(self, data: Array, start: Array, held: Held | None) -> Point:
-        """Descend from `start` to the nearest minimum of the deviance."""
+    def _local_fit(self, data: Array, start: Array, hold: Hold | None) -> FitPoint:
+        """Descend from `start` to the nearest minimum of the deviance. A hold is one more term."""
 
-        def whole(values: Array) -> Array:
+        def with_fixed_values(free_values: Array) -> Array:
             parameters = start.copy()
-            parameters[self.free] = values
+            parameters[self.free] = free_values
             return parameters
 
-        def expected(values: Array) -> Array:
-            parameters = whole(values)
-            found = self.expected(parameters)
-            return np.append(found, held.quantity(parameters)) if held else found
+        def expected(free_values: Array) -> Array:
+            parameters = with_fixed_values(free_values)
+            expectations = self.expected(parameters)
+            if hold:
+                expectations = np.append(expectations, hold.quantity(parameters))
+            return expectations
 
-        def slopes(values: Array) -> Array:
-            parameters = whole(values)
-            found = self.slopes(parameters)
-            if held:
-                found = np.vstack([found, gradient(held.quantity, parameters)])
-            return found[:, self.free]
+        def slopes(free_values: Array) -> Array:
+            parameters = with_fixed_values(free_values)
+            derivatives = self.slopes(parameters)
+            if hold:
+                derivatives = np.vstack([derivatives, gradient(hold.quantity, parameters)])
+            return derivatives[:, self.free]
 
-        if held:
-            terms = Terms(
-                np.append(data, held.target),
-                np.append(self.widths, held.width),
-                np.append(self._typical, held.width),
-                expected,
-                slopes,
-            )
-        else:
-            terms = Terms(data, self.widths, self._typical, expected, slopes)
-        tolerance = _PROFILE_TOLERANCE if held else _BEST_FIT_TOLERANCE
-        parameters = whole(minimise(terms, start[self.free], self.bounds[self.free], tolerance))
-        return Point(parameters, max(self.deviance(parameters, data), 0))
+        terms = DevianceTerms(
+            data=np.append(data, hold.target) if hold else data,
+            widths=np.append(self.widths, hold.width) if hold else self.widths,
+            typical=np.append(self._typical, hold.width) if hold else self._typical,
+            expected=expected,
+            slopes=slopes,
+        )
+        tolerance = _PROFILE_TOLERANCE if hold else _BEST_FIT_TOLERANCE
+        fitted = minimise(terms, start[self.free], self.bounds[self.free], tolerance)
+        parameters = with_fixed_values(fitted)
+        return FitPoint(parameters, max(self.deviance(parameters, data), 0))
 
     def at_bound(self, parameters: Array) -> Array:
         """Mark the free parameters that lie on one of their bounds."""
@@ -225,20 +259,34 @@ class Likelihood:
         return self.free & (distances < _STEP)
 
 
-def _cost(held: Held | None, point: Point) -> float:
-    """Give what a hold adds to the deviance at a point."""
-    if held is None:
-        return 0.0
-    return ((held.quantity(point.parameters) - held.target) / held.width) ** 2
+def _term_widths(config: Any) -> Array:
+    """List the Gaussian width of each term of a pyhf model. NaN marks a Poisson term."""
+    widths = [np.full(config.nmaindata, np.nan)]
+    for name in config.auxdata_order:
+        constraint = config.param_set(name)
+        if constraint.pdf_type == "normal":
+            widths.append(constraint.width())
+        else:
+            widths.append(np.full(constraint.n_parameters, np.nan))
+    return np.concatenate(widths)
+
+
+def _with_cost(point: FitPoint, hold: Hold | None) -> float:
+    """Add what a hold costs at a point to the deviance there."""
+    if hold is None:
+        return point.deviance
+    return point.deviance + ((hold.quantity(point.parameters) - hold.target) / hold.width) ** 2
 
 
 def gradient(quantity: Quantity, parameters: Array) -> Array:
+    """Differentiate a quantity by each parameter."""
     base = quantity(parameters)
-    return (
-        np.array([quantity(parameters + _STEP * e) - base for e in np.eye(len(parameters))]) / _STEP
-    )
+    shifts = _STEP * np.eye(len(parameters))
+    changes = np.array([quantity(parameters + shift) - base for shift in shifts])
+    return changes / _STEP
 
 
 def error_of(quantity: Quantity, parameters: Array, covariance: Array) -> float:
+    """Propagate the parameters' covariance to a quantity."""
     slopes = gradient(quantity, parameters)
     return math.sqrt(slopes @ covariance @ slopes)

@@ -34,7 +34,7 @@ class NotConvergedError(FitError):
 
 
 @dataclass(frozen=True)
-class Terms:
+class DevianceTerms:
     """The measurements that make up a deviance, and their model.
 
     `widths` are NaN for Poisson terms. `typical` are positive expectations of about the right size.
@@ -49,7 +49,10 @@ class Terms:
 
 
 class _Step(NamedTuple):
-    """`multipliers` are those of the terms' inequalities, and zero where a term has none."""
+    """A change of the parameters, with the Lagrange multipliers of the terms' inequalities.
+
+    A term without an inequality has the multiplier zero.
+    """
 
     change: Array
     multipliers: Array
@@ -96,7 +99,9 @@ class Deviance:
 class _Approximation:
     """The deviance to second order around one point, with its inequalities to first order."""
 
-    def __init__(self, terms: Terms, deviance: Deviance, bounds: Array, parameters: Array) -> None:
+    def __init__(
+        self, terms: DevianceTerms, deviance: Deviance, bounds: Array, parameters: Array
+    ) -> None:
         self.parameters = parameters
         self.expected = terms.expected(parameters)
         self.slopes = terms.slopes(parameters)
@@ -123,11 +128,11 @@ class _Approximation:
     def step(self, cholesky: Array, offsets: Array) -> _Step:
         """Find the best step, if the expectations are their linear forecast plus `offsets`."""
         gradient = self.gradient + (self._second * offsets) @ self.slopes
-        of_terms = (self._least - self.expected - offsets)[self._poisson]
-        limits = np.concatenate([of_terms, self._room])
-        change, of_all = constrained_minimum(cholesky, gradient, self._rows, limits)
+        term_limits = (self._least - self.expected - offsets)[self._poisson]
+        limits = np.concatenate([term_limits, self._room])
+        change, all_multipliers = constrained_minimum(cholesky, gradient, self._rows, limits)
         multipliers = np.zeros(len(offsets))
-        multipliers[self._poisson] = of_all[: len(of_terms)]
+        multipliers[self._poisson] = all_multipliers[: len(term_limits)]
         return _Step(change, multipliers)
 
     def forces(self, step: _Step) -> Array:
@@ -138,13 +143,14 @@ class _Approximation:
 class _Search:
     """The descent from one starting point."""
 
-    def __init__(self, terms: Terms, bounds: Array) -> None:
+    def __init__(self, terms: DevianceTerms, bounds: Array) -> None:
         self._terms = terms
         self._bounds = bounds
         self._deviance = Deviance(terms.data, terms.widths)
         self._penalty = 0.0
 
     def run(self, start: Array, tolerance: float) -> Array:
+        """Step from `start` until less than `tolerance` is to be gained, and return the end."""
         if math.isinf(self._deviance(self._terms.expected(start))):
             raise NotConvergedError("the data are impossible at the starting values")
         here = self._approximate(start)
@@ -219,7 +225,7 @@ def _updated(curvature: Array, change: Array, gradient_change: Array) -> Array:
     return curvature + np.outer(missing, missing) / overlap
 
 
-def minimise(terms: Terms, start: Array, bounds: Array, tolerance: float) -> Array:
+def minimise(terms: DevianceTerms, start: Array, bounds: Array, tolerance: float) -> Array:
     """Find the parameters of least deviance within `bounds`, or raise NotConvergedError.
 
     The search ends when a step promises to lower the deviance by less than `tolerance`.

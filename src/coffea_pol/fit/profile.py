@@ -9,7 +9,7 @@ import scipy.optimize
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import FitError
-from coffea_pol.fit.likelihood import Held, Likelihood, Point, Quantity, error_of, gradient
+from coffea_pol.fit.likelihood import FitPoint, Hold, Likelihood, Quantity, error_of, gradient
 from coffea_pol.fit.minimiser import NotConvergedError
 
 # An interval ends where the root of −2 Δ ln L is within this of its level.
@@ -28,7 +28,10 @@ _SCAN_STEPS = {0.5: 9, 1: 9, 1.5: 9, 2: 9, 2.5: 9, 3: 4, 6: 4, 12: 4, 24: 4}
 
 
 class ProfilePoint(NamedTuple):
-    """`value` is short of its target if a bound intervened. `rise` is −2 Δ ln L."""
+    """A fit with the quantity held, whose `rise` is −2 Δ ln L.
+
+    `value` is short of its target if a bound intervened.
+    """
 
     value: float
     rise: float
@@ -44,18 +47,26 @@ class DeeperMinimumError(FitError):
 
 
 class Profile:
+    """The deviance as a function of one quantity, minimised over all else.
+
+    Attributes:
+        quantity: The function of the parameters that is profiled.
+        value: Its value at the best fit.
+        error: Its error there from the Fisher information, which is zero for a constant.
+    """
+
     def __init__(
         self,
         likelihood: Likelihood,
         data: Array,
-        best: Point,
+        best: FitPoint,
         covariance: Array,
         quantity: Quantity,
     ) -> None:
         self._likelihood = likelihood
         self._data = data
         self._best = best
-        self._quantity = quantity
+        self.quantity = quantity
         self.value = float(quantity(best.parameters))
         self.error = error_of(quantity, best.parameters, covariance)
         self._covariances = covariance @ gradient(quantity, best.parameters)
@@ -76,19 +87,20 @@ class Profile:
         return self._points[target]
 
     def _point(self, target: float, looseness: float) -> ProfilePoint:
+        """Fit with a hold on the quantity, whose width in errors is `looseness`."""
         width = looseness * self._stride
         # Aim beyond the target by as much as a parabolic profile would pull back.
         aim = target + (target - self.value) * (width / self.error) ** 2
-        held = Held(self._quantity, aim, width)
+        hold = Hold(quantity=self.quantity, target=aim, width=width)
         known = sorted(self._points.values(), key=lambda point: abs(point.value - target))
         try:
-            fitted = self._likelihood.fit(self._data, self._forecast(known, target), held)
+            fitted = self._likelihood.fit(self._data, self._forecast(known, target), hold)
         except NotConvergedError:
-            fitted = self._likelihood.fit(self._data, known[0].parameters, held)
+            fitted = self._likelihood.fit(self._data, known[0].parameters, hold)
         rise = fitted.deviance - self._best.deviance
         if rise < -_DEEPER:
             raise DeeperMinimumError(fitted.parameters)
-        value = float(self._quantity(fitted.parameters))
+        value = float(self.quantity(fitted.parameters))
         return ProfilePoint(value, max(rise, 0), fitted.parameters)
 
     def _forecast(self, known: list[ProfilePoint], target: float) -> Array:
@@ -109,31 +121,31 @@ class Profile:
         None means that fits have shown the profile to stay below that level, up to a bound or
         without end. If they fail, NotConvergedError is raised.
         """
-        inside = self.value
+        inner = self.value
         target = self.value + sigmas * self._stride
         for _ in range(_MOST_TRIALS):
             try:
                 point = self._near(target)
             except NotConvergedError:
-                target = (inside + target) / 2
+                target = (inner + target) / 2
                 continue
             if _excess(point, sigmas) >= 0:
-                return self._crossing(inside, target, sigmas)
-            advance = (point.value - self._near(inside).value) / (target - inside)
+                return self._crossing(inner, target, sigmas)
+            advance = (point.value - self._near(inner).value) / (target - inner)
             if advance < 1e-3 or abs(point.value - self.value) > _FARTHEST * self.error:
                 return None
-            inside = target
+            inner = target
             # A little beyond where a parabola would reach the level, so as to enclose the end.
             growth = 1.02 * abs(sigmas) / max(math.sqrt(point.rise), abs(sigmas) / 3)
             target = self.value + growth * (target - self.value)
         raise NotConvergedError("the fits along the profile fail")
 
-    def _crossing(self, inside: float, outside: float, sigmas: float) -> ProfilePoint:
+    def _crossing(self, inner: float, outer: float, sigmas: float) -> ProfilePoint:
         """Find the end between two targets that enclose it."""
         target = scipy.optimize.brentq(
             lambda trial: _excess(self._near(trial), sigmas),
-            inside,
-            outside,
+            inner,
+            outer,
             xtol=1e-9 * self.error,
             maxiter=_MOST_TRIALS,
             disp=False,
@@ -147,6 +159,8 @@ class Profile:
 
     def scan(self) -> list[tuple[float, float]]:
         """List values with their −2 Δ ln L. A side ends early where a fit fails."""
+        if not self.error:
+            return []
         points = [self._near(self.value)]
         for side in (-1, 1):
             with contextlib.suppress(NotConvergedError):

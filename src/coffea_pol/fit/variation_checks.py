@@ -37,6 +37,7 @@ class NominalYields:
         self._check_bins(variation, varied)
 
     def _check_template(self, variation: str, name: str, yields: Array) -> None:
+        """Refuse a varied template that is not finite, or whose sum has turned negative."""
         if not np.isfinite(yields).all():
             raise ConfigError(f"{variation} of {self._title(name)} is not finite. {_CURE}")
         nominal = self.templates[name]
@@ -51,6 +52,7 @@ class NominalYields:
             )
 
     def _check_bins(self, variation: str, varied: Mapping[str, Array]) -> None:
+        """Refuse a variation that makes the prediction of a bin negative."""
         changes = {name: yields - self.templates[name] for name, yields in varied.items()}
         nominal = np.sum(list(self.templates.values()), axis=0)
         total = nominal + np.sum(list(changes.values()), axis=0)
@@ -66,9 +68,11 @@ class NominalYields:
         )
 
     def _title(self, name: str) -> str:
+        """Name a template for a message."""
         return f"the signal's {name}" if name in self.signal else f"the sample {name}"
 
     def _bin_titles(self) -> Sequence[str]:
+        """Name each bin of all regions for a message."""
         return [
             f"bin {number} of {region}"
             for region, count in self.bins_by_region.items()

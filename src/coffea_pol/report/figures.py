@@ -1,6 +1,7 @@
-"""The figures of a run's histograms, and what the comparisons' figures share."""
+"""What all figures share, and the figure of a run's histogram."""
 
 import base64
+import contextlib
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -19,33 +20,50 @@ LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 9}
 
 
 class Drawn(NamedTuple):
+    """A figure, with its caption and the last part of its files' names."""
+
     name: str
     caption: str
     figure: Figure
 
 
+def house_style() -> contextlib.AbstractContextManager[None]:
+    """Return the context within which figures are drawn and saved in our style."""
+    return matplotlib.style.context(["petroff10", STYLE])
+
+
 def literal(text: str) -> str:
-    """Matplotlib reads $…$ as mathematics, and hides a label that starts with an underscore."""
-    return (" " + text if text.startswith("_") else text).replace("$", r"\$")
+    """Protect a user's text, so that Matplotlib shows it as it is.
+
+    Matplotlib reads $…$ as mathematics, and hides a label that starts with an underscore.
+    """
+    if text.startswith("_"):
+        text = " " + text
+    return text.replace("$", r"\$")
 
 
 def file_stem(name: str) -> str:
+    """Make a sample's name short and safe enough for the name of a file."""
     return re.sub(r"[^A-Za-z0-9+-]+", "_", name)[:40].strip("_-") or "sample"
 
 
 def grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Any]:
+    """Make a figure with a two-dimensional array of panels. `options` go to `subplots`."""
     figure = Figure(figsize=(max(4 * columns, 6), height), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **options)
-    for panel in axes.flat:
+    panels = figure.subplots(rows, columns, squeeze=False, **options)
+    for panel in panels.flat:
         panel.locator_params(axis="x", nbins=6)
-    return figure, axes
+    return figure, panels
 
 
 def save_figures(sample: str, figures: Iterable[Drawn], folder: Path) -> list[dict[str, str]]:
-    """As PNG and PDF. A generator of `figures` draws them in our style."""
+    """Write each figure as PNG and PDF, and return what a page needs to show it.
+
+    If `figures` is a generator, it draws them in our style.
+    """
     (folder / FIGURES).mkdir(exist_ok=True)
     saved = []
-    with matplotlib.style.context(["petroff10", STYLE]):
+    with house_style():
         for name, caption, figure in figures:
             stem = f"{FIGURES}/{file_stem(sample)}-{name}"
             figure.savefig(folder / f"{stem}.png", dpi=110)
@@ -59,28 +77,34 @@ def save_figures(sample: str, figures: Iterable[Drawn], folder: Path) -> list[di
 def distribution_svg(
     histogram: hist.Hist, parts: Sequence[str], unit: str, *, log_scale: bool
 ) -> bytes:
-    """The whole sample with its errors, and those of `parts` that the histogram has."""
-    with matplotlib.style.context(["petroff10", STYLE]):
+    """Draw the whole sample with its errors, and those of `parts` that the histogram has."""
+    with house_style():
         figure = Figure(figsize=(5.2, 3.7))
-        axes = figure.add_axes((0.16, 0.14, 0.8, 0.8))
+        panel = figure.add_axes((0.16, 0.14, 0.8, 0.8))
         whole = histogram["all", :]
+        values = whole.values()
         errors = whole.variances() ** 0.5
         points = {"histtype": "errorbar", "color": "black", "markersize": 5, "elinewidth": 0.8}
-        mplhep.histplot(whole, yerr=errors, ax=axes, label="all", flow="none", **points)
+        mplhep.histplot(whole, yerr=errors, ax=panel, label="all", flow="none", **points)
         drawn = [name for name in parts if name in histogram.axes["category"]]
         for name in drawn:
-            mplhep.histplot(histogram[name, :], yerr=False, ax=axes, label=name, flow="none")
+            mplhep.histplot(histogram[name, :], yerr=False, ax=panel, label=name, flow="none")
         edges = whole.axes[0].edges
-        axes.set(xlabel=whole.axes[0].label, ylabel=unit, xlim=(edges[0], edges[-1]))
-        low, high = min(histogram.values().min(), 0), max((whole.values() + errors).max(), 0)
-        # Headroom for the legend.
-        if log_scale and (positive := whole.values()[whole.values() > 0]).size:
-            axes.set_ylim(positive.min() / 20, high * (10 if drawn else 2))
-            axes.set_yscale("log")
+        panel.set(xlabel=whole.axes[0].label, ylabel=unit, xlim=(edges[0], edges[-1]))
+
+        lowest = min(histogram.values().min(), 0)
+        highest = max((values + errors).max(), 0)
+        positive = values[values > 0]
+        # The headroom is for the legend.
+        if log_scale and positive.size:
+            headroom = 10.0 if drawn else 2.0
+            panel.set_ylim(positive.min() / 20, headroom * highest)
+            panel.set_yscale("log")
         else:
-            axes.set_ylim(1.2 * low, (1.35 if drawn else 1.1) * high or 1)
+            headroom = 1.35 if drawn else 1.1
+            panel.set_ylim(1.2 * lowest, headroom * highest or 1)
         if drawn:
-            axes.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
+            panel.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()
