@@ -19,12 +19,14 @@ REPEATS = 3
 
 
 def emptied(counts, bins):
+    """Return a copy of the counts with no events in these bins."""
     changed = counts.copy()
     changed[bins] = 0
     return changed
 
 
 def cpu_time(measurement, counts):
+    """Time one whole result, in seconds."""
     data = measurement.likelihood.with_auxiliary(counts)
     times = []
     for _ in range(REPEATS):
@@ -43,11 +45,13 @@ def model(folder, luminosity):
 
 
 def toy(measurement):
+    """Draw counts from the prediction."""
     expected = measurement.asimov()[: measurement.likelihood.bins]
     return np.random.default_rng(0).poisson(expected).astype(float)
 
 
 def main(folder):
+    """Print the time of each case, and its ratio to that of the first."""
     usual = model(folder, 138)
     counts = toy(usual)
     cases = {

@@ -71,6 +71,7 @@ def test_asimov_data_give_the_injected_strength(folder, measurement, strength):
 
 
 def test_toys_have_unit_pulls(measurement):
+    # About three standard errors of 100 toys, which are 0.1 for the mean and 0.07 for the width.
     for pulls in polarisation_fit.pulls(measurement, 100):
         assert abs(pulls.mean()) < 0.3
         assert 0.8 < pulls.std() < 1.2
@@ -98,12 +99,15 @@ def fisher_errors(model, parameters, step=1e-3):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
 def test_the_fit_is_pyhfs_and_minuits(small, tmp_path):
     found = fit(small, tmp_path, unblind=True)
-    observed, likelihood = found["observed"], load(small)[0].likelihood
-    model, data = likelihood.model, likelihood.with_auxiliary(found["counts"]["4l"])
+    observed = found["observed"]
+    likelihood = load(small)[0].likelihood
+    model = likelihood.model
+    data = likelihood.with_auxiliary(found["counts"]["4l"])
     theirs = cabinetry.fit.fit(
         model, list(data), minos=["mu_LL"], goodness_of_fit=True, tolerance=1e-3
     )
-    ours, (down, up) = observed["strengths"]["LL"], theirs.minos_uncertainty["mu_LL"]
+    ours = observed["strengths"]["LL"]
+    down, up = theirs.minos_uncertainty["mu_LL"]
     value = theirs.bestfit[theirs.labels.index("mu_LL")]
     assert (ours["value"], ours["low"], ours["high"]) == pytest.approx(
         (value, value + down, value + up), abs=0.003
@@ -125,9 +129,9 @@ def test_the_fit_is_pyhfs_and_minuits(small, tmp_path):
     assert found["expected"]["significance"] == pytest.approx(
         significance.expected_significance, rel=0.03
     )
-    for state, own in observed["fractions"].items():
-        assert abs(own["value"] - found["fiducial"][state]["fraction"]) < 3 * own["error"]
-        assert own["high"] - own["low"] == pytest.approx(2 * own["error"], rel=0.05)
+    for state, fraction in observed["fractions"].items():
+        assert abs(fraction["value"] - found["fiducial"][state]["fraction"]) < 3 * fraction["error"]
+        assert fraction["high"] - fraction["low"] == pytest.approx(2 * fraction["error"], rel=0.05)
     assert {Path(name).stem for name in found["figures"]} == {
         f"fit-{n}" for n in ("scan", "pre-fit-1", "post-fit-1", "pulls", "correlations")
     }
@@ -141,14 +145,14 @@ def test_empty_bins_in_the_data(small, tmp_path):
     data = likelihood.with_auxiliary(counts)
     best = likelihood.fit(data)
     model = pyhf.Workspace(workspace).model()
-    start = Profile(
+    profile = Profile(
         likelihood,
         data,
         best,
         likelihood.covariance(best.parameters),
         lambda p: p[model.config.poi_index],
     )
-    assert start.end(-1).value < start.value < start.end(1).value
+    assert profile.end(-1).value < profile.value < profile.end(1).value
     rng = np.random.default_rng(0)
     nearby = best.parameters + 1e-4 * rng.normal(size=(50, len(best.parameters)))
     assert (
