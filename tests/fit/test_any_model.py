@@ -12,7 +12,7 @@ import numpy as np
 import pyhf
 import pytest
 
-from coffea_pol.core.errors import InputError, OutputError
+from coffea_pol.core.errors import FitError, InputError, OutputError
 from coffea_pol.fit.folder import model_fingerprint
 from coffea_pol.fit.results import FitSummary
 from coffea_pol.report.fit_report import fit_lines, render_templates
@@ -176,6 +176,16 @@ def test_a_poi_that_cannot_vanish_has_no_significance(no_figures):
     expected = fit(save("search.json", workspace))["expected"]
     assert expected["significance"] is None
     assert "do not include 0" in expected["notes"][-1]
+
+
+def test_pyhfs_own_upper_bound_is_not_part_of_the_model(no_figures):
+    workspace = search()
+    workspace["observations"][0]["data"] = [100, 200, 300]
+    with pytest.raises(FitError, match="the strength of mu stops at its bound 10"):
+        fit(save("search.json", workspace), unblind=True)
+    set_parameter(workspace, name="mu", bounds=[[0, 10]])
+    notes = fit(save("search.json", workspace), unblind=True)["notes"]
+    assert "fitted to a bound: mu" in notes[-1]
 
 
 def test_a_poi_may_start_on_its_bound_of_zero():

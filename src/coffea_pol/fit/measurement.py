@@ -52,6 +52,8 @@ class Measurement:
         else:
             self._strength_indices = _strengths_of_components(self.likelihood, fiducial)
         self.components = list(self._strength_indices)
+        settings = workspace["measurements"][0]["config"]["parameters"]
+        self._has_stated_bounds = {setting["name"] for setting in settings if "bounds" in setting}
 
     def strength(self, component: str) -> Quantity:
         """Return a component's strength, as a function of the parameters."""
@@ -193,14 +195,20 @@ class Measurement:
         """List the components whose strengths are stopped by a bound with no physical meaning.
 
         A bound inside the default ones, such as zero, is the user's choice and part of the model.
+        The upper bound that pyhf gives a strength without `bounds` is nobody's choice.
         """
         at_bound = self.likelihood.at_bound(parameters)
         lowest, highest = STRENGTH_BOUNDS
-        return [
-            component
-            for component, index in self._strength_indices.items()
-            if at_bound[index] and not lowest < round(parameters[index], 3) < highest
-        ]
+        stopped = []
+        for component, index in self._strength_indices.items():
+            value = round(parameters[index], 3)
+            if self.likelihood.names[index] in self._has_stated_bounds:
+                is_chosen = lowest < value < highest
+            else:
+                is_chosen = value == 0
+            if at_bound[index] and not is_chosen:
+                stopped.append(component)
+        return stopped
 
     def _require_meaningful(self, parameters: Array) -> None:
         """Raise FitError if a bound biases the best fit, or it leaves no signal to share out."""
