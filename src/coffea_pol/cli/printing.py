@@ -5,6 +5,7 @@ from typing import Any
 
 from coffea_pol import registry
 from coffea_pol.core.secrets import redact
+from coffea_pol.report.fit_report import fit_lines
 from coffea_pol.report.pages import result_titles, with_error
 from coffea_pol.storage.outputs import REPORT
 
@@ -46,25 +47,9 @@ def print_templates(summary: Mapping[str, Any], output: str) -> None:
     print(f"Workspace, datacard and report: {output}")
 
 
-def _print_results(summary: Mapping[str, Any]) -> None:
-    from coffea_pol.report.fit_report import with_interval
-
-    for name in filter(summary.get, ("expected", "observed")):
-        result = summary[name]
-        print(f"{name.capitalize()} polarisation at {summary['luminosity']:g} fb⁻¹")
-        print(f"  {'state':<8}{'strength':<24}fraction")
-        for state, found in result["fractions"].items():
-            print(
-                f"  {state:<8}{with_interval(result['strengths'][state]):<24}{with_interval(found)}"
-            )
-        print(f"  Significance of {next(iter(result['fractions']))}: {result['significance']:.2f}σ")
-        for note in result["notes"]:
-            print(f"  {note}")
-
-
 def print_fit(summary: Mapping[str, Any], output: str) -> None:
-    _print_results(summary)
-    print(summary["notes"][0])
+    """Print a fit's results, and the note that says what they cover."""
+    print(*fit_lines(summary), *summary["notes"][:1], sep="\n")
     print(f"Report: {_within(output, REPORT)}")
 
 
@@ -115,7 +100,7 @@ def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: s
         print(f"  {state:<8}{with_error(ours[state]):<22}{with_error(published)}")
     purity = summaries["ttbar"]["results"]["purity"]["all_selected"]
     print(f"\nDilepton tt̄: pairing purity {with_error(purity)} at full efficiency\n")
-    _print_results(summaries["fit"])
+    print(*fit_lines(summaries["fit"]), sep="\n")
     print(f"\nWorkspace: {_within(output, 'templates', 'workspace.json')}")
     for name in summaries:
         print(f"Report: {_within(output, name, REPORT)}")

@@ -27,11 +27,6 @@ def fraction_text(interval: FitInterval) -> str:
     return _interval_text(interval) if interval.error else f"{interval.value:g} (identically)"
 
 
-def with_interval(stored: Mapping[str, Any]) -> str:
-    """Write an interval that is given in its form in `summary.json`."""
-    return strength_text(FitInterval(**stored))
-
-
 def _interval_text(interval: FitInterval) -> str:
     """Write a value and the distances to its ends, to two significant digits of the error."""
     decimals = max(1 - math.floor(math.log10(interval.error)), 0)
