@@ -72,7 +72,7 @@ MISTAKES = {
     "zz lacks: magic": lambda f: [f, "--model", edited_model(inputs=["magic"])],
     "did you mean 'm4l_min'": lambda f: [f, "--set", "cuts.m4l_mn=200"],
     "bad.toml: not a TOML file": lambda f: [f, "--config", saved("bad.toml", b"[cuts")],
-    "sqrt_s: Input should be greater": lambda f: [f, "--sqrt-s", "13"],
+    "sqrt_s: must be in GeV": lambda f: [f, "--sqrt-s", "13"],
     "needs an executor that has some": lambda f: [f, "--workers", "2"],
     "did you mean 'workers'": lambda f: [f, "--set", "Wokers=2"],
     "c.toml, or an option: unknown key 'PROCESS' (did you mean 'process'": lambda f: [
@@ -117,7 +117,7 @@ def test_simulate_repeats_from_a_seed_and_keeps_existing_files(command):
 
 
 def test_the_demo_agrees_with_the_paper_and_needs_no_torch(tmp_path):
-    code = "import sys, coffea_pol.cli.app as c; c.app(standalone_mode=False)\n"
+    code = "import sys, coffea_pol.cli.app as c; c.build_app()(standalone_mode=False)\n"
     code += "sys.exit('torch' in sys.modules)"
     printed = python("-c", code, "demo", "-o", "here", cwd=tmp_path).stdout
     assert all(

@@ -15,10 +15,10 @@ from coffea_pol.inference.model import Model, Task, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.recipe_parts import Recipe, Size
 from coffea_pol.learning.recipes import read_recipe
-from coffea_pol.running.samples import read_labelled, read_paired
 from coffea_pol.storage.staging import new_file
 from coffea_pol.ttbar.training.data import PartonEvents
 from coffea_pol.ttbar.training.jet_choice_data import JetChoiceData
+from coffea_pol.ttbar.training.reading import read_paired
 from coffea_pol.ttbar.training.recipes import (
     CoarseWeightsRecipe,
     JetChoiceRecipe,
@@ -29,6 +29,7 @@ from coffea_pol.ttbar.training.recipes import (
     UnknownMassesRecipe,
 )
 from coffea_pol.zz.training.data import TrainingData
+from coffea_pol.zz.training.reading import read_labelled
 from coffea_pol.zz.training.recipes import (
     EventRecipe,
     ForestRecipe,

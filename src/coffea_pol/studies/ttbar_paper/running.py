@@ -31,6 +31,7 @@ from coffea_pol.ttbar.model_inputs.features import Features
 from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.simulation.sample import simulate_ttbar
 from coffea_pol.ttbar.tagger import require_same_tagger
+from coffea_pol.ttbar.training import reading
 from coffea_pol.ttbar.training.data import PartonEvents
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import is_parton_table, read_parton_table
@@ -86,7 +87,7 @@ class _Part:
         if self._table:
             columns = (column[: sample.events] for column in read_parton_table(self._paths[0]))
             return PairedEvents.of_partons(*columns, smear=sample.smear), False
-        paired = samples.read_paired(self._paths, self._options)
+        paired = reading.read_paired(self._paths, self._options)
         for model, tagger in itertools.product(self._models.values(), paired.taggers):
             require_same_tagger(model, tagger, paired.origin)
         events = paired.events

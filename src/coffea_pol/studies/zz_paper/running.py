@@ -27,6 +27,7 @@ from coffea_pol.workflows.train import kept_model
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.ratios import TASK
 from coffea_pol.zz.simulation.sample import simulate_zz
+from coffea_pol.zz.training import reading
 from coffea_pol.zz.training.data import TrainingData
 from coffea_pol.zz.training.recipes import EventRecipe
 
@@ -41,7 +42,7 @@ class _Part:
         self._sample: Sample = study.samples[name]
         sample = self._sample
         self._options = {**sample.settings, **running}
-        self._how, self._settings = samples.labelled_options(self._options)
+        self._how, self._settings = reading.labelled_options(self._options)
         analysis = AnalysisProcessor(ZZAnalysis, **self._settings).analysis
         assert isinstance(analysis, ZZAnalysis)
         self._analysis = analysis
@@ -69,7 +70,7 @@ class _Part:
 
     def trained(self) -> list[Entry]:
         """A model that an earlier call made from the same recipe and events is used again."""
-        read = functools.cache(lambda: samples.read_labelled(self._paths, self._options))
+        read = functools.cache(lambda: reading.read_labelled(self._paths, self._options))
 
         def split(recipe: Recipe) -> TrainingData:
             assert isinstance(recipe, EventRecipe)
@@ -91,7 +92,7 @@ class _Part:
         models = {key: entry.model for key, entry in entries.items()}
         collector = ComparisonCollector(models, edges, self._sample.match)
         processor = AnalysisProcessor(ZZAnalysis, collector=collector, **self._settings)
-        totals = samples.process_labelled(processor, self._paths, self._how)
+        totals = reading.process_labelled(processor, self._paths, self._how)
         if not totals["labelled"]["test_events"]:
             raise InputError(
                 f"{samples.listing(self._paths)}: no test event is selected and labelled"
