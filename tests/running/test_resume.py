@@ -24,7 +24,7 @@ from helpers import (
 import coffea_pol
 from coffea_pol import friends
 from coffea_pol.core.errors import CoffeaPolError, ConfigError, InputError, OutputError
-from coffea_pol.running.output_folder import OutputFolder
+from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.workflows.merge import merge
 from coffea_pol.workflows.run import run
 

@@ -10,11 +10,13 @@ import hist
 import numpy as np
 from coffea.processor import accumulate
 
-from coffea_pol.core.analysis import Choice, Evaluation
+from coffea_pol.core.analysis import Evaluation
+from coffea_pol.core.arrays import Array
+from coffea_pol.inputs.source import Choice
 
 # Two files that share a fraction f of the larger one's events then share a mark, but for a chance
 # of about (1 − f)^32. A copy, a conversion, or a merged file beside all its parts is always found.
-MARKS_KEPT = 32
+_MARKS_KEPT = 32
 # An odd number with well-mixed bits, from the golden ratio.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -53,6 +55,7 @@ class Totals:
         normalised_by: The parts of the user's weights that already scale to a luminosity.
         hook_files: The path and the SHA-256 of each file that the hook opened.
         marks: The smallest hashes of each file's selected events, to find them in another file.
+        numbered_marks: The same from the events' numbers, with all else too in simulation.
         collected: Whatever else the processor returned, by its keys.
     """
 
@@ -77,6 +80,7 @@ class Totals:
     normalised_by: set[str] = field(default_factory=set)
     hook_files: set[tuple[str, str]] = field(default_factory=set)
     marks: list[int] = field(default_factory=list)
+    numbered_marks: list[int] = field(default_factory=list)
     collected: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -94,7 +98,7 @@ class Totals:
 
     @classmethod
     def of_chunk(
-        cls, sums: Mapping[str, Any], evaluation: Evaluation, identifying: Sequence[str]
+        cls, sums: Mapping[str, Any], evaluation: Evaluation[Any, Any], identifying: Sequence[str]
     ) -> Self:
         """Join a processor's `sums` with what a run needs to compare and normalise its files."""
         chunk = evaluation.chunk
@@ -103,7 +107,7 @@ class Totals:
         totals.unskimmed = chunk.unskimmed
         totals.leptons = {"electrons", "muons"} - chunk.absent
         totals.normalised_by = set(chunk.normalised_by)
-        totals.marks = _marks_of(evaluation, identifying)
+        totals.marks, totals.numbered_marks = _marks_of(evaluation, identifying)
         for prefix, column_set in evaluation.columns.items():
             totals.columns |= {f"{prefix}.{name}" for name in column_set.values}
         for key, model in evaluation.models.items():
@@ -130,6 +134,11 @@ class Totals:
     def describe_models(self) -> dict[str, dict[str, str]]:
         """Return the models that scored these events, as an output records them."""
         return {m.key: {"name": m.name, "sha256": m.sha256} for m in sorted(self.models)}
+
+    def thin_marks(self) -> None:
+        """Reduce the marks of several chunks to those of all their events together."""
+        self.marks = sorted(self.marks)[:_MARKS_KEPT]
+        self.numbered_marks = sorted(self.numbered_marks)[:_MARKS_KEPT]
 
     def __iadd__(self, other: Self) -> Self:
         for name, value in vars(other).items():
@@ -163,14 +172,39 @@ def add_up(parts: Iterable[Totals]) -> Totals:
     return total or Totals()
 
 
-def _marks_of(evaluation: Evaluation, observables: Sequence[str]) -> list[int]:
-    """Hash these observables of each selected event, and return the smallest hashes."""
-    hashes = np.zeros(np.count_nonzero(evaluation.cutflow.alive), np.uint64)
-    for name in observables:
-        hashes ^= np.asarray(evaluation.observable(name), np.float32).view(np.uint32)
+def _marks_of(
+    evaluation: Evaluation[Any, Any], observables: Sequence[str]
+) -> tuple[list[int], list[int]]:
+    """Return the selected events' marks: from these observables, and from their numbers."""
+    source = evaluation.chunk
+    selected = np.flatnonzero(evaluation.cutflow.alive)
+    kinematics = [_bits(evaluation.reconstruction.observable(name)) for name in observables]
+    marks = _smallest_hashes(kinematics, len(selected))
+    identity = source.identity()
+    if not {"run", "luminosityBlock", "event"} <= set(identity):
+        return marks, []
+    numbers = [identity[name][selected].astype(np.uint64) for name in sorted(identity)]
+    # A collision keeps its numbers when it is reconstructed again. Simulated samples reuse theirs,
+    # and a counter-event may repeat all of its event but the weight.
+    weights = source.stored_weights()
+    if weights is not None or source.simulated:
+        numbers += [*kinematics, _bits(source.generator_weights[selected])]
+    return marks, _smallest_hashes(numbers, len(selected))
+
+
+def _bits(values: Any) -> Array:
+    """Return the bits of numbers in single precision, in which all formats agree."""
+    return np.asarray(values, np.float32).view(np.uint32)
+
+
+def _smallest_hashes(columns: Sequence[Array], count: int) -> list[int]:
+    """Hash each event's values in these columns of unsigned integers, and return the smallest."""
+    hashes = np.zeros(count, np.uint64)
+    for column in columns:
+        hashes ^= column
         hashes *= _MIXER
         hashes ^= hashes >> np.uint64(29)
     hashes *= _MIXER
-    if len(hashes) > MARKS_KEPT:
-        hashes = np.partition(hashes, MARKS_KEPT)[:MARKS_KEPT]
+    if count > _MARKS_KEPT:
+        hashes = np.partition(hashes, _MARKS_KEPT)[:_MARKS_KEPT]
     return sorted(hashes.tolist())

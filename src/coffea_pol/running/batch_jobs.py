@@ -20,7 +20,7 @@ from dask.utils import parse_timedelta
 from coffea_pol.core.errors import ClusterError
 from coffea_pol.running.batch_queues import ask_queue
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 # The topic of the scheduler's event that says why no worker will come.
 GAVE_UP = "coffea-pol-gave-up"
 
@@ -204,4 +204,4 @@ class _Keeper:
     def _say_once(self, topic: str, text: str) -> None:
         if topic not in self._said:
             self._said.add(topic)
-            _log.warning(text)
+            logger.warning(text)

@@ -19,7 +19,7 @@ from coffea_pol.core.build import build
 from coffea_pol.core.errors import ClusterError
 from coffea_pol.running.options import RunOptions
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _REMINDER_SECONDS = 300
 # As many as Dask allows by default.
 MOST_DEATHS = 4
@@ -165,7 +165,7 @@ class DaskWorkers(Workers):
             raise ClusterError(cause)
         if time.monotonic() > self._next_reminder:
             self._next_reminder = time.monotonic() + _REMINDER_SECONDS
-            _log.info("Waiting for workers.")
+            logger.info("Waiting for workers.")
 
     def close(self) -> None:
         """Withdraw our tasks. The cluster may be the user's, and must not go on with them."""

@@ -15,7 +15,7 @@ from coffea_pol.storage import xrootd_listing
 from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, Address
 from coffea_pol.storage.text import read_text
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _LISTS = (".txt", ".list", ".lst")
 _EVENT_FILE = re.compile(r"\.(root|parquet|lhe|ml|csv|tsv)(\.gz)?$", re.IGNORECASE)
 _PATTERN = re.compile(r"[*?[]")
@@ -100,7 +100,7 @@ def _without_output(files: list[Address], named: Address, is_output: IsOutput) -
         else:
             inputs.append(file)
     if outputs:
-        _log.info(
+        logger.info(
             f"{named.name}: left out as earlier runs' output: {len(outputs):,} of "
             f"{len(files):,} files, such as {outputs[0].name}"
         )

@@ -18,9 +18,9 @@ import numpy as np
 import uproot
 from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEventsFactory
 
-from coffea_pol.core.analysis import Events
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import CoffeaPolError, InputError, ReadError, reading, unreadable
+from coffea_pol.core.objects import Events
 from coffea_pol.inputs import conversion, lhe, ml
 from coffea_pol.inputs.branches import Branches
 from coffea_pol.inputs.column_map import built_in_maps

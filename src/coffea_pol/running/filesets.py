@@ -13,8 +13,9 @@ import yaml
 from coffea_pol.core import limits
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.running.datasets import Dataset, InputFile, Scaling
+from coffea_pol.running.datasets import Dataset, InputFile
 from coffea_pol.running.file_lists import IsOutput, expand, find
+from coffea_pol.running.scaling import Scaling
 from coffea_pol.storage.addresses import refuse_repeats
 from coffea_pol.storage.text import read_text
 

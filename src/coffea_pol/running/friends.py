@@ -55,7 +55,7 @@ def whole_name_of(name: str) -> str:
     return _OF_A_TRIAL.sub("", name)
 
 
-def friend_columns(evaluation: Evaluation) -> dict[str, Array]:
+def friend_columns(evaluation: Evaluation[Any, Any]) -> dict[str, Array]:
     """Return a chunk's event numbers and output columns, with fill values in place of None."""
     columns = evaluation.chunk.identity()
     for prefix, column_set in evaluation.columns.items():

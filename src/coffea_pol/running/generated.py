@@ -11,8 +11,8 @@ from typing import Literal
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.totals import Totals
-from coffea_pol.running.datasets import Scaling
 from coffea_pol.running.records import InputEntry
+from coffea_pol.running.scaling import Scaling
 
 # Runs is summed from doubles, and genWeight is their rounding to single precision, or to 14 bits.
 _ROUNDING = 1e-3

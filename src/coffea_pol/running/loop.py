@@ -11,21 +11,21 @@ from coffea_pol.core.errors import CoffeaPolError, InputError
 from coffea_pol.core.progress import counting_files
 from coffea_pol.core.totals import add_up
 from coffea_pol.running.executors import WorkerDied, Workers
-from coffea_pol.running.options import FilesetOptions, Reading
-from coffea_pol.running.plan import Sample
+from coffea_pol.running.options import FilesetOptions, ReadOptions
+from coffea_pol.running.plan import SampleToRun
 from coffea_pol.running.processing import FileWork, process_file
 from coffea_pol.running.records import FileResult, InputEntry
 from coffea_pol.running.resuming import Ledger
 from coffea_pol.running.tally import Compatibility, Tally, require_scalable
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _MOST_NAMED = 10
 _CHECK_SECONDS = 2
 _ALL_DIED = "every worker that took it died. If they ran out of memory, lower --chunk-size."
 
 
 def run_files(
-    samples: Sequence[Sample],
+    samples: Sequence[SampleToRun],
     options: FilesetOptions,
     workers: Workers,
     ledger: Ledger | None = None,
@@ -41,7 +41,9 @@ def run_files(
     for sample in samples:
         queue.extend(progress.next_work(sample))
     if progress.entries:
-        _log.info(f"{len(progress.entries):,} of {len(progress.samples):,} files are already done.")
+        logger.info(
+            f"{len(progress.entries):,} of {len(progress.samples):,} files are already done."
+        )
     if queue:
         with counting_files(len(progress.samples) - len(progress.entries)) as count:
             _drain(queue, workers, progress, count)
@@ -95,16 +97,16 @@ class _Progress:
     """Which files are done, which have failed and which are left. Files go by their addresses."""
 
     def __init__(
-        self, samples: Sequence[Sample], options: FilesetOptions, ledger: Ledger | None
+        self, samples: Sequence[SampleToRun], options: FilesetOptions, ledger: Ledger | None
     ) -> None:
-        self.samples: dict[str, Sample] = {}
+        self.samples: dict[str, SampleToRun] = {}
         for sample in samples:
             self.samples |= {file.address.public: sample for file in sample.dataset.files}
         self.entries: dict[str, InputEntry] = {}
         self.failures: dict[str, InputError] = {}
         self._ledger = ledger
         self._in_memory: dict[str, FileResult] = {}
-        self._reading = Reading(
+        self._reading = ReadOptions(
             chunk_size=options.chunk_size, retries=options.retries, timeout=options.timeout
         )
         self._compatibility = Compatibility(allow_copies=options.allow_copies)
@@ -113,7 +115,7 @@ class _Progress:
         self._events_left = {s.dataset.name: options.limit_events for s in samples}
         self._warned_of_unscored: set[str] = set()
 
-    def next_work(self, sample: Sample) -> list[FileWork]:
+    def next_work(self, sample: SampleToRun) -> list[FileWork]:
         """Return the sample's files that can start now, and take over those done earlier.
 
         With a limit on the events, a file must end before the next one's share is known.
@@ -162,7 +164,7 @@ class _Progress:
         """Note a bad file."""
         self.failures[path] = error
         if len(self.samples) > 1:
-            _log.warning(f"Bad file: {error}")
+            logger.warning(f"Bad file: {error}")
 
     def discard(self, path: str) -> None:
         """Remove what was written for a file, so that it does not look finished."""
@@ -182,7 +184,7 @@ class _Progress:
             )
         raise type(errors[0])("\n".join(lines)) from errors[0].__cause__
 
-    def tally(self, sample: Sample) -> Tally:
+    def tally(self, sample: SampleToRun) -> Tally:
         """Add up a sample in the order of its files, whichever of them finished first."""
         dataset = sample.dataset
         paths = [file.address.public for file in dataset.files]
@@ -252,4 +254,4 @@ class _Progress:
         lost = result.totals.unscored and describe_unscored(result.totals.unscored)
         if lost and name not in self._warned_of_unscored and len(self.samples) > 1:
             self._warned_of_unscored.add(name)
-            _log.warning(f"{path}: {lost}")
+            logger.warning(f"{path}: {lost}")

@@ -9,9 +9,10 @@ import numpy as np
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.sums import Normalisation
 from coffea_pol.core.totals import Totals
-from coffea_pol.running.datasets import STATED_SUMS, Scaling
+from coffea_pol.running.datasets import STATED_SUMS
 from coffea_pol.running.generated import GeneratorSums, UnknownSum, generated_weight
 from coffea_pol.running.records import InputEntry
+from coffea_pol.running.scaling import Scaling
 
 # Estimates that differ by more than this many errors, plus 0.1%, are of different processes.
 _COMPATIBLE = 5

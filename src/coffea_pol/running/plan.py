@@ -11,22 +11,23 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.running import friends
-from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset, Scaling
+from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset
 from coffea_pol.running.options import FilesetOptions, RunOptions
 from coffea_pol.running.provenance import fingerprint, method
+from coffea_pol.running.scaling import Scaling
 from coffea_pol.storage.addresses import Address
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A dataset and its processor. The datasets of one `group` are to be added up."""
+class SampleToRun:
+    """A dataset and its processor. The datasets of one `group` must not share events."""
 
     dataset: Dataset
     processor: AnalysisProcessor
     group: str | None = None
 
 
-class Plan:
+class RunPlan:
     """Every input of a run, with the key of what its result depends on besides its content.
 
     `addresses`, `keys` and `friends` are by the input's public address.
@@ -34,7 +35,7 @@ class Plan:
 
     def __init__(
         self,
-        samples: Sequence[Sample],
+        samples: Sequence[SampleToRun],
         options: FilesetOptions,
         friend_format: friends.Format | None,
     ) -> None:
@@ -68,7 +69,7 @@ def samples_of(
     options: RunOptions,
     settings: Mapping[str, Any],
     make_processor: Callable[..., AnalysisProcessor],
-) -> list[Sample]:
+) -> list[SampleToRun]:
     """Give each dataset its processor. Its own settings override those that are for all."""
     common_scaling = options.part(Scaling).model_dump(exclude_none=True)
     of_one_dataset = set(common_scaling) - OF_ALL_DATASETS
@@ -78,11 +79,7 @@ def samples_of(
     processors = {"{}": common_processor}
     samples = []
     for dataset in datasets:
-        overrides = dict(dataset.settings)
-        if "process" in overrides:  # filesets also use this key to name backgrounds
-            process = overrides.pop("process")
-            if "process" in common_processor.analysis.settings_type.model_fields:
-                overrides["process"] = process if process == "qqZZ" else None
+        overrides = common_processor.analysis.for_dataset(dataset.settings)
         key = json.dumps(overrides, sort_keys=True, default=str)
         if key not in processors:
             try:
@@ -93,7 +90,7 @@ def samples_of(
         if scaling.generated_events and (scaling.cross_section or scaling.sum_of_weights):
             raise ConfigError("generated_events sets the cross section, so give nothing else")
         files = tuple(replace(file, tree=file.tree or options.tree) for file in dataset.files)
-        samples.append(Sample(replace(dataset, files=files, scaling=scaling), processors[key]))
+        samples.append(SampleToRun(replace(dataset, files=files, scaling=scaling), processors[key]))
     return samples
 
 

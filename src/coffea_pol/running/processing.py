@@ -15,13 +15,13 @@ import numpy as np
 
 from coffea_pol.core.errors import CoffeaPolError, ConfigError, InputError, ReadError, writing
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.core.totals import MARKS_KEPT, Totals
+from coffea_pol.core.totals import Totals
 from coffea_pol.running import friends, records
 from coffea_pol.running.datasets import InputFile
 from coffea_pol.running.files import FileFacts, OpenFile, open_file
 from coffea_pol.running.generated import generator_sums
 from coffea_pol.running.hooks import NamedHook
-from coffea_pol.running.options import Reading
+from coffea_pol.running.options import ReadOptions
 from coffea_pol.running.records import Destination, FileResult, InputEntry
 from coffea_pol.storage.addresses import Address
 from coffea_pol.storage.store import BufferStore
@@ -42,7 +42,7 @@ class FileWork:
 
     file: InputFile
     metadata: Mapping[str, Any]
-    reading: Reading
+    reading: ReadOptions
     limit: int | None = None
     destination: Destination | None = None
 
@@ -91,7 +91,7 @@ def _read_file(
                 totals = chunk_totals
             else:
                 totals += chunk_totals
-            totals.marks = sorted(totals.marks)[:MARKS_KEPT]
+            totals.thin_marks()
             if writer:
                 with writing(tempfile.gettempdir()):
                     writer.add(columns)

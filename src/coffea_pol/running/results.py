@@ -9,7 +9,7 @@ from typing import Any
 
 import hist
 
-from coffea_pol.core.analysis import Analysis
+from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
@@ -88,10 +88,10 @@ def _normalisation(tally: Tally) -> dict[str, Any] | None:
     return described | {"luminosity": tally.scaling.luminosity, "scale": scale.factor}
 
 
-def _section(analysis: type[Analysis], tally: Tally) -> dict[str, Any]:
+def _section(analysis: type[AnyAnalysis], tally: Tally) -> dict[str, Any]:
     """Make the part of a summary that describes one dataset."""
     totals = tally.totals
-    tables = analysis.results(totals.sums, tally.scale.normalisation)
+    tables = analysis.tables(totals.sums, tally.scale.normalisation)
     if factor := tally.scale.factor:
         tables["yields"] = {
             name: {"value": factor * sums["sumw"], "error": factor * math.sqrt(sums["sumw2"])}
@@ -122,7 +122,7 @@ def _section(analysis: type[Analysis], tally: Tally) -> dict[str, Any]:
 
 
 def summarise(
-    analysis: type[Analysis],
+    analysis: type[AnyAnalysis],
     tallies: Sequence[Tally],
     provenance: Mapping[str, Any],
     of_datasets: Mapping[str, Mapping[str, Any]],

@@ -12,14 +12,14 @@ from coffea_pol.core.build import build
 from coffea_pol.core.errors import InputError, OutputError
 from coffea_pol.running import friends, records
 from coffea_pol.running.hooks import FileCheck
-from coffea_pol.running.output_folder import OutputFolder, is_friend_name, listed_inputs
-from coffea_pol.running.plan import Plan
+from coffea_pol.running.plan import RunPlan
 from coffea_pol.running.provenance import fingerprint, provenance
 from coffea_pol.running.records import Destination, FileResult, InputEntry, RecordHeader
+from coffea_pol.storage.output_folder import OutputFolder, is_friend_name, listed_inputs
 from coffea_pol.storage.outputs import FRIENDS, PLANNED, RECORDS, REPLACEMENT, SUMMARY
 from coffea_pol.storage.store import Store
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _PARALLEL_REQUESTS = 16
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 class Ledger:
     """A run's finished files, and the destination of each of its files, by their addresses."""
 
-    def __init__(self, folder: OutputFolder, plan: Plan, prefix: str) -> None:
+    def __init__(self, folder: OutputFolder, plan: RunPlan, prefix: str) -> None:
         self.finished: dict[str, InputEntry] = {}
         self.destinations: dict[str, Destination] = {}
         # Whether the records are those of a whole run, which a summary lists.
@@ -56,7 +56,7 @@ class Ledger:
         """Note a finished file, and write its files if its worker could not."""
         if result.unwritten and not self._has_warned:
             self._has_warned = True
-            _log.warning(
+            logger.warning(
                 f"A worker cannot write to {self._store.name}, so its output passes through this "
                 "process."
             )
@@ -128,7 +128,7 @@ class _Contents:
 class _Validity:
     """Tells whether earlier results still hold. It asks about each input and hook's file once."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
         self._stamps: dict[str, list[Any]] = {}
         self.hook_files = FileCheck()
@@ -181,7 +181,7 @@ class _Validity:
             ) from error.__cause__
 
 
-def resume(folder: OutputFolder, plan: Plan, run_fingerprint: str, *, overwrite: bool) -> Ledger:
+def resume(folder: OutputFolder, plan: RunPlan, run_fingerprint: str, *, overwrite: bool) -> Ledger:
     """Take a locked folder over for this run, and return the ledger of what is already done.
 
     Only a repeat of the same run goes on unasked. An input is never replaced.
@@ -237,7 +237,7 @@ def _scan(store: Store, prefix: str = "") -> _Contents:
 
 
 def _continue_in(
-    folder: OutputFolder, plan: Plan, contents: _Contents, validity: _Validity
+    folder: OutputFolder, plan: RunPlan, contents: _Contents, validity: _Validity
 ) -> Ledger:
     """Keep the records that serve, remove the rest, and announce the friends that are to come."""
     store = folder.store
@@ -254,7 +254,7 @@ def _continue_in(
     return ledger
 
 
-def _require_inputs_safe(folder: OutputFolder, plan: Plan, contents: _Contents) -> None:
+def _require_inputs_safe(folder: OutputFolder, plan: RunPlan, contents: _Contents) -> None:
     """Refuse a run that would write over, or remove, one of its own inputs."""
     names = {*plan.friends.values(), *folder.products}
     names |= contents.own_friends() | folder.listed_friends()
@@ -280,7 +280,7 @@ def _require_same_run(folder: OutputFolder, run_fingerprint: str, validity: _Val
 
 
 def _require_nothing_foreign(
-    folder: OutputFolder, plan: Plan, contents: _Contents, validity: _Validity, is_finished: bool
+    folder: OutputFolder, plan: RunPlan, contents: _Contents, validity: _Validity, is_finished: bool
 ) -> None:
     """Refuse another run's records, and strangers' files that have the names of our outputs."""
     headers = contents.headers.values()

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.totals import Totals, UsedModel
-from coffea_pol.running.datasets import Scaling
 from coffea_pol.running.generated import GeneratorSums, require_known_sum, runs_inconsistency
 from coffea_pol.running.normalisation import Scale, scale_of
 from coffea_pol.running.records import InputEntry
+from coffea_pol.running.scaling import Scaling
 
 # What ROOT writes for files that are to be reproducible.
 _NIL_UUID = str(uuid.UUID(int=0))
@@ -119,13 +119,15 @@ class Compatibility:
         """Refuse selected events that an earlier file of the group, which is summed, also has."""
         if self._allow_copies:
             return
-        marks = totals.marks
         cure = "so they would count twice. Remove the overlap, or pass --allow-copies."
-        for mark in marks:
+        for mark in (*totals.marks, *totals.numbered_marks):
             if (first := self._marks.setdefault((group, mark), path)) != path:
                 raise InputError(f"{path} and {first} hold some of the same events, {cure}")
+        repeats_numbers = _has_repeats(totals.numbered_marks)
         # In simulation a counter-event may rightly repeat the leptons of its event.
-        if len(set(marks)) < len(marks) and not totals.simulated:
+        if totals.simulated and repeats_numbers:
+            raise InputError(f"{path}: holds some events more than once, {cure}")
+        if not totals.simulated and (repeats_numbers or _has_repeats(totals.marks)):
             raise InputError(f"{path}: holds some collisions more than once, {cure}")
 
     def require_alike(self, dataset: str, path: str, totals: Totals) -> None:
@@ -155,6 +157,10 @@ class Compatibility:
             )
 
 
+def _has_repeats(marks: list[int]) -> bool:
+    return len(set(marks)) < len(marks)
+
+
 def require_scalable(scaling: Scaling, entry: InputEntry, is_data: bool | None) -> None:
     """Refuse a file that cannot be scaled, so that what is missing shows with the first file."""
     path = entry["path"]
@@ -170,7 +176,8 @@ def require_scalable(scaling: Scaling, entry: InputEntry, is_data: bool | None) 
             )
     elif scaling.luminosity or scaling.cross_section:
         if not (scaling.cross_section or scaling.generated_events or sums.cross_sections):
-            wanted = "--generated-events" if entry["kind"] == "ml" else "a cross section"
+            is_ml = entry["kind"] == "ml"
+            wanted = "--generated-events" if is_ml else "a cross section (--cross-section, in pb)"
             raise ConfigError(f"{path}: needs {wanted}, to be scaled to a luminosity")
         if entry["kind"] == "ml" and not (scaling.generated_events or scaling.sum_of_weights):
             raise ConfigError(

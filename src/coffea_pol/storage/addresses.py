@@ -86,7 +86,7 @@ class Address:
             return Address.of(name)
         if not self.scheme:
             resolved = str(Path(self.full, name).resolve())
-            return Address(full=resolved, name=posixpath.join(self.name, name), public=resolved)
+            return Address(full=resolved, name=str(Path(self.name, name)), public=resolved)
         parts = self._parts()
         path = posixpath.normpath(posixpath.join(parts["path"], name))
         return Address.of(f"{parts['server']}/{path}{parts['query']}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +10,26 @@ from pathlib import Path
 from coffea_pol.core.errors import OutputError, writing
 
 SCRATCH_PREFIX = ".unfinished-"
+# Also as a Path leaves it, with one slash. One letter before the colon is a drive.
+_LIKE_AN_ADDRESS = re.compile(r"[A-Za-z][\w+.-]+:(:|/)|.*://")
+
+
+def looks_remote(name: str | Path) -> bool:
+    """Tell whether a name was meant as an address, however it is spelt."""
+    return bool(_LIKE_AN_ADDRESS.match(str(name)))
+
+
+def local_output(name: str | Path) -> Path:
+    """Return the path of an output that only a local disk can hold. An address is refused."""
+    if looks_remote(name):
+        raise OutputError(f"{name}: this output must be a local path, and not an address")
+    return Path(name)
 
 
 @contextlib.contextmanager
 def new_file(path: Path, *, overwrite: bool) -> Iterator[Path]:
     """Give a temporary name to write to, and rename it to `path` on success."""
+    local_output(path)
     if path.is_dir():
         raise OutputError(f"{path}: this is a folder, and a file name is needed")
     if path.exists() and not overwrite:

@@ -27,7 +27,7 @@ from coffea_pol.core.secrets import redact
 from coffea_pol.storage import xrootd_listing
 from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, WEB_SCHEMES, Address, wait_to_retry
 from coffea_pol.storage.outputs import STATE
-from coffea_pol.storage.staging import SCRATCH_PREFIX
+from coffea_pol.storage.staging import SCRATCH_PREFIX, looks_remote
 
 _TOKEN = f"{STATE}/writer"
 _STAGING = f"{STATE}/{SCRATCH_PREFIX}files"
@@ -386,10 +386,8 @@ def open_output(folder: str | Path, timeout: int = DEFAULT_TIMEOUT, retries: int
         store = open_store(folder, timeout, retries)
     except InputError as error:
         raise (OutputError(str(error)) if text.startswith("s3:") else refusal) from None
-    is_misspelt = re.match(r"[A-Za-z][\w+.-]+::?/|.*://", store.name)
     names_a_host = re.match(r"file://[^/]", text)
-    if store.address.scheme in WEB_SCHEMES or names_a_host:
-        raise refusal
-    if is_misspelt and not store.address.scheme:
+    is_misspelt = not store.address.scheme and looks_remote(store.name)
+    if store.address.scheme in WEB_SCHEMES or names_a_host or is_misspelt:
         raise refusal
     return store

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from coffea_pol.storage.staging import local_output
 from coffea_pol.workflows.fit import fit
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
@@ -17,9 +18,25 @@ PAPER_CROSS_SECTIONS = {
 
 
 def demo(output: str | Path, *, overwrite: bool = False) -> dict[str, dict[str, Any]]:
-    """The summary of each step, whose outputs are in the folder of its name."""
-    folder = Path(output)
-    zz_sample, ttbar_sample = (folder / "samples" / f"demo_{name}.root" for name in ("zz", "ttbar"))
+    """Simulate both processes, run their analyses, and make the templates and the expected fit.
+
+    Args:
+        output: A local folder. Each step writes to the folder of its name within it.
+        overwrite: Simulate the samples again, and replace other runs' output.
+
+    Returns:
+        The summary of each step: `zz`, `ttbar`, `templates` and `fit`.
+
+    Example:
+        It simulates 250,000 events, so it is not quick.
+
+        >>> from coffea_pol.workflows.demo import demo
+        >>> list(demo("demo"))  # doctest: +SKIP
+        ['zz', 'ttbar', 'templates', 'fit']
+    """
+    folder = local_output(output)
+    zz_sample = folder / "samples/demo_zz.root"
+    ttbar_sample = folder / "samples/demo_ttbar.root"
     if overwrite or not zz_sample.exists():
         simulate_zz(zz_sample, 200_000, overwrite=overwrite)
     if overwrite or not ttbar_sample.exists():

@@ -1,6 +1,7 @@
 """`coffea-pol merge`: the outputs of several jobs, as if one had read all their files."""
 
 import collections
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +9,22 @@ from typing import Any
 
 from coffea_pol.core.errors import InputError, OutputError
 from coffea_pol.core.totals import add_up
-from coffea_pol.running.datasets import STATED_SUMS, Scaling
-from coffea_pol.running.output_folder import OutputFolder
+from coffea_pol.running.datasets import STATED_SUMS
 from coffea_pol.running.provenance import fingerprint
 from coffea_pol.running.records import InputEntry
+from coffea_pol.running.scaling import Scaling
 from coffea_pol.running.tally import Compatibility, Tally, identity_of
 from coffea_pol.storage.addresses import Address
+from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.storage.store import open_store
 from coffea_pol.workflows.publishing import RunResult
 
+# People round the sum that they give to each job, and not all alike.
+_SAME_SUM = 1e-3
+
 
 @dataclass(frozen=True)
-class _Source:
+class _FinishedRun:
     """One of the finished jobs that are to be added."""
 
     folder: Address
@@ -89,7 +94,7 @@ def merge(
         return merged.publish(folder)
 
 
-def _load(folders: Sequence[str | Path], output: Address) -> list[_Source]:
+def _load(folders: Sequence[str | Path], output: Address) -> list[_FinishedRun]:
     """Read the jobs. Each must be named once, and none may be the output."""
     if not folders:
         raise InputError("no folders were given")
@@ -99,10 +104,10 @@ def _load(folders: Sequence[str | Path], output: Address) -> list[_Source]:
     uses = collections.Counter(store.address.joined(".").public for store in stores)
     if twice := [path for path, count in uses.items() if count > 1]:
         raise InputError(f"{twice[0]}: is listed twice, so its events would count twice")
-    return [_Source(store.address, RunResult.load(store)) for store in stores]
+    return [_FinishedRun(store.address, RunResult.load(store)) for store in stores]
 
 
-def _require_all_shards(jobs: Sequence[_Source]) -> None:
+def _require_all_shards(jobs: Sequence[_FinishedRun]) -> None:
     """Refuse the shards of a run if one of them is missing."""
     runs: dict[tuple[str, int], dict[int, str]] = collections.defaultdict(dict)
     for job in jobs:
@@ -117,9 +122,9 @@ def _require_all_shards(jobs: Sequence[_Source]) -> None:
             )
 
 
-def _require_one_method(jobs: Sequence[_Source]) -> None:
+def _require_one_method(jobs: Sequence[_FinishedRun]) -> None:
     """Refuse jobs that differ. Datasets may have settings of their own, but not two jobs on one."""
-    first: dict[str | None, tuple[_Source, Mapping[str, Any]]] = {}
+    first: dict[str | None, tuple[_FinishedRun, Mapping[str, Any]]] = {}
     for job in jobs:
         for tally in job.result.tallies:
             facts = _facts_to_share(job.result.methods[tally.name], tally)
@@ -141,7 +146,7 @@ def _facts_to_share(method: Mapping[str, Any], tally: Tally) -> dict[str, Any]:
 
 
 def _require_same(
-    job: _Source, facts: Mapping[str, Any], other: _Source, expected: Mapping[str, Any]
+    job: _FinishedRun, facts: Mapping[str, Any], other: _FinishedRun, expected: Mapping[str, Any]
 ) -> None:
     """Refuse two jobs whose facts differ. A hook may open a file in only one of them."""
     for key, value in facts.items():
@@ -155,9 +160,9 @@ def _require_same(
             raise InputError(f"only one of {job} and {other} has {key}")
 
 
-def _require_distinct_files(jobs: Sequence[_Source], allow_copies: bool) -> None:
+def _require_distinct_files(jobs: Sequence[_FinishedRun], allow_copies: bool) -> None:
     """Refuse jobs that share files or events, or whose sum would mean nothing."""
-    owners: dict[tuple[str, str], _Source] = {}
+    owners: dict[tuple[str, str], _FinishedRun] = {}
     compatibility = Compatibility(allow_copies=allow_copies)
     for job in jobs:
         for tally in job.result.tallies:
@@ -173,7 +178,7 @@ def _require_distinct_files(jobs: Sequence[_Source], allow_copies: bool) -> None
 
 
 def _add_dataset(
-    name: str, jobs: Sequence[_Source], output: Address, readings: Mapping[str, bool]
+    name: str, jobs: Sequence[_FinishedRun], output: Address, readings: Mapping[str, bool]
 ) -> Tally:
     """Add up the jobs' tallies of one dataset."""
     parts = []
@@ -219,7 +224,14 @@ def _add_scalings(name: str, runs: Sequence[Tally], readings: Mapping[str, bool]
         agreed = answers.pop() if len(answers) == 1 else None
         scaling[key] = readings.get(key, agreed)
     for key in STATED_SUMS:
-        scaling[key] = _total(_stated_sums(runs, key), key, name, scaling["shared_sums"])
+        sums = _stated_sums(runs, key)
+        if readings.get("shared_sums") and len(_distinct(sums)) > 1:
+            raise InputError(
+                f"{name or 'this sample'}: --shared-sums says that the jobs repeat one {key}, but "
+                f"they give {min(sums):.6g} and {max(sums):.6g}. If each is its job's own, leave "
+                "the option out."
+            )
+        scaling[key] = _total(sums, key, name, scaling["shared_sums"])
     return Scaling.parse(scaling)
 
 
@@ -232,11 +244,21 @@ def _stated_sums(runs: Sequence[Tally], key: str) -> list[float]:
     return sums
 
 
+def _distinct(values: Sequence[float]) -> list[float]:
+    """Keep one of each group of sums that are equal but for their rounding."""
+    kept: list[float] = []
+    for value in sorted(values):
+        if not kept or not math.isclose(value, kept[-1], rel_tol=_SAME_SUM):
+            kept.append(value)
+    return kept
+
+
 def _total(values: Sequence[float], key: str, name: str, shared_sums: bool | None) -> float | None:
     """Add the jobs' sums. Each job may have been given the whole dataset's."""
-    once = sum(set(values))
+    distinct = _distinct(values)
+    once = sum(distinct)
     each = sum(values)
-    if shared_sums is None and once != each:
+    if shared_sums is None and len(distinct) < len(values):
         raise InputError(
             f"{name or 'this sample'}: several jobs give the same {key}. If that is the whole "
             f"dataset's, the sum is {once:.6g}: pass --shared-sums. If it is each job's own, the "

@@ -1,28 +1,18 @@
 """The files that a run over files and `merge` both end with."""
 
 import dataclasses
-import importlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from coffea_pol import registry
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.report.pages import render_report
 from coffea_pol.running import records, results
-from coffea_pol.running.output_folder import OutputFolder, read_summary
 from coffea_pol.running.tally import Tally
+from coffea_pol.storage.output_folder import OutputFolder, read_summary
 from coffea_pol.storage.outputs import HISTOGRAMS, PLANNED, RECORDS, STATE, SUMMARY, TALLIES
 from coffea_pol.storage.store import Store
-
-ANALYSES = ("zz", "ttbar")
-
-
-def processor_type(analysis: str) -> type[AnalysisProcessor]:
-    if analysis not in ANALYSES:
-        raise InputError(f"there is no analysis {analysis!r}, only {' and '.join(ANALYSES)}")
-    found: type[AnalysisProcessor] = importlib.import_module(f"coffea_pol.{analysis}").Processor
-    return found
 
 
 @dataclasses.dataclass
@@ -40,7 +30,7 @@ class RunResult:
 
     def publish(self, folder: OutputFolder) -> dict[str, Any]:
         """Write the tallies, the histograms, the report and the summary. Return the summary."""
-        analysis = processor_type(self.provenance["analysis"]).analysis_type
+        analysis = registry.process_named(self.provenance["analysis"]).analysis_type()
         summary = results.summarise(analysis, self.tallies, self.provenance, self.provenances)
 
         def render(summary: Mapping[str, Any], scratch: Path) -> str:

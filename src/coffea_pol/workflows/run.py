@@ -1,27 +1,28 @@
 """A process's own command: from files to friends, histograms and a report."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from coffea_pol import registry
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.executors import open_workers
 from coffea_pol.running.filesets import Inputs, first_files, read_inputs
 from coffea_pol.running.loop import run_files
 from coffea_pol.running.options import FriendOptions, split_options
-from coffea_pol.running.output_folder import OutputFolder
-from coffea_pol.running.plan import Plan, Sample, require_present, samples_of
+from coffea_pol.running.plan import RunPlan, SampleToRun, require_present, samples_of
 from coffea_pol.running.provenance import fingerprint, method, provenance
 from coffea_pol.running.resuming import resume
-from coffea_pol.workflows.publishing import RunResult, processor_type
+from coffea_pol.storage.output_folder import OutputFolder
+from coffea_pol.workflows.publishing import RunResult
 
 
-def run(
-    analysis: Literal["zz", "ttbar"], files: Inputs, output: str | Path, **options: Any
-) -> dict[str, Any]:
+def run(analysis: str, files: Inputs, output: str | Path, **options: Any) -> dict[str, Any]:
     """Process one sample's files, or a fileset, and write friends, histograms and a report.
 
     A repeated call goes on where the last one stopped.
@@ -43,15 +44,16 @@ def run(
         >>> run("zz", "zz.root", "out")["events_read"]
         200
     """
-    make_processor = processor_type(analysis)
-    run_options, settings = split_options(FriendOptions, options, make_processor.analysis_type)
+    analysis_type = registry.process_named(analysis).analysis_type()
+    make_processor = functools.partial(AnalysisProcessor, analysis_type)
+    run_options, settings = split_options(FriendOptions, options, analysis_type)
     folder = OutputFolder(output, timeout=run_options.timeout, retries=run_options.retries)
     make_processor(**settings)  # a mistake in the settings shows before any file is looked for
     datasets = first_files(read_inputs(files, folder.is_output), run_options.limit_files)
     if len(datasets) > 1:
-        settings = dict(make_processor.analysis_type.for_several_samples(settings))
+        settings = dict(analysis_type.for_several_samples(settings))
     samples = samples_of(datasets, run_options, settings, make_processor)
-    plan = Plan(samples, run_options, run_options.friend_format)
+    plan = RunPlan(samples, run_options, run_options.friend_format)
     common = provenance(make_processor(**settings))
     common["fingerprint"] = fingerprint(plan.fingerprint, run_options.shard)
     shard = None
@@ -60,7 +62,7 @@ def run(
         is_trial = bool(run_options.limit_files)
         shard = {"index": index, "count": count, "run": plan.fingerprint, "trial": is_trial}
         samples = _shard_of(samples, index, count, run_options)
-        plan = Plan(samples, run_options, run_options.friend_format)
+        plan = RunPlan(samples, run_options, run_options.friend_format)
     require_present([sample.dataset for sample in samples], run_options)
 
     with folder.locked():
@@ -82,7 +84,7 @@ def run(
         return result.publish(folder)
 
 
-def _method_of(sample: Sample) -> dict[str, Any]:
+def _method_of(sample: SampleToRun) -> dict[str, Any]:
     """Describe what another job must share to be added to this one. A hook sees the metadata."""
     described = method(sample.processor)
     if sample.processor.hook:
@@ -91,8 +93,8 @@ def _method_of(sample: Sample) -> dict[str, Any]:
 
 
 def _shard_of(
-    samples: Sequence[Sample], index: int, count: int, options: FriendOptions
-) -> list[Sample]:
+    samples: Sequence[SampleToRun], index: int, count: int, options: FriendOptions
+) -> list[SampleToRun]:
     """Take every `count`th file, so that each shard has some of each dataset."""
     if options.limit_events:
         raise ConfigError("limit_events is for a whole run, not for a shard")
@@ -104,5 +106,7 @@ def _shard_of(
     for sample in samples:
         files = tuple(file for file in sample.dataset.files if next(numbers) % count == index)
         if files:
-            shard.append(Sample(dataclasses.replace(sample.dataset, files=files), sample.processor))
+            shard.append(
+                SampleToRun(dataclasses.replace(sample.dataset, files=files), sample.processor)
+            )
     return shard
