@@ -6,11 +6,13 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import hypothesis
+import numpy as np
 import pytest
-from helpers import branches
+from helpers import branches, write_slices
 
 from coffea_pol.cli.app import main
 from coffea_pol.running.files import open_file
+from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
 
 hypothesis.settings.register_profile(
@@ -72,6 +74,17 @@ def command(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def zz_columns(zz_file):
     return branches(zz_file)
+
+
+@pytest.fixture(scope="session")
+def many(zz_columns, tmp_path_factory):
+    """200 files of uneven size, and their serial run."""
+    folder = tmp_path_factory.mktemp("many")
+    edges = [0, *np.sort(4000 * np.random.default_rng(2).random(199) ** 3).astype(int), 4000]
+    assert (np.diff(edges) == 0).sum() > 5
+    files = write_slices(zz_columns, folder / "in", edges)
+    run("zz", files, folder / "serial")
+    return files, folder / "serial"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import http.server
+import json
 import os
 import re
 import socket
@@ -67,11 +68,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=180, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def listening(port):
@@ -116,6 +117,7 @@ def _xrootd_program(program, folder, port, directives):
         f"xrd.port {port}",
         "xrd.allow host localhost",
         "all.export /store r/o",
+        "all.export /results",
         f"oss.localroot {folder}",
         f"all.adminpath {folder}",
         f"all.pidpath {folder}",
@@ -136,7 +138,7 @@ def _xrootd_program(program, folder, port, directives):
 
 @contextlib.contextmanager
 def xrootd(folder, port, *directives):
-    """Serve `folder/store`, and give the process."""
+    """Serve `folder/store` to read and `folder/results` to write, and give the process."""
     with _xrootd_program("xrootd", folder, port, directives) as process:
         wait_until(lambda: listening(port), 30)
         yield process
@@ -169,3 +171,48 @@ def xrootd_redirector(folder, server_folders):
         # A client that came sooner would be told to wait for ten seconds.
         wait_until(lambda: "Status changed to active" in log.read_text(), 60)
         yield types.SimpleNamespace(url=f"root://127.0.0.1:{port}/", servers=servers)
+
+
+@contextlib.contextmanager
+def s3_server(folder):
+    """Run SeaweedFS with the bucket `results`, and give the environment that its clients need."""
+    import s3fs
+
+    environment = {
+        "AWS_ACCESS_KEY_ID": "tester",
+        "AWS_SECRET_ACCESS_KEY": "only-for-this-test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    key = {"accessKey": "tester", "secretKey": environment["AWS_SECRET_ACCESS_KEY"]}
+    user = {"name": "tester", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
+    options = [
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=100",
+        "-master.electionTimeout=1s",
+        "-volume.max=20",
+        "-s3",
+        "-s3.ip.bind=127.0.0.1",
+        "-s3.port.iceberg=0",
+        f"-s3.config={folder}/users.json",
+        f"-s3.localSocket={folder}/s3.sock",
+        f"-filer.localSocket={folder}/filer.sock",
+    ]
+    for part, port in ports.items():
+        options += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
+    environment["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{ports['s3']}"
+    with running("weed", "server", *options, cwd=folder):
+        wait_until(lambda: listening(ports["s3"]), 60)
+        client = s3fs.S3FileSystem(
+            key=key["accessKey"],
+            secret=key["secretKey"],
+            endpoint_url=environment["AWS_ENDPOINT_URL"],
+            client_kwargs={"region_name": environment["AWS_DEFAULT_REGION"]},
+        )
+        client.mkdir("results")
+        yield environment

@@ -10,10 +10,9 @@ from pathlib import Path
 
 import dask
 import distributed  # noqa: F401 (its settings must be there before one is changed)
-import numpy as np
 import psutil
 import pytest
-from helpers import assert_same_outputs, summary_of, write_slices
+from helpers import assert_same_outputs, summary_of
 from servers import dask_scheduler, free_port, running, wait_until
 
 import coffea_pol
@@ -23,17 +22,6 @@ from coffea_pol.workflows.run import run
 pytestmark = pytest.mark.usefixtures("quick")
 PACKAGE, EXAMPLES = Path(coffea_pol.__file__).parent, Path(__file__).parents[2] / "processors"
 COMMAND = sys.executable, "-m", "coffea_pol"
-
-
-@pytest.fixture(scope="module")
-def many(zz_columns, tmp_path_factory):
-    """200 files of uneven size, and their serial run."""
-    folder = tmp_path_factory.mktemp("many")
-    edges = [0, *np.sort(4000 * np.random.default_rng(2).random(199) ** 3).astype(int), 4000]
-    assert (np.diff(edges) == 0).sum() > 5
-    files = write_slices(zz_columns, folder / "in", edges)
-    run("zz", files, folder / "serial")
-    return files, folder / "serial"
 
 
 def count_records(folder):

@@ -279,3 +279,62 @@ def test_a_number_that_the_command_and_the_dataset_both_give(columns, command, r
         assert "in one place only" in command("zz", "a.yaml", option, 3000, "-o", "out")
     assert command("zz", "a.yaml", "--luminosity", 1, "-o", "out") == 0
     assert expected_events("out", "ZZ") == right
+
+
+def test_merge_knows_one_sum_in_two_roundings(columns, command, right):
+    halves = write_slices(columns, Path("in"), [0, 200, 400])
+    for name, half, stated in (("a", 0, 520), ("b", 1, 520.04), ("other", 1, 600)):
+        assert command("zz", halves[half], *SCALED, "--sum-of-weights", stated, "-o", name) == 0
+    assert "the sum is 520: pass --shared-sums" in command("merge", "b", "a", "-o", "sum")
+    assert command("merge", "b", "a", "-o", "sum", "--shared-sums") == 0
+    assert expected_events("sum") == right
+    assert "give 520 and 600" in command("merge", "a", "other", "-o", "no", "--shared-sums")
+
+
+def test_a_collision_is_known_by_its_numbers(columns, command):
+    data = as_data(columns)
+    again = data | {name: data[name] * 1.001 for name in ("Muon_pt", "Electron_pt")}
+    write_events("data.root", data)
+    write_events("again.root", again)
+    write_events("later.root", again | {"run": data["run"] + 1})
+    write_events("both.root", {name: ak.concatenate([data[name], again[name]]) for name in data})
+    assert "some of the same events" in command("zz", "data.root", "again.root", "-o", "a")
+    assert "some collisions more than once" in command("zz", "both.root", "-o", "b")
+    assert command("zz", "data.root", "later.root", "-o", "c") == 0
+
+
+def test_a_simulated_file_that_was_merged_with_itself(columns, command):
+    twice = rows(columns, np.tile(np.arange(400), 2))
+    write_events("twice.root", twice)
+    assert "some events more than once" in command("zz", "twice.root", "-o", "a")
+    with_counter_events = np.repeat(np.float32([WEIGHT, -0.5]), 400)
+    write_events("counter.root", twice | {"genWeight": with_counter_events})
+    assert command("zz", "counter.root", "-o", "b") == 0
+
+
+def test_templates_count_no_simulated_event_in_two_samples(zz_columns, command):
+    is_first = np.arange(4000) < 1500
+    flagged = zz_columns | {"first": is_first, "rest": ~is_first}
+    write_events("signal.root", flagged)
+    write_events("part.root", rows(flagged, is_first))
+
+    def templates(output, signal_mask, role, *options):
+        Path("a.toml").write_text(
+            "luminosity = 50\nis_skim = false\n"
+            'observable = { axes = "r_LL", edges = [0, 0.05, 1] }\n'
+            '[signal]\nfiles = "signal.root"\ncross_section = 0.05\n'
+            f"settings.mask_branches = {signal_mask}\n"
+            f'{role}\nfiles = "part.root"\n'
+        )
+        return command("templates", "a.toml", "-o", output, *options)
+
+    background = "[backgrounds.zz]\ncross_section = 0.05\nuncertainty = 0.1"
+    assert "some of the same events" in templates("a", [], background)
+    assert templates("b", [], background, "--set=allow_copies=true") == 0
+    assert templates("c", ["rest"], background) == 0
+    assert templates("d", [], "[data]") == 0
+
+
+def test_a_missing_cross_section_is_asked_for_by_its_option(columns, command):
+    add_runs(write_events("a.root", columns), **RUNS)
+    assert "--cross-section" in command("zz", "a.root", "--luminosity", 1, "-o", "out")

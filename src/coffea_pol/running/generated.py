@@ -199,9 +199,9 @@ def _two_readings(skims: Sequence[InputEntry], once: float, each: float) -> str:
     if first == second:
         repetition = f"{first} has the same row of Runs twice"
     return (
-        f"{repetition}. If one file was split, and each part kept all of its Runs, Σw is {once:.6g}: "
-        "set shared_sums = true (--shared-sums). If the rows are of different jobs with equal "
-        f"sums, Σw is {each:.6g}: set shared_sums = false (--separate-sums)."
+        f"{repetition}. If one file was split, and each part kept all of its Runs, Σw is "
+        f"{once:.6g}: set shared_sums = true (--shared-sums). If the rows are of different jobs "
+        f"with equal sums, Σw is {each:.6g}: set shared_sums = false (--separate-sums)."
     )
 
 
