@@ -15,32 +15,36 @@ from pathlib import Path
 import uproot
 from wide_files import wide_sample
 
+from coffea_pol import registry
+from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inputs.tree import TreeBranches, branches_of
 from coffea_pol.running.datasets import InputFile
-from coffea_pol.running.executors import open_pool
 from coffea_pol.running.friends import friend_columns
-from coffea_pol.running.job import Job
-from coffea_pol.running.options import Reading, RunOptions
-from coffea_pol.running.parts import Request
+from coffea_pol.running.options import ReadOptions
+from coffea_pol.running.processing import FileWork, process_file
+from coffea_pol.running.records import Destination
 from coffea_pol.storage.addresses import Address
-from coffea_pol.workflows.publishing import processor_type
+from coffea_pol.storage.store import open_store
 
-CHUNK = Reading().chunk_size
+CHUNK = ReadOptions().chunk_size
 # ZSTD is the quickest to read, and so the hardest test. CMS's own NanoAOD has LZMA.
 SAMPLES = {"zstd": 1_000_000, "lzma": 200_000}
 
 
 def ours(processor, sample, folder):
-    """From opening the file to its closed friend, with the cutflow and the histograms."""
-    with open_pool(RunOptions()) as pool:
-        job = Job(pool, Reading(), folder)
-        job.add(processor, Request(InputFile(Address.of(sample)), {}, friend_format="root"))
-        (finished,) = job.results()
-    finished.friend.unlink()
+    """Go from opening the file to its stored friend and record, with cutflow and histograms."""
+    store = open_store(folder)
+    with store.locked():
+        store.take_over()
+        destination = Destination(
+            store=store, key="", record="record.json", friend="friend.root", friend_format="root"
+        )
+        file = InputFile(Address.of(sample))
+        process_file(processor, FileWork(file, {}, ReadOptions(), destination=destination))
 
 
 def only_uproot(sample, names, batches, folder):
-    """Branch by branch from a plain file object, which is uproot's quickest way here."""
+    """Read and write branch by branch on plain file objects, which is uproot's quickest way."""
     with (
         uproot.open(sample.open("rb"), array_cache=None, use_threads=False) as source,
         uproot.recreate((folder / "plain.root").open("w+b"), compression=uproot.ZSTD(1)) as target,
@@ -54,10 +58,12 @@ def only_uproot(sample, names, batches, folder):
 
 
 def products(processor, sample):
-    """The branches that are read, the friend's columns, and the share of events selected."""
+    """Return the branches that are read, the friend's columns, and the share that is selected."""
+    batches = []
+    selected = 0
     with uproot.open(sample) as file:
-        branches, rows = branches_of(file["Events"]), range(file["Events"].num_entries)
-        batches, selected = [], 0
+        branches = branches_of(file["Events"])
+        rows = range(file["Events"].num_entries)
         for start in rows[::CHUNK]:
             chunk = TreeBranches(branches, rows[start : start + CHUNK], {})
             evaluation = processor.evaluate(chunk)
@@ -73,7 +79,8 @@ def seconds(function, *arguments):
 
 
 def compare(analysis, sample, events, rounds):
-    processor = processor_type(analysis)()
+    """Print both times for an event, and their ratio."""
+    processor = AnalysisProcessor(registry.process_named(analysis).analysis_type())
     names, batches, share = products(processor, sample)
     with tempfile.TemporaryDirectory() as name:
         jobs = (ours, processor, sample), (only_uproot, sample, names, batches)

@@ -83,8 +83,7 @@ def main(folder, rounds):
             copies(short, 20),
             ("--executor", executor, "--workers", workers),
         )
-    two = "--executor", "dask", "--workers", 2
-    jobs |= {"2M, dask 2": (copies(short, 2), two), "one file of 10M, dask 2": ([long], two)}
+    jobs["2M, dask 2"] = copies(short, 2), ("--executor", "dask", "--workers", 2)
     found = [
         {name: run("zz", files, folder, *how) for name, (files, how) in jobs.items()}
         for _ in range(rounds)

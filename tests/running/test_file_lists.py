@@ -60,7 +60,7 @@ def test_the_output_of_templates_and_fits_is_left_out(files, zz_file):
 
 
 def test_the_simulated_sample_of_a_comparison_is_left_out(files, monkeypatch):
-    monkeypatch.setattr("coffea_pol.workflows.compare.render_study", lambda *_: "")
+    monkeypatch.setattr("coffea_pol.studies.zz_paper.running.render_study", lambda *_: "")
     sample = {"simulate": {"events": 3000, "seed": 1}}
     compare_zz({"samples": {"LO": sample}, "models": ["lo"]}, "in/study")
     (simulated,) = map(str, Path("in/study/samples").iterdir())

@@ -11,7 +11,6 @@ from helpers import assert_same_columns, friend, nanoevents, write_slices
 
 from coffea_pol import zz
 from coffea_pol.core.totals import Totals
-from coffea_pol.running import loop
 from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -23,8 +22,9 @@ def test_a_file_enters_eight_modules_on_the_way_to_its_friend(zz_columns, tmp_pa
     entered = []
 
     def trace(frame, event, _):
-        if frame.f_code is loop.run_files.__code__ and event == "call":
-            entered.append(frame.f_back.f_globals["__name__"])
+        """Note the modules from when the file is queued until the store has its friend."""
+        if frame.f_code.co_name == "next_work" and not entered:
+            entered.append(frame.f_back.f_back.f_globals["__name__"])  # it called the loop
         if entered and event == "call":
             entered.append(frame.f_globals.get("__name__", ""))
         if entered and event == "return" and frame.f_code.co_name == "put":

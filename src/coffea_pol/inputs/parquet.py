@@ -172,8 +172,9 @@ class _LazyColumn:
 class _VirtualFactory(NanoEventsFactory):
     """Reads on demand, where `from_preloaded` would read every column at once."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"mode": "virtual"})
+    def __init__(self, schema: Any, mapping: Any, partition_key: str, **options: Any) -> None:
+        mapping._virtual = True  # coffea has this switch for every source, but no argument for it
+        super().__init__(schema, mapping, partition_key, **options | {"mode": "virtual"})
 
 
 def _to_awkward(table: pa.Table) -> ak.Array:
