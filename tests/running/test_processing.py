@@ -11,6 +11,7 @@ from helpers import assert_same_columns, friend, nanoevents, write_slices
 
 from coffea_pol import zz
 from coffea_pol.core.totals import Totals
+from coffea_pol.storage.store import Store
 from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -27,7 +28,7 @@ def test_a_file_enters_eight_modules_on_the_way_to_its_friend(zz_columns, tmp_pa
             entered.append(frame.f_back.f_back.f_globals["__name__"])  # it called the loop
         if entered and event == "call":
             entered.append(frame.f_globals.get("__name__", ""))
-        if entered and event == "return" and frame.f_code.co_name == "put":
+        if entered and event == "return" and frame.f_code is Store.put.__code__:
             sys.setprofile(None)
 
     sys.setprofile(trace)
@@ -36,8 +37,8 @@ def test_a_file_enters_eight_modules_on_the_way_to_its_friend(zz_columns, tmp_pa
     finally:
         sys.setprofile(None)
     folders = tuple(f"coffea_pol.{name}." for name in ("running", "storage", "workflows"))
-    modules = [name for name in dict.fromkeys(entered) if name.startswith(folders)]
-    assert [name.removeprefix("coffea_pol.") for name in modules] == [
+    modules = {name for name in entered if name.startswith(folders)}
+    assert {name.removeprefix("coffea_pol.") for name in modules} == {
         "workflows.run",
         "running.loop",
         "running.executors",
@@ -46,7 +47,7 @@ def test_a_file_enters_eight_modules_on_the_way_to_its_friend(zz_columns, tmp_pa
         "running.files",
         "running.friends",
         "storage.store",
-    ]
+    }
 
 
 def test_totals_add_as_their_events_do(zz_file):

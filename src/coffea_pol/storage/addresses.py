@@ -8,7 +8,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -44,13 +44,15 @@ def is_root(head: bytes) -> bool:
 class Address:
     """A file or a folder. `full` opens it, `name` is for messages, and `public` for outputs.
 
-    Only `full` may show a password or a token. A local path has no `scheme`.
+    Only `full` may show a password or a token. A local path has no `scheme`. An S3 address takes
+    its `endpoint` along, so that a worker asks the server that the client was told of.
     """
 
     full: str
     name: str
     public: str
     scheme: str = ""
+    endpoint: str | None = None
 
     @classmethod
     def of(cls, location: str | Path) -> Self:
@@ -78,7 +80,10 @@ class Address:
                 "in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the server in "
                 "AWS_ENDPOINT_URL."
             )
-        return cls(full=text, name=public, public=public, scheme=scheme[1])
+        endpoint = None
+        if scheme[1] == "s3":
+            endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        return cls(full=text, name=public, public=public, scheme=scheme[1], endpoint=endpoint)
 
     def joined(self, name: str) -> "Address":
         """Return a file in this folder, with the folder's token. An absolute name stands alone."""
@@ -89,7 +94,8 @@ class Address:
             return Address(full=resolved, name=str(Path(self.name, name)), public=resolved)
         parts = self._parts()
         path = posixpath.normpath(posixpath.join(parts["path"], name))
-        return Address.of(f"{parts['server']}/{path}{parts['query']}")
+        file = Address.of(f"{parts['server']}/{path}{parts['query']}")
+        return replace(file, endpoint=self.endpoint)
 
     def relative_to(self, folder: "Address") -> str:
         """Return what `folder.joined` takes to give this file: a relative name if there is one."""
@@ -132,7 +138,8 @@ class Address:
             # Without credentials, botocore would ask the cloud's instance-metadata service.
             os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
             limits = {"connect_timeout": timeout, "read_timeout": timeout}
-            return {"config_kwargs": limits, "use_listings_cache": False}
+            server = {"endpoint_url": self.endpoint} if self.endpoint else {}
+            return {"config_kwargs": limits, "use_listings_cache": False, **server}
         with missing_extra("cluster", "A root:// address"):
             import fsspec_xrootd  # noqa: F401
         return {"timeout": timeout}

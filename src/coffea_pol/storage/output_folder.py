@@ -141,6 +141,7 @@ class OutputFolder:
         """
         store = self.store
         summary = redact_all({**summary, "build": build()})
+        # Only a run that keeps records has taken the folder over by now.
         has_records = store.token is not None
         store.take_over()
         staged = self._stage(summary, render)
