@@ -7,7 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import fsspec
 import pytest
 from helpers import (
     assert_same_columns,
@@ -31,6 +30,7 @@ from servers import (
 from coffea_pol import friends
 from coffea_pol.core.errors import OutputError
 from coffea_pol.running.resuming import Ledger
+from coffea_pol.storage.addresses import Address
 from coffea_pol.storage.store import Store, open_store
 from coffea_pol.workflows.run import run
 
@@ -51,7 +51,6 @@ def server(request):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for variable, value in stack.enter_context(s3_server(folder)).items():
             patch.setenv(variable, value)
-        fsspec.get_filesystem_class("s3").clear_instance_cache()  # it holds the last endpoint
         yield "s3://results"
 
 
@@ -84,7 +83,8 @@ def test_200_files_with_a_worker_and_then_the_client_killed(many, remote, tmp_pa
     store = open_store(out := f"{remote}/out")
     with dask_scheduler(tmp_path) as (scheduler, worker), Path("client.log").open("w") as log:
         victim = worker("a")
-        worker("b")
+        # The client's endpoint counts, and not the worker's.
+        worker("b", env=os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"})
         command = sys.executable, "-m", "coffea_pol", "zz", *files, "-o", out
         with running(*command, "--scheduler", scheduler, stderr=log) as client:
 
@@ -186,7 +186,8 @@ def test_a_worker_without_the_credentials_and_inputs_on_s3(files, remote, tmp_pa
         worker("a", env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"})
         run("zz", files, remote, scheduler=scheduler)
     assert "passes through this process" in caplog.text
-    fsspec.filesystem("s3").put_file(str(files[0]), f"{remote}/in/{files[0].name}")
+    system, path = Address.of(f"{remote}/in/{files[0].name}").filesystem(60)
+    system.put_file(str(files[0]), path)
     run("zz", [f"{remote}/in/{files[0].name}", *files[1:]], "local")
     assert_same_outputs(download(remote, "copy"), Path("local"))
 
