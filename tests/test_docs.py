@@ -1,6 +1,7 @@
 """The manual builds without warnings, and its examples work."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -52,6 +53,11 @@ def test_the_examples(command):
                     assert command(*words) == 0, (page.name, words)
                     ran += 1
     assert ran > 12
+
+
+def test_the_tables_of_settings_are_up_to_date():
+    tables = runpy.run_path(str(ROOT / "docs/settings_tables.py"))
+    assert tables["updated_page"]() == tables["PAGE"].read_text(), "run scripts/docs"
 
 
 def test_the_manual_builds(tmp_path):

@@ -293,3 +293,50 @@ def test_all_samples_get_one_discriminant(zz_file, zz_columns):
     observed = json.loads(Path("both/observed.json").read_text())["regions"]["4l"]
     predicted = nominal_and_varied("both", "")[0][:, -1]
     np.testing.assert_allclose(predicted / predicted.sum(), observed / np.sum(observed), rtol=1e-3)
+
+
+@pytest.mark.parametrize("second", [{"xsec": 0.015}, {"xsec": 0.03, "year": "2018"}])
+def test_one_process_is_not_scaled_to_the_luminosity_twice(eras, second):
+    first_files, second_files = (eras["signal"][era]["files"] for era in ("2017", "2018"))
+    fileset = {
+        "A": {"files": first_files, "metadata": {"xsec": 0.015, "year": "2017"}},
+        "B": {"files": second_files, "metadata": second},
+    }
+    with pytest.raises(ConfigError, match="A and B look like one process"):
+        templates(configuration({"files": fileset}), "out")
+    both = templates(configuration({"files": fileset, "separate_processes": True}), "both")
+    alone = [templates(configuration({"files": {k: v}}), k) for k, v in fileset.items()]
+    assert total(both) == pytest.approx(sum(map(total, alone)))
+
+
+def test_weighted_simulation_is_no_data(zz_file, zz_columns):
+    signs = np.resize(np.float32([1, 1, -1]), 4000)
+    weighted = write_events("weighted.root", zz_columns | {"genWeight": signs})
+    with pytest.raises(InputError, match="is simulation with negative weights"):
+        templates(configuration({"files": zz_file}, data={"files": weighted}), "out")
+
+
+CORRECTING_HOOK = """
+import awkward as ak, numpy as np
+
+def corrected(events):
+    return {"muons": ak.with_field(events.Muon, 1.02 * events.Muon.pt, "pt")}
+
+def noisy(events):
+    factor = np.random.default_rng().normal(1, 0.02, len(events))
+    return {"muons": ak.with_field(events.Muon, factor * events.Muon.pt, "pt")}
+"""
+
+
+def test_a_shifted_field_of_the_file_keeps_the_hooks_correction(zz_columns):
+    shifted_pt = 1.01 * ak.values_astype(zz_columns["Muon_pt"], float)
+    signal = {"files": write_events("a.root", zz_columns | {"Muon_ptUp": shifted_pt})}
+    Path("own.py").write_text(CORRECTING_HOOK)
+    shifts = {"factor": {"up": {"muons": 1.01}}, "field": {"up": {"muons": "ptUp"}}}
+    config = configuration(signal | {"cross_section": 1}, variations={"momenta": shifts})
+    templates(config, "out", hook="own.py:corrected")
+    sums = json.loads(Path("out/templates.json").read_text())["samples"]["signal"]["sums"]
+    assert sums["momenta/factor/up"] != sums["nominal"]
+    np.testing.assert_allclose(sums["momenta/field/up"], sums["momenta/factor/up"])
+    with pytest.raises(ConfigError, match="its noise would pass for a variation"):
+        templates(config, "noisy", hook="own.py:noisy")

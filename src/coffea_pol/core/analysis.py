@@ -117,6 +117,42 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
 
     Args:
         settings: The values of `settings_type`. They are checked before any event is read.
+
+    Example:
+        >>> import awkward as ak
+        >>> class Counting(Analysis):
+        ...     name = title = "counting"
+        ...     settings_type = Settings
+        ...
+        ...     def reconstruct(self, source):
+        ...         energy = source.column("energy")
+        ...         cutflow = source.start_cutflow(bad=energy < 0)
+        ...         cutflow.require("energy", energy > 50)
+        ...         values = {"energy": energy[cutflow.alive]}
+        ...         columns = {"Count": Columns(cutflow.status, values)}
+        ...         return Reconstruction(cutflow=cutflow, columns=columns, observable=values.get)
+        ...
+        ...     def truth(self, source, reconstruction):
+        ...         low = source.column("true_energy") < 70
+        ...         return Truth(shares=lambda: {"low": low, "high": ~low})
+        ...
+        ...     def fiducial(self, source, cuts):
+        ...         return source.column("true_energy") > 45
+        ...
+        ...     @classmethod
+        ...     def tables(cls, sums, normalisation):
+        ...         return {"sums": {"all": {"value": sums["all"]["sumw"], "error": 0.0}}}
+        >>> analysis = Counting({})
+        >>> events = ak.Array({"energy": [40.0, 80.0], "true_energy": [42.0, 77.0]})
+        >>> analysis.attach(events, {}).Count.energy.tolist()
+        [None, 80.0]
+        >>> evaluation = analysis.evaluate(events, {})
+        >>> evaluation.truth.shares()["high"].tolist()
+        [False, True]
+        >>> analysis.fiducial(evaluation.chunk, None).tolist()
+        [False, True]
+        >>> analysis.tables({"all": {"sumw": 1.0}}, None)["sums"]["all"]["value"]
+        1.0
     """
 
     name: ClassVar[str]

@@ -88,7 +88,7 @@ def render_templates(summary: Mapping[str, Any], model: Any) -> str:
     `nominal`, `strength`, `norms` and `shapes`.
     """
     title = summary.get("title")
-    recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}
+    recorded = {key: summary.get(key) for key in ("configuration", "hook", "model", "versions")}
     return render(
         "report/templates.html.jinja",
         title=f"{title}: templates" if title else "Templates",
