@@ -15,7 +15,10 @@ FORMAT_VERSION = 1
 
 
 class Card(Config):
-    """The graph maps float32 (events, inputs) to (events, outputs), in the order named here."""
+    """What a model reads and gives, where it is valid, and how it was trained.
+
+    The graph maps float32 (events, inputs) to (events, outputs), in the order named here.
+    """
 
     format_version: int = FORMAT_VERSION
     task: str
@@ -37,6 +40,7 @@ class Card(Config):
 
 
 def read_card(metadata: Mapping[str, str], origin: str) -> Card:
+    """Parse the card in an ONNX file's metadata. `origin` names the file in errors."""
     if CARD_KEY not in metadata:
         raise ModelError(f"{origin}: this ONNX file has no coffea-pol model card")
     try:

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Self
 
@@ -25,18 +26,32 @@ _SLOWING = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
 @dataclass(frozen=True)
 class Task:
-    """What an analysis offers to its models and needs from them."""
+    """What an analysis offers to its models and needs from them.
+
+    Attributes:
+        name: The task that a model's card must name.
+        frame: The frame of the features, which the card must name too.
+        features: The features that a model may read.
+        outputs: The outputs that every model gives.
+        optional_outputs: The further outputs that a model may give.
+        models_package: The package whose folder `models` holds the shipped ONNX files; by default
+            `coffea_pol.<name>`. A task that has no such folder takes its models by path.
+    """
 
     name: str
     frame: str
     features: Collection[str]
     outputs: tuple[str, ...]
     optional_outputs: tuple[str, ...] = ()
+    models_package: str | None = None
 
 
 @dataclass(frozen=True)
 class Model:
-    """Holds the file's bytes, so that it can travel to a worker that cannot see the file."""
+    """An ONNX model and its card.
+
+    It holds the file's bytes, so that it can travel to a worker that cannot see the file.
+    """
 
     card: Card
     sha256: str
@@ -44,31 +59,32 @@ class Model:
 
     @classmethod
     def of(cls, card: Card, content: bytes) -> Self:
-        return cls(card, hashlib.sha256(content).hexdigest(), content)
+        """Make a model from its card and the bytes of its ONNX file."""
+        return cls(card=card, sha256=hashlib.sha256(content).hexdigest(), content=content)
 
     def provenance(self) -> dict[str, str]:
+        """Return the name and checksum by which an output records this model."""
         return {"name": self.card.name, "sha256": self.sha256}
 
     def covers(self, features: Mapping[str, Array]) -> Array:
-        """Which events have finite inputs and lie in the card's range."""
-        inside = [np.isfinite(features[name]) for name in self.card.inputs]
+        """Return a mask of the events that have finite inputs and lie in the card's range."""
+        conditions = [np.isfinite(features[name]) for name in self.card.inputs]
         for name, (low, high) in self.card.valid_range.items():
-            inside += [features[name] >= low, features[name] <= high]
-        return functools.reduce(np.logical_and, inside)
+            conditions += [features[name] >= low, features[name] <= high]
+        return functools.reduce(np.logical_and, conditions)
 
     def describe_range(self, features: Mapping[str, Array] | None = None) -> str:
         """Say what the model covers: along the features that these events exceed, or along all."""
-        ranges = [
-            f"{name} from {low:.5g} to {high:.5g}"
-            for name, (low, high) in self.card.valid_range.items()
-            if features is None or ((features[name] < low) | (features[name] > high)).any()
-        ]
+        ranges = []
+        for name, (low, high) in self.card.valid_range.items():
+            if features is None or ((features[name] < low) | (features[name] > high)).any():
+                ranges.append(f"{name} from {low:.5g} to {high:.5g}")
         if not ranges:
             return f"the model {self.card.name} gives no finite value"
         return f"the model {self.card.name} covers only {' and '.join(ranges)}"
 
     def __call__(self, features: Mapping[str, Array], chosen: Array) -> dict[str, Array]:
-        """The outputs for the events where `chosen` is true."""
+        """Compute each output, in float32, for the events where `chosen` is true."""
         rows = np.flatnonzero(chosen)
         columns = [features[name] for name in self.card.inputs]
         session = _session(self.content)
@@ -77,18 +93,22 @@ class Model:
         outputs = np.empty((len(self.card.outputs), len(rows)), np.float32)
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK]
-            count, first = len(block), block[0]
-            taken = slice(first, first + count) if block[-1] - first < count else block
+            count = len(block)
+            first = block[0]
+            # A slice spares a copy where the rows are consecutive.
+            consecutive = block[-1] - first < count
+            taken = slice(first, first + count) if consecutive else block
             for target, column in zip(inputs, columns, strict=True):
                 target[:count] = column[taken]
-            inputs[:, count:] = inputs[:, :1]
-            found = session.run(None, {input_name: np.ascontiguousarray(inputs.T)})[0]
-            outputs[:, start : start + count] = found[:count].T
+            inputs[:, count:] = inputs[:, :1]  # pad a short block with its first event
+            block_outputs = session.run(None, {input_name: np.ascontiguousarray(inputs.T)})[0]
+            outputs[:, start : start + count] = block_outputs[:count].T
         return dict(zip(self.card.outputs, outputs, strict=True))
 
 
 @functools.lru_cache(maxsize=16)
 def _session(content: bytes) -> onnxruntime.InferenceSession:
+    """Start a single-threaded session, which a process keeps for each model."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
@@ -97,39 +117,77 @@ def _session(content: bytes) -> onnxruntime.InferenceSession:
     )
 
 
-def _read(name: str, task: Task) -> bytes:
-    folder = resources.files(f"coffea_pol.{task.name}") / "models"
-    shipped = {file.name.removesuffix(".onnx"): file for file in folder.iterdir()}
+def _shipped_models(task: Task) -> dict[str, Traversable]:
+    """Return the ONNX files that come with a task, by name. There may be none."""
+    package = task.models_package or f"coffea_pol.{task.name}"
     try:
-        if name not in shipped and Path(name).stat().st_size > MODEL_BYTES:
-            raise ModelError(f"{name}: is larger than an ONNX model can be")
-        return shipped.get(name, Path(name)).read_bytes()
-    except OSError as error:
+        folder = resources.files(package) / "models"
+    except (ImportError, TypeError) as error:  # Python 3.11 gives a TypeError for a plain module
+        if task.models_package is None:
+            return {}
         raise ModelError(
-            f"{name}: not a shipped {task.name} model ({', '.join(sorted(shipped))}), "
+            f"{package}: cannot be opened as the package of the {task.name} models ({error})"
+        ) from None
+    if not folder.is_dir():
+        return {}
+    files = [file for file in folder.iterdir() if file.name.endswith(".onnx")]
+    return {file.name.removesuffix(".onnx"): file for file in files}
+
+
+def _read(name: str, task: Task) -> bytes:
+    """Read the shipped model of this name, or else the file at this path."""
+    shipped = _shipped_models(task)
+    try:
+        if name in shipped:
+            return shipped[name].read_bytes()
+        if Path(name).stat().st_size > MODEL_BYTES:
+            raise ModelError(f"{name}: is larger than an ONNX model can be")
+        return Path(name).read_bytes()
+    except OSError as error:
+        known = ", ".join(sorted(shipped)) or "there are none"
+        raise ModelError(
+            f"{name}: not a shipped {task.name} model ({known}), "
             f"and not a readable file ({error.strerror})"
         ) from None
 
 
+def _check_card(card: Card, task: Task, origin: str) -> None:
+    """Refuse a model that was made for another task, frame, features or outputs."""
+    if card.task != task.name:
+        raise ModelError(
+            f"{origin}: this is a {card.task} model, and a {task.name} model is needed"
+        )
+    if card.frame != task.frame:
+        raise ModelError(f"{origin}: made for the frame {card.frame!r}, not {task.frame!r}")
+    unknown = sorted({*card.inputs, *card.valid_range} - set(task.features))
+    if unknown:
+        raise ModelError(f"{origin}: needs features that {task.name} lacks: {', '.join(unknown)}")
+    required = set(task.outputs)
+    allowed = required | set(task.optional_outputs)
+    if not required <= set(card.outputs) <= allowed:
+        raise ModelError(f"{origin}: gives {list(card.outputs)}, not {list(task.outputs)}")
+
+
+def _check_graph(session: onnxruntime.InferenceSession, card: Card, origin: str) -> None:
+    """Refuse a graph that does not map float32 (events, inputs) to (events, outputs)."""
+    ports = session.get_inputs() + session.get_outputs()
+    if [port.shape[1:] for port in ports] != [[len(card.inputs)], [len(card.outputs)]]:
+        raise ModelError(f"{origin}: its graph does not have the inputs and outputs on its card")
+    if any(port.type != "tensor(float)" or isinstance(port.shape[0], int) for port in ports):
+        raise ModelError(
+            f"{origin}: its graph must map float32 to float32, for any number of events"
+        )
+
+
 def load_model(name: str | Path, task: Task) -> Model:
-    """A shipped model by its name, or any model by its path, checked against the task."""
-    content = _read(str(name), task)
+    """Load a shipped model by its name, or any model by its path, and check it against the task."""
+    origin = str(name)
+    content = _read(origin, task)
     try:
         session = _session(content)
     except Exception as error:  # onnxruntime's errors have no narrower common base
-        raise ModelError(f"{name}: not an ONNX model that can be run ({error})") from None
-    card = read_card(session.get_modelmeta().custom_metadata_map, str(name))
-    if card.task != task.name:
-        raise ModelError(f"{name}: this is a {card.task} model, and a {task.name} model is needed")
-    if card.frame != task.frame:
-        raise ModelError(f"{name}: made for the frame {card.frame!r}, not {task.frame!r}")
-    if unknown := sorted({*card.inputs, *card.valid_range} - set(task.features)):
-        raise ModelError(f"{name}: needs features that {task.name} lacks: {', '.join(unknown)}")
-    if not {*task.outputs} <= {*card.outputs} <= {*task.outputs, *task.optional_outputs}:
-        raise ModelError(f"{name}: gives {list(card.outputs)}, not {list(task.outputs)}")
-    ports = session.get_inputs() + session.get_outputs()
-    if [port.shape[1:] for port in ports] != [[len(card.inputs)], [len(card.outputs)]]:
-        raise ModelError(f"{name}: its graph does not have the inputs and outputs on its card")
-    if any(port.type != "tensor(float)" or isinstance(port.shape[0], int) for port in ports):
-        raise ModelError(f"{name}: its graph must map float32 to float32, for any number of events")
+        raise ModelError(f"{origin}: not an ONNX model that can be run ({error})") from None
+    card = read_card(session.get_modelmeta().custom_metadata_map, origin)
+    _check_card(card, task, origin)
+    _check_graph(session, card, origin)
     return Model.of(card, content)

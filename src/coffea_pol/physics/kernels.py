@@ -37,7 +37,7 @@ def _short_hash(value: object) -> str:
 
 @functools.cache
 def _generation() -> str:
-    """Name the source and the compiler. The files of one generation are deleted together."""
+    """Return a hash of the source and the compiler. One generation's files are deleted together."""
     return _short_hash((imported_digest(), numba.__version__, llvmlite.__version__, np.__version__))
 
 
@@ -47,7 +47,8 @@ def _read_checked(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
-    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    checksum = stored[:_CHECKSUM_BYTES]
+    content = stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
 
 
@@ -63,7 +64,7 @@ def _write_checked(path: Path, content: bytes) -> None:
 
 @functools.cache
 def _delete_old_generations(folder: Path) -> None:
-    """Keep this generation and the latest others. It runs once for each folder and process."""
+    """Delete all generations but this one and the latest others, once per folder and process."""
     last_written: dict[str, float] = {}
     for path in folder.glob(f"{_PREFIX}*-*"):
         generation = path.name.split("-")[1]

@@ -19,7 +19,10 @@ _FLOOR = 1e-12
 
 @functools.cache
 def pdf_grid() -> Array:
-    """x f(x) on nodes uniform in ln x, dense enough for linear interpolation."""
+    """Return x f(x), as (nodes, flavours).
+
+    The nodes are uniform in ln x, and dense enough for linear interpolation.
+    """
     from scipy.interpolate import CubicSpline
 
     with (resources.files("coffea_pol.physics") / "data/pdf.csv").open() as file:
@@ -30,15 +33,17 @@ def pdf_grid() -> Array:
 
 @kernel
 def interpolate_pdf(grid: Array, x: float, out: Array) -> None:
+    """Write x f(x) of every flavour into `out`. An x beyond the grid counts as at its edge."""
     position = min(max(1 - math.log(x) / _LOG_X_MIN, 0.0), 1.0) * (_NODES - 1)
     node = min(int(position), _NODES - 2)
-    part = position - node
+    fraction = position - node
     for flavour in range(len(out)):
-        out[flavour] = (1 - part) * grid[node, flavour] + part * grid[node + 1, flavour]
+        out[flavour] = (1 - fraction) * grid[node, flavour] + fraction * grid[node + 1, flavour]
 
 
 @kernel
 def _interpolate_all(grid: Array, x: Array) -> Array:
+    """Interpolate the grid at each x."""
     out = np.empty((len(x), grid.shape[1]))
     for i in range(len(x)):
         interpolate_pdf(grid, x[i], out[i])
@@ -46,5 +51,5 @@ def _interpolate_all(grid: Array, x: Array) -> Array:
 
 
 def momentum_densities(x: Array) -> Array:
-    """x f(x) of every flavour, one row for each x."""
+    """Compute x f(x), as (len(x), flavours). The columns run from b̄ through the gluon to b."""
     return _interpolate_all(pdf_grid(), x)

@@ -1,4 +1,7 @@
-"""The detector resolutions of the tt̄ paper (arXiv:2202.05849), which are ATLAS's for the HL-LHC."""
+"""The detector resolutions of arXiv:2202.05849, which are ATLAS's for the HL-LHC.
+
+Energies are in GeV, and each resolution is σ/E.
+"""
 
 from typing import Any
 
@@ -8,7 +11,9 @@ from numba.extending import register_jitable
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import masses, on_shell
+from coffea_pol.physics.particles import ELECTRON, MUON
 
+# The Gaussian's tail would otherwise reverse a soft particle.
 _SMALLEST_FACTOR = 0.05
 
 _also_in_kernels = register_jitable(error_model="numpy")
@@ -16,30 +21,32 @@ _also_in_kernels = register_jitable(error_model="numpy")
 
 @_also_in_kernels
 def _calorimeter(energy: Any, noise: float, stochastic: float, constant: float) -> Any:
+    """Add the noise, stochastic and constant terms in quadrature."""
     return np.sqrt((noise / energy) ** 2 + stochastic**2 / energy + constant**2)
 
 
 @_also_in_kernels
 def _jet(energy: Any) -> Any:
-    return _calorimeter(energy, 5.3, 0.74, 0.05)
+    return _calorimeter(energy, noise=5.3, stochastic=0.74, constant=0.05)
 
 
 @_also_in_kernels
 def _electron(energy: Any) -> Any:
-    return _calorimeter(energy, 0.3, 0.1, 0.01)
+    return _calorimeter(energy, noise=0.3, stochastic=0.1, constant=0.01)
 
 
 @_also_in_kernels
 def _muon(energy: Any) -> Any:
+    """Combine the measurements of the inner detector and of the muon spectrometer."""
     inner2 = 0.023035**2 + (0.000347 * energy) ** 2
     spectrometer2 = (0.12 / energy) ** 2 + 0.03278**2 + (0.00014 * energy) ** 2
     return np.sqrt(inner2 * spectrometer2 / (inner2 + spectrometer2))
 
 
 def relative_resolution(energy: Array, pdg_id: Array) -> Array:
-    """σ/E of electrons and muons; any other particle counts as a jet."""
+    """Compute σ/E of electrons and muons; any other particle counts as a jet."""
     return np.select(
-        [np.abs(pdg_id) == 11, np.abs(pdg_id) == 13],
+        [np.abs(pdg_id) == ELECTRON, np.abs(pdg_id) == MUON],
         [_electron(energy), _muon(energy)],
         _jet(energy),
     )
@@ -47,10 +54,12 @@ def relative_resolution(energy: Array, pdg_id: Array) -> Array:
 
 @kernel
 def resolution_of(energy: float, pdg_id: int) -> float:
-    """`relative_resolution` of one particle, for kernels."""
-    if abs(pdg_id) == 11:
+    """Compute the `relative_resolution` of one particle, for kernels."""
+    if abs(pdg_id) == ELECTRON:
         return _electron(energy)
-    return _muon(energy) if abs(pdg_id) == 13 else _jet(energy)
+    if abs(pdg_id) == MUON:
+        return _muon(energy)
+    return _jet(energy)
 
 
 def smeared(p: Array, pdg_id: Array, normal: Array) -> Array:

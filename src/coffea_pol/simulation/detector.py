@@ -1,6 +1,7 @@
 """NanoAOD's collections for simulated events: a generator record, and a simple detector's view.
 
-Arguments have the shape (events, particles), and (events, particles, 4) for momenta.
+Unless a function says otherwise, PDG codes have the shape (events, particles), and momenta
+(events, particles, 4), in GeV.
 """
 
 import awkward as ak
@@ -14,27 +15,39 @@ from coffea_pol.physics.resolution import smeared
 from coffea_pol.simulation.rows import Rows
 from coffea_pol.storage import trees
 
-ISOLATED = 0.15
+# A lepton is isolated if its relative isolation is below this.
+MAX_ISOLATION = 0.15
 # isPrompt, fromHardProcess and isLastCopy; then also isHardProcess and isFirstCopy.
 _LAST_COPY_FLAGS = 1 << 0 | 1 << 8 | 1 << 13
 _STATUS_FLAGS = _LAST_COPY_FLAGS | 1 << 7 | 1 << 12
 # isTauDecayProduct, its prompt and direct kinds, and isLastCopy.
 _TAU_PRODUCT_FLAGS = 0b1111 << 2 | 1 << 13
+# Pythia's status for each Les Houches one: incoming, outgoing and intermediate.
 _PYTHIA_STATUS = {-1: 21, 1: 1, 2: 22}
 
 
-def _rows(momenta: Array, pdg_id: Array, **same: Array) -> tuple[Array, Array, dict[str, Array]]:
-    """Counts, flat momenta and fields. Every event has the same values of `same`."""
-    (events, size), flat = pdg_id.shape, momenta.reshape(-1, 4)
+def _flatten(
+    momenta: Array, pdg_id: Array, **in_every_event: Array
+) -> tuple[Array, Array, dict[str, Array]]:
+    """Return the particle counts, the momenta as (rows, 4), and the other fields of the rows.
+
+    Each array of `in_every_event` is (particles,), and is repeated for each event.
+    """
+    events, particles = pdg_id.shape
+    flat = momenta.reshape(-1, 4)
     mass = kin.masses(flat)
-    fields = {name: np.tile(values, events) for name, values in same.items()}
-    fields |= {"pdgId": pdg_id.ravel().astype(np.int32), "mass": np.where(mass < 0.01, 0, mass)}
-    return np.full(events, size), flat, fields
+    fields = {name: np.tile(values, events) for name, values in in_every_event.items()}
+    fields["pdgId"] = pdg_id.ravel().astype(np.int32)
+    fields["mass"] = np.where(mass < 0.01, 0, mass)  # rounding gives the massless a small mass
+    return np.full(events, particles), flat, fields
 
 
 def gen_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> ak.Array:
-    """`status` is the Les Houches one."""
-    counts, flat, fields = _rows(
+    """Build `GenPart` for events without a shower.
+
+    `status`, which is the Les Houches one, and `mother` are (particles,): alike in all events.
+    """
+    counts, flat, fields = _flatten(
         momenta,
         pdg_id,
         status=np.array([_PYTHIA_STATUS[s] for s in status], np.int32),
@@ -47,7 +60,10 @@ def gen_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> a
 def showered_record(
     counts: Array, momenta: Array, pdg_id: Array, status: Array, mother: Array, from_tau: Array
 ) -> ak.Array:
-    """Of flat arrays of last copies, with Pythia's statuses."""
+    """Build `GenPart` for showered events, from flat arrays of last copies.
+
+    `counts` has each event's number of rows, and `status` is Pythia's.
+    """
     return nanoaod_writer.collection(
         counts,
         momenta,
@@ -61,44 +77,58 @@ def showered_record(
 
 
 def lhe_record(momenta: Array, pdg_id: Array, status: Array, mother: Array) -> ak.Array:
-    counts, flat, fields = _rows(
+    """Build `LHEPart`. `status` and `mother` are (particles,): alike in all events."""
+    counts, flat, fields = _flatten(
         momenta, pdg_id, status=status.astype(np.int16), firstMotherIdx=mother.astype(np.int16)
     )
     return nanoaod_writer.lhe_particles(counts, flat, np.float32, **fields)
 
 
-def inside(momenta: Array, pt_min: float, eta_max: float) -> Array:
-    pt, eta = kin.transverse_momenta(momenta), kin.pseudorapidities(momenta)
+def within_cuts(momenta: Array, pt_min: float, eta_max: float) -> Array:
+    """Return a mask of the momenta, (..., 4), above a pT and below an |η|."""
+    pt = kin.transverse_momenta(momenta)
+    eta = kin.pseudorapidities(momenta)
     return (pt > pt_min) & (np.abs(eta) < eta_max)
 
 
 def measured(momenta: Array, pdg_id: Array, rng: np.random.Generator) -> Array:
+    """Smear the momenta with the detector's resolution for each kind of particle."""
     return smeared(momenta, pdg_id, rng.normal(size=pdg_id.shape))
 
 
-def lepton_collections(seen: Rows, isolation: Array, events: int) -> trees.Batch:
-    """Electron and Muon. Every lepton in the detector's acceptance is found."""
-    shared: dict[str, Array] = {
+def lepton_collections(leptons: Rows, isolation: Array, events: int) -> trees.Batch:
+    """Build `Electron` and `Muon` from measured leptons and their relative isolation.
+
+    Every lepton in the detector's acceptance is found.
+    """
+    common: dict[str, Array] = {
         "mass": np.zeros(len(isolation)),
-        "pdgId": seen.pdg_id.astype(np.int32),
-        "charge": -np.sign(seen.pdg_id).astype(np.int32),
+        "pdgId": leptons.pdg_id.astype(np.int32),
+        "charge": -np.sign(leptons.pdg_id).astype(np.int32),
     }
-    electrons = (np.abs(seen.pdg_id) == ELECTRON) & inside(seen.momenta, 5, 2.5)
-    muons = (np.abs(seen.pdg_id) == MUON) & inside(seen.momenta, 3, 2.7)
-    muon_id = dict.fromkeys(("looseId", "mediumId", "tightId"), muons)
-    quality, isolation = np.uint8(4) * (isolation < ISOLATED), isolation.astype(np.float32)
+    flavour = np.abs(leptons.pdg_id)
+    is_electron = (flavour == ELECTRON) & within_cuts(leptons.momenta, pt_min=5, eta_max=2.5)
+    is_muon = (flavour == MUON) & within_cuts(leptons.momenta, pt_min=3, eta_max=2.7)
+    # NanoAOD's 4 is the tight working point, and 0 fails them all.
+    electron_id = np.where(isolation < MAX_ISOLATION, 4, 0).astype(np.uint8)
+    muon_id = dict.fromkeys(("looseId", "mediumId", "tightId"), is_muon)
+    isolation = isolation.astype(np.float32)
     return {
-        "Electron": seen.collection(
-            events, electrons, cutBased=quality, pfRelIso03_all=isolation, **shared
+        "Electron": leptons.collection(
+            events, is_electron, cutBased=electron_id, pfRelIso03_all=isolation, **common
         ),
-        "Muon": seen.collection(events, muons, pfRelIso04_all=isolation, **muon_id, **shared),
+        "Muon": leptons.collection(events, is_muon, pfRelIso04_all=isolation, **muon_id, **common),
     }
 
 
-def isolated_leptons(seen: Array, pdg_id: Array) -> trees.Batch:
-    return lepton_collections(Rows.of_table(seen, pdg_id), np.zeros(pdg_id.size), len(pdg_id))
+def isolated_leptons(momenta: Array, pdg_id: Array) -> trees.Batch:
+    """Build `Electron` and `Muon` from measured leptons that have nothing around them."""
+    leptons = Rows.of_table(momenta, pdg_id)
+    return lepton_collections(leptons, isolation=np.zeros(pdg_id.size), events=len(pdg_id))
 
 
 def missing_momentum(name: str, vector: Array) -> trees.Batch:
-    pt, phi = kin.transverse_momenta(vector), kin.azimuths(vector)
+    """Build the branches `<name>_pt` and `<name>_phi` from each event's px and py."""
+    pt = kin.transverse_momenta(vector)
+    phi = kin.azimuths(vector)
     return {f"{name}_pt": pt.astype(np.float32), f"{name}_phi": phi.astype(np.float32)}

@@ -12,14 +12,22 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import CoffeaPolError, missing_extra
 from coffea_pol.physics import kinematics as kin
 
+# The first tag of a colour line, by the Les Houches custom.
 COLOUR = 501
-_BATCH = 1000
+_EVENTS_PER_BATCH = 1000
+_COMMON_SETTINGS = ("Print:quiet = on", "Beams:frameType = 4", "Random:setSeed = on")
 
 
 class HardProcess(NamedTuple):
-    """Arrays are (events, particles, ...). `status` and `mothers` are the same in every event.
+    """Events to shower. The first two particles of each are the incoming ones.
 
-    The first two particles are the incoming ones, and `mothers` count from 1.
+    Attributes:
+        momenta: (events, particles, 4), in GeV.
+        pdg_id: (events, particles).
+        colours: (events, particles, 2), the tags of the colour and anticolour lines, or 0.
+        status: Each particle's Les Houches status, alike in all events.
+        mothers: Each particle's first and last mother, counted from 1, alike in all events.
+        scale: (events,), the scale of the hard process in GeV.
     """
 
     momenta: Array
@@ -31,55 +39,64 @@ class HardProcess(NamedTuple):
 
 
 def beam_partons(total: Array) -> Array:
-    """(events, 2, 4): the massless partons, along +z and −z, that make this momentum."""
+    """Return the massless partons along +z and −z, (events, 2, 4), that sum to `total`."""
     beams = np.array([[0, 0, 1, 1], [0, 0, -1, 1]])
     return 0.5 * (total @ beams.T)[..., None] * beams
 
 
 def _write_lhe(path: Path, hard: HardProcess, sqrt_s: float) -> None:
+    """Write the events, with unit weights, as a Les Houches file of proton collisions."""
     mass = kin.masses(hard.momenta)
-    lines = np.dstack([hard.pdg_id, hard.colours, hard.momenta, np.where(mass < 1, 0, mass)])
-    particles = "".join(
+    particles = np.dstack([hard.pdg_id, hard.colours, hard.momenta, np.where(mass < 1, 0, mass)])
+    # Each event is one row of numbers, which one format of many lines spreads out.
+    numbers = np.column_stack([hard.scale, particles.reshape(len(particles), -1)])
+    particle_formats = "".join(
         f"%d {status} {first} {last} %d %d{' %.12e' * 5} 0 9\n"
         for status, (first, last) in zip(hard.status, hard.mothers, strict=True)
     )
-    beam = sqrt_s / 2
+    event_format = f"<event>\n{len(hard.status)} 1 1 %.8e -1 -1\n{particle_formats}</event>"
+    beam_energy = sqrt_s / 2
+    header = (
+        '<LesHouchesEvents version="1.0">\n<init>\n'
+        f"2212 2212 {beam_energy} {beam_energy} 0 0 0 0 3 1\n"
+        "1 0 1 1\n</init>"
+    )
     np.savetxt(
-        path,
-        np.column_stack([hard.scale, lines.reshape(len(lines), -1)]),
-        f"<event>\n{len(hard.status)} 1 1 %.8e -1 -1\n{particles}</event>",
-        header=f'<LesHouchesEvents version="1.0">\n<init>\n2212 2212 {beam} {beam} 0 0 0 0 3 1\n'
-        "1 0 1 1\n</init>",
-        footer="</LesHouchesEvents>",
-        comments="",
+        path, numbers, event_format, header=header, footer="</LesHouchesEvents>", comments=""
     )
 
 
 def showered(
     hard: HardProcess, sqrt_s: float, settings: Sequence[str], rng: np.random.Generator
 ) -> Iterator[tuple[slice, ak.Array]]:
-    """Pythia's records, a few events at a time. An event on which it gives up is None."""
+    """Shower the events in batches, and yield each batch's rows with Pythia's records.
+
+    `settings` are Pythia's commands. The record of an event on which it gives up is None.
+    """
     with missing_extra("sim", "a shower"):
         import pythia8mc
 
-    seed, count, failed = int(rng.integers(1, 900_000_000)), len(hard.scale), 0
-    always = "Print:quiet = on", "Beams:frameType = 4", "Random:setSeed = on"
+    seed = int(rng.integers(1, 900_000_000))
+    count = len(hard.scale)
+    failed = 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "events.lhe"
         _write_lhe(path, hard, sqrt_s)
         pythia = pythia8mc.Pythia("", False)
         pythia.settings.word("Beams:LHEF", str(path))
-        lines = *always, *settings, f"Random:seed = {seed}"
-        if not all(map(pythia.readString, lines)) or not pythia.init():
+        commands = (*_COMMON_SETTINGS, *settings, f"Random:seed = {seed}")
+        understood = all(pythia.readString(command) for command in commands)
+        if not understood or not pythia.init():
             raise CoffeaPolError("Pythia could not be started")
-        for start in range(0, count, _BATCH):
-            rows = slice(start, min(start + _BATCH, count))
+        for start in range(0, count, _EVENTS_PER_BATCH):
+            rows = slice(start, min(start + _EVENTS_PER_BATCH, count))
             batch = pythia.nextBatch(rows.stop - start, "none")
-            done = ~ak.to_numpy(ak.is_none(batch))
-            failed += (~done).sum()
+            succeeded = ~ak.to_numpy(ak.is_none(batch))
+            failed += (~succeeded).sum()
             if failed > 2 + 1e-3 * count:
                 raise CoffeaPolError("Pythia failed on more than one event in a thousand")
-            mass = kin.masses(hard.momenta[rows, :2].sum(axis=1))[done]
-            if not np.allclose(ak.to_numpy(ak.drop_none(batch.info.mHat)), mass, rtol=1e-4):
+            sent_mass = kin.masses(hard.momenta[rows, :2].sum(axis=1))[succeeded]
+            returned_mass = ak.to_numpy(ak.drop_none(batch.info.mHat))
+            if not np.allclose(returned_mass, sent_mass, rtol=1e-4):
                 raise CoffeaPolError("Pythia did not return the events that it was given")
             yield rows, batch.prt

@@ -14,6 +14,7 @@ from coffea_pol.ttbar.candidates import Candidates
 
 MOST_JETS = 4
 MOST_PAIRS = MOST_JETS * (MOST_JETS - 1) // 2
+# The context of a pair: features of each of its jets, of the other jets, and of the selection.
 _OF_JET = ("tagged", "log_pt", "pt_rank", "nearest_other_jet")
 _OF_OTHERS = ("jets", "tags", "log_ht", "log_imbalance", "log_pt_next", "abs_eta_next", "m_l_next")
 _OF_SELECTION = ("jet_pt_cut", "all_tagged")
@@ -22,16 +23,19 @@ CONTEXT = (
     *(f"other_{name}" for name in _OF_OTHERS),
     *_OF_SELECTION,
 )
-_WIDTH, _JET_WIDTH = len(CONTEXT), len(_OF_JET)
-# `default` learned how often a b jet is lost between these cuts.
+_WIDTH = len(CONTEXT)
+_JET_WIDTH = len(_OF_JET)
+# In GeV. The model `default` learned how often a b jet is lost between these cuts.
 _PT_CUTS = 20.0, 40.0
 
 
 @dataclass(frozen=True)
 class JetPairs:
-    """One row for each pair. Event i owns rows offsets[i]:offsets[i + 1], and has at least one.
+    """The pairs of jets that could be the b jets, one to a row.
 
-    An event's first row has its two leading tagged jets. `jets` are rows of the accepted jets.
+    Event i owns rows offsets[i]:offsets[i + 1], and has at least one. Its first row has its two
+    leading tagged jets. `jets`, (pairs, 2), are rows of the accepted jets, and `context` is
+    (pairs, CONTEXT).
     """
 
     offsets: Array
@@ -43,6 +47,7 @@ class JetPairs:
 
     @property
     def first(self) -> Array:
+        """Return each event's first row."""
         return self.offsets[:-1]
 
     def spread(self, of_events: Array) -> Array:
@@ -50,47 +55,75 @@ class JetPairs:
         return np.repeat(of_events, np.diff(self.offsets), axis=0)
 
     def of_events(self, keep: Array) -> Self:
-        rows, offsets = self.spread(keep), np.append(0, np.diff(self.offsets)[keep].cumsum())
+        """Return the pairs of the events inside a mask."""
+        rows = self.spread(keep)
         return type(self)(
-            offsets, self.jets[rows], self.candidates[rows], self.context[rows], self.open_choice
+            offsets=np.append(0, np.diff(self.offsets)[keep].cumsum()),
+            jets=self.jets[rows],
+            candidates=self.candidates[rows],
+            context=self.context[rows],
+            open_choice=self.open_choice,
         )
 
 
 @kernel
-def _describe(
+def _write_context(
     jets: Array, ranked: Array, pair: Array, leptons: Array, met: Array, out: Array
 ) -> None:
-    x, y = met[0] + leptons[0, 0] + leptons[1, 0], met[1] + leptons[0, 1] + leptons[1, 1]
-    tags, ht, following = 0.0, 0.0, -1
+    """Write one pair's features `_OF_JET`, for each jet, and `_OF_OTHERS` into `out`.
+
+    `ranked` and `pair` are rows of the table `jets`: the event's clean jets, and the two.
+    """
+    imbalance_x = met[0] + leptons[0, 0] + leptons[1, 0]
+    imbalance_y = met[1] + leptons[0, 1] + leptons[1, 1]
+    other_tags = 0.0
+    other_ht = 0.0
+    next_row = -1
     for row in ranked:
-        x, y = x + jets[row, 0], y + jets[row, 1]
+        imbalance_x += jets[row, 0]
+        imbalance_y += jets[row, 1]
         if row != pair[0] and row != pair[1]:
-            tags, ht = tags + (jets[row, PDG_ID] != 0), ht + jets[row, PT]
-            following = row if following < 0 else following
+            if jets[row, PDG_ID] != 0:
+                other_tags += 1
+            other_ht += jets[row, PT]
+            if next_row < 0:
+                next_row = row
+
     for number in range(2):
-        jet, harder, nearest2 = jets[pair[number]], 0.0, 16.0
+        jet = jets[pair[number]]
+        harder_jets = 0.0
+        nearest2 = 16.0  # ΔR is capped at 4
         for row in ranked:
-            harder += jets[row, PT] > jet[PT]
+            if jets[row, PT] > jet[PT]:
+                harder_jets += 1
             if row != pair[0] and row != pair[1]:
                 distance2 = delta_r2(jet[ETA], jet[PHI], jets[row, ETA], jets[row, PHI])
                 nearest2 = min(nearest2, distance2)
-        own = out[number * _JET_WIDTH :]
-        own[0], own[1] = jet[PDG_ID] != 0, math.log(jet[PT])
-        own[2], own[3] = min(harder, 5), math.sqrt(nearest2)
-    rest = out[2 * _JET_WIDTH :]
-    rest[0], rest[1] = min(len(ranked) - 2, 5), min(tags, 2)
-    rest[2], rest[3] = math.log(ht + 20), math.log(math.hypot(x, y) + 10)
-    if following >= 0:
-        jet = jets[following]
-        plus, minus = as_vector(leptons[0]), as_vector(leptons[1])
-        least = min(mass_of(add(as_vector(jet), plus)), mass_of(add(as_vector(jet), minus)))
-        rest[4], rest[5], rest[6] = math.log(jet[PT] / 15), abs(jet[ETA]), min(least, 220.0)
+        of_jet = out[number * _JET_WIDTH :]
+        of_jet[0] = jet[PDG_ID] != 0
+        of_jet[1] = math.log(jet[PT])
+        of_jet[2] = min(harder_jets, 5)
+        of_jet[3] = math.sqrt(nearest2)
+
+    of_others = out[2 * _JET_WIDTH :]
+    of_others[0] = min(len(ranked) - 2, 5)
+    of_others[1] = min(other_tags, 2)
+    of_others[2] = math.log(other_ht + 20)
+    of_others[3] = math.log(math.hypot(imbalance_x, imbalance_y) + 10)
+    if next_row >= 0:
+        jet = jets[next_row]
+        mass_with_plus = mass_of(add(as_vector(jet), as_vector(leptons[0])))
+        mass_with_minus = mass_of(add(as_vector(jet), as_vector(leptons[1])))
+        of_others[4] = math.log(jet[PT] / 15)
+        of_others[5] = abs(jet[ETA])
+        of_others[6] = min(min(mass_with_plus, mass_with_minus), 220.0)
 
 
 @kernel
 def _pairs(
     jets: Array, ranked: Array, starts: Array, leptons: Array, met: Array, most: int
 ) -> tuple[Array, Array, Array]:
+    """List every two of each event's `most` leading jets: the offsets, rows and context."""
     offsets = np.zeros(len(met) + 1, np.int64)
     for event in range(len(met)):
         count = min(starts[event + 1] - starts[event], most)
@@ -98,31 +131,44 @@ def _pairs(
     pairs = np.empty((offsets[-1], 2), np.int64)
     context = np.zeros((offsets[-1], _WIDTH), np.float32)
     for event in range(len(met)):
-        own, row = ranked[starts[event] : starts[event + 1]], offsets[event]
-        for second in range(1, min(len(own), most)):
+        event_jets = ranked[starts[event] : starts[event + 1]]
+        row = offsets[event]
+        for second in range(1, min(len(event_jets), most)):
             for first in range(second):
-                pairs[row, 0], pairs[row, 1] = own[first], own[second]
-                _describe(jets, own, pairs[row], leptons[event], met[event], context[row])
+                pairs[row, 0] = event_jets[first]
+                pairs[row, 1] = event_jets[second]
+                _write_context(
+                    jets, event_jets, pairs[row], leptons[event], met[event], context[row]
+                )
                 row += 1
     return offsets, pairs, context
 
 
 @kernel
 def _ranked(jets: Accepted, clean: Array, events: Array) -> tuple[Array, Array]:
-    """The clean jets of these events: the tagged ones by falling pT, and then the others."""
-    ranked, starts = np.empty(len(clean), np.int64), np.zeros(len(events) + 1, np.int64)
-    table, end = jets.rows, 0
+    """Sort the clean jets of these events: the tagged ones by falling pT, and then the others.
+
+    Return their rows, and the offsets at which the events start among them.
+    """
+    ranked = np.empty(len(clean), np.int64)
+    starts = np.zeros(len(events) + 1, np.int64)
+    table = jets.rows
+    end = 0
     for number, event in enumerate(events):
         for row in range(jets.offsets[event], jets.offsets[event + 1]):
             if not clean[row]:
                 continue
-            place, key = end, (table[row, PDG_ID], table[row, PT])
+            # An insertion sort. A tagged jet has the higher code.
+            key = (table[row, PDG_ID], table[row, PT])
+            place = end
             while place > starts[number]:
                 before = ranked[place - 1]
                 if (table[before, PDG_ID], table[before, PT]) >= key:
                     break
-                ranked[place], place = before, place - 1
-            ranked[place], end = row, end + 1
+                ranked[place] = before
+                place -= 1
+            ranked[place] = row
+            end += 1
         starts[number + 1] = end
     return ranked, starts
 
@@ -138,8 +184,21 @@ def jet_pairs(
     pt_cut: float,
     all_tagged: bool,
 ) -> JetPairs:
-    """Among the `most` leading jets of the selected `events`, whose leptons and MET are given."""
-    offsets, rows, context = _pairs(jets.rows, *_ranked(jets, clean, events), leptons, met, most)
-    context[:, -len(_OF_SELECTION) :] = np.clip(pt_cut, *_PT_CUTS), all_tagged
-    shared = (np.repeat(values, np.diff(offsets), axis=0) for values in (leptons, met))
-    return JetPairs(offsets, rows, Candidates(jets.rows[rows, :4], *shared), context, most > 2)
+    """Form every pair among the `most` leading clean jets of each selected event.
+
+    `events` are the indices of those events, and `leptons`, (events, 2, 4), and `met`, (events, 2),
+    are theirs. `pt_cut` and `all_tagged` tell the model how the jets were selected.
+    """
+    ranked, starts = _ranked(jets, clean, events)
+    offsets, rows, context = _pairs(jets.rows, ranked, starts, leptons, met, most)
+    context[:, CONTEXT.index("jet_pt_cut")] = np.clip(pt_cut, *_PT_CUTS)
+    context[:, CONTEXT.index("all_tagged")] = all_tagged
+    pair_counts = np.diff(offsets)
+    candidates = Candidates(
+        jets=jets.rows[rows, :4],
+        leptons=np.repeat(leptons, pair_counts, axis=0),
+        met=np.repeat(met, pair_counts, axis=0),
+    )
+    return JetPairs(
+        offsets=offsets, jets=rows, candidates=candidates, context=context, open_choice=most > 2
+    )

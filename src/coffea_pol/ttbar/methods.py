@@ -28,7 +28,10 @@ _UNSOLVED = 1e6
 
 
 class Assumptions(Config):
-    """`smeared` says that momenta have the paper's resolutions; cuts are on the true ones."""
+    """What the classical methods take to be known. Masses, widths and cuts are in GeV.
+
+    `smeared` says that momenta have the paper's resolutions; the cuts are on the true ones.
+    """
 
     m_top: float = sm.M_TOP
     m_w: float = sm.M_W
@@ -42,93 +45,143 @@ class Assumptions(Config):
 
     @property
     def masses(self) -> sm.Masses:
+        """Return the masses and widths, or raise if they are not physical."""
         return checked_masses(self.m_top, self.m_w, self.top_width, self.w_width)
 
     @pydantic.model_validator(mode="after")
     def _physical(self) -> Self:
+        """Refuse unphysical masses when the assumptions are made, and not at their first use."""
         _ = self.masses
         return self
 
 
 class Verdict(NamedTuple):
-    """`choice` is 1 if the first jet goes with ℓ⁺, −1 if with ℓ⁻, and 0 if unresolved."""
+    """A method's decision for each event, and a `confidence` that ranks the events.
+
+    `choice` is 1 if the first jet goes with ℓ⁺, −1 if with ℓ⁻, and 0 if unresolved.
+    """
 
     choice: Array
     confidence: Array
 
     @classmethod
     def of_lead(cls, lead: Array, confidence: Array | None = None) -> Self:
-        confidence = np.abs(lead) if confidence is None else confidence
-        return cls(np.sign(lead).astype(np.int8), np.where(lead == 0, 0.0, confidence))
+        """Choose by the sign of the given pairing's lead, whose size is the default confidence."""
+        if confidence is None:
+            confidence = np.abs(lead)
+        choice = np.sign(lead).astype(np.int8)
+        return cls(choice=choice, confidence=np.where(lead == 0, 0.0, confidence))
 
     @classmethod
     def of_logit(cls, logit: Array) -> Self:
+        """Choose by the sign of a logit, with the choice's probability as the confidence."""
         return cls.of_lead(logit, probability(np.abs(logit)))
 
 
 Variable = Callable[[Candidates], Array]
 
 
-def _lead(variable: Variable, seen: Candidates) -> Array:
-    """By how much the pairing as given has the smaller value. Two infinities are a tie."""
-    given, other = variable(seen), variable(seen.swapped())
+def _lead(variable: Variable, candidates: Candidates) -> Array:
+    """Compute by how much the pairing as given has the smaller value. Two infinities are a tie."""
+    as_given = variable(candidates)
+    swapped = variable(candidates.swapped())
     with np.errstate(invalid="ignore"):
-        return np.where(np.abs(other - given) > _TIE, other - given, 0)
+        lead = swapped - as_given
+        return np.where(np.abs(lead) > _TIE, lead, 0)
 
 
-def _largest_m_bl(seen: Candidates) -> Array:
-    return variables.m_bl(seen).max(axis=1)
+def _largest_m_bl(candidates: Candidates) -> Array:
+    """Compute the larger of the two jet–lepton masses."""
+    return variables.m_bl(candidates).max(axis=1)
 
 
-def _min_m_bl(seen: Candidates, *_: object) -> Verdict:
-    return Verdict.of_lead(_lead(lambda c: variables.m_bl(c).sum(axis=1), seen))
+def _min_m_bl(candidates: Candidates, *_: object) -> Verdict:
+    """Choose the smaller sum of m_bℓ."""
+
+    def summed(pairing: Candidates) -> Array:
+        return variables.m_bl(pairing).sum(axis=1)
+
+    return Verdict.of_lead(_lead(summed, candidates))
 
 
-def _hemisphere(seen: Candidates, *_: object) -> Verdict:
-    return Verdict.of_lead(_lead(lambda c: np.square(variables.m_bl(c)).sum(axis=1), seen))
+def _hemisphere(candidates: Candidates, *_: object) -> Verdict:
+    """Choose the smaller sum of m²_bℓ."""
+
+    def summed_squares(pairing: Candidates) -> Array:
+        return np.square(variables.m_bl(pairing)).sum(axis=1)
+
+    return Verdict.of_lead(_lead(summed_squares, candidates))
 
 
-def _endpoint_1(seen: Candidates, *_: object) -> Verdict:
+def _endpoint_1(candidates: Candidates, *_: object) -> Verdict:
+    """Let the larger m_bℓ and both M2CC vote, each for its smaller value. √ŝ_min ranks events."""
     voters = _largest_m_bl, variables.m2cc_bl, variables.m2cc_l
-    votes = np.sum([np.sign(_lead(voter, seen)) for voter in voters], axis=0)
-    return Verdict.of_lead(votes, variables.sqrt_s_min(seen))
+    votes = np.sum([np.sign(_lead(voter, candidates)) for voter in voters], axis=0)
+    return Verdict.of_lead(votes, confidence=variables.sqrt_s_min(candidates))
 
 
-def _endpoint_2(seen: Candidates, assumed: Assumptions, *_: object) -> Verdict:
-    masses = assumed.masses
-    ends = np.array([[math.sqrt(masses.top**2 - masses.w**2)], [masses.top], [masses.w]])
+def _endpoint_2(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose the pairing that passes fewer of the endpoints of m_bℓ, M2CW and M2Ct."""
+    masses = assumptions.masses
+    endpoints = np.array([math.sqrt(masses.top**2 - masses.w**2), masses.top, masses.w])
 
-    def broken(c: Candidates) -> Array:
-        values = _largest_m_bl(c), variables.m2cw(c, masses), variables.m2ct(c, masses)
-        return (np.array(values) > ends + _TIE).sum(axis=0)
+    def broken_endpoints(pairing: Candidates) -> Array:
+        values = [
+            _largest_m_bl(pairing),
+            variables.m2cw(pairing, masses),
+            variables.m2ct(pairing, masses),
+        ]
+        return (np.array(values) > endpoints[:, None] + _TIE).sum(axis=0)
 
-    return Verdict.of_lead(_lead(broken, seen))
-
-
-def _topness(seen: Candidates, assumed: Assumptions, *_: object) -> Verdict:
-    return Verdict.of_lead(_lead(lambda c: np.log1p(variables.topness(c, assumed.masses)), seen))
-
-
-def _likelihood(seen: Candidates, assumed: Assumptions, *_: object) -> Verdict:
-    fit = functools.partial(log_likelihood, masses=assumed.masses, smeared=assumed.smeared)
-    return Verdict.of_lead(-_lead(fit, seen))
+    return Verdict.of_lead(_lead(broken_endpoints, candidates))
 
 
-def _analytic(seen: Candidates, assumed: Assumptions, *_: object) -> Verdict:
-    def lightest(c: Candidates) -> Array:
-        neutrinos = neutrino_solutions(c, assumed.masses)[1].sum(axis=2)
-        m_tt = kin.masses(neutrinos + (c.jets + c.leptons).sum(axis=1)[:, None])
+def _topness(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose the smaller ln(1 + topness)."""
+
+    def log_topness(pairing: Candidates) -> Array:
+        return np.log1p(variables.topness(pairing, assumptions.masses))
+
+    return Verdict.of_lead(_lead(log_topness, candidates))
+
+
+def _likelihood(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose the larger maximum of the kinematic fit's likelihood."""
+    fit = functools.partial(log_likelihood, masses=assumptions.masses, smeared=assumptions.smeared)
+    return Verdict.of_lead(-_lead(fit, candidates))
+
+
+def _analytic(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose the pairing that has neutrino solutions or, if both have, the smaller m(tt̄)."""
+
+    def least_m_tt(pairing: Candidates) -> Array:
+        _, neutrinos = neutrino_solutions(pairing, assumptions.masses)
+        visible = (pairing.jets + pairing.leptons).sum(axis=1)
+        m_tt = kin.masses(neutrinos.sum(axis=2) + visible[:, None])
         return np.nan_to_num(m_tt, nan=_UNSOLVED).min(axis=1)
 
     # Of events with one solved pairing, none is surer than another.
-    return Verdict.of_lead(_lead(lightest, seen).clip(-_UNSOLVED / 2, _UNSOLVED / 2))
+    return Verdict.of_lead(_lead(least_m_tt, candidates).clip(-_UNSOLVED / 2, _UNSOLVED / 2))
 
 
-def _matrix_element(seen: Candidates, assumed: Assumptions, lepton_ids: Array | None) -> Verdict:
-    known = assumed.model_dump(include={"sqrt_s", "smeared", "jet_pt_min"})
-    same_flavour = lepton_ids is not None and lepton_ids.sum(axis=1) == 0
-    known["met_min"] = np.where(same_flavour, assumed.met_min_same_flavour, assumed.met_min_emu)
-    return Verdict.of_logit(log_weight_ratio(seen, assumed.masses, lepton_ids=lepton_ids, **known))
+def _matrix_element(
+    candidates: Candidates, assumptions: Assumptions, lepton_ids: Array | None
+) -> Verdict:
+    """Choose the larger leading-order cross section. Unknown flavours get the eμ cut on MET."""
+    met_min: Array | float = assumptions.met_min_emu
+    if lepton_ids is not None:
+        same_flavour = lepton_ids.sum(axis=1) == 0
+        met_min = np.where(same_flavour, assumptions.met_min_same_flavour, met_min)
+    logit = log_weight_ratio(
+        candidates,
+        assumptions.masses,
+        sqrt_s=assumptions.sqrt_s,
+        smeared=assumptions.smeared,
+        lepton_ids=lepton_ids,
+        jet_pt_min=assumptions.jet_pt_min,
+        met_min=met_min,
+    )
+    return Verdict.of_logit(logit)
 
 
 # Each takes finite candidates, and the leptons' PDG codes where they are known.
@@ -142,5 +195,5 @@ METHODS: dict[str, Callable[[Candidates, Assumptions, Array | None], Verdict]] =
     "analytic": _analytic,
     "matrix_element": _matrix_element,
 }
-# The confidence of this one is a probability.
+# The method that no other should beat on partons. Its confidence is a probability.
 CEILING = "matrix_element"

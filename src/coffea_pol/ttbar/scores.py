@@ -15,37 +15,51 @@ from coffea_pol.ttbar.model_inputs.features import FEATURE_NAMES, FRAME, Feature
 PAIR_LOGIT = "pair_logit"
 # The paper's models give each pairing a probability of its own.
 RAW = ("raw_a", "raw_b")
-TASK = Task("ttbar", FRAME, FEATURE_NAMES, ("logit",), (PAIR_LOGIT, *RAW))
+TASK = Task(
+    name="ttbar",
+    frame=FRAME,
+    features=FEATURE_NAMES,
+    outputs=("logit",),
+    optional_outputs=(PAIR_LOGIT, *RAW),
+)
 
 
 def chooses_jets(model: Model) -> bool:
+    """Tell whether a model says which two jets are the b jets, as well as their order."""
     return PAIR_LOGIT in model.card.outputs
 
 
 def probability(logit: Array) -> Array:
+    """Compute the logistic function in float64, in a form that cannot overflow."""
     return 0.5 + 0.5 * np.tanh(logit.astype(np.float64) / 2)
 
 
 def model_columns(model: Model, features: Features) -> Columns:
-    """The model's own outputs."""
+    """Run the model, and return its own outputs with each candidate's status."""
     status = statuses(
         len(features.candidates),
         (~features.candidates.finite(), Status.BAD_INPUT),
         (~model.covers(features), Status.OUT_OF_RANGE),
     )
-    return Columns(status, model(features, status == Status.OK.value)).finite_only()
+    outputs = model(features, status == Status.OK.value)
+    return Columns(status=status, values=outputs).finite_only()
 
 
 def score_columns(model: Model, candidates: Candidates) -> Columns:
-    """`score` is the probability that the first jet goes with ℓ⁺."""
-    found = model_columns(model, Features(candidates))
-    return Columns(found.status, {"score": probability(found.values["logit"])})
+    """Compute the column `score`, the probability that the first jet goes with ℓ⁺."""
+    columns = model_columns(model, Features(candidates))
+    return Columns(status=columns.status, values={"score": probability(columns.values["logit"])})
 
 
 class Assignment(NamedTuple):
-    """For each event: the best row of its pairs, and the logit that this row's order is right.
+    """Each event's best assignment of jets to leptons.
 
-    Only `status` has a meaning where it is not OK.
+    Attributes:
+        status: Where it is not OK, the other fields have no meaning.
+        row: The best row of the `JetPairs`.
+        logit: Positive if that row's first jet goes with ℓ⁺, and negative if with ℓ⁻.
+        order_score: The probability of that order, if these two are the b jets.
+        score: The probability that both the jets and their order are right.
     """
 
     status: Array
@@ -56,24 +70,45 @@ class Assignment(NamedTuple):
 
 
 def best_assignment(pairs: JetPairs, status: Array, logit: Array, pair_logit: Array) -> Assignment:
-    """From a value for each row. A pair with a status cannot be chosen."""
+    """Choose each event's likeliest pair and order, from a status and two logits for each pair.
+
+    A pair whose status is not OK cannot be chosen.
+    """
     good = status == Status.OK.value
     odds = np.where(good, np.exp(pair_logit.astype(np.float64).clip(-100, 100)), 0)
+    # The 1 stands for the case in which no pair is the two b jets.
+    total_odds = 1 + np.add.reduceat(odds, pairs.first)
     order_score = probability(np.abs(logit))
-    score = order_score * odds / pairs.spread(1 + np.add.reduceat(odds, pairs.first))
-    best = np.flatnonzero(score == pairs.spread(np.maximum.reduceat(score, pairs.first)))
-    row = best[np.searchsorted(best, pairs.first)]
-    # If the likeliest two are beyond the model's range, a choice among the others would mislead.
-    return Assignment(status[pairs.first], row, logit[row], order_score[row], score[row])
+    score = order_score * odds / pairs.spread(total_odds)
+    best_score = np.maximum.reduceat(score, pairs.first)
+    best_rows = np.flatnonzero(score == pairs.spread(best_score))
+    row = best_rows[np.searchsorted(best_rows, pairs.first)]  # the first, in a tie
+    return Assignment(
+        # If the likeliest two are beyond the model's range, a choice among others would mislead.
+        status=status[pairs.first],
+        row=row,
+        logit=logit[row],
+        order_score=order_score[row],
+        score=score[row],
+    )
 
 
 def assign(model: Model, pairs: JetPairs) -> Assignment:
-    """Without a choice, the two leading tagged jets are taken to be the b jets."""
+    """Assign each event's jets to its leptons with a model.
+
+    If the pairs or the model allow no choice, the two leading tagged jets are taken as the b jets.
+    """
     if pairs.open_choice and chooses_jets(model):
-        found = model_columns(model, Features(pairs.candidates, pairs.context))
-        outputs = dict(found.filled())
-        return best_assignment(pairs, found.status, outputs["logit"], outputs[PAIR_LOGIT])
-    found = model_columns(model, Features(pairs.candidates[pairs.first]))
-    logit = dict(found.filled())["logit"]
+        columns = model_columns(model, Features(pairs.candidates, pairs.context))
+        outputs = dict(columns.filled())
+        return best_assignment(pairs, columns.status, outputs["logit"], outputs[PAIR_LOGIT])
+    columns = model_columns(model, Features(pairs.candidates[pairs.first]))
+    logit = dict(columns.filled())["logit"]
     order_score = probability(np.abs(logit))
-    return Assignment(found.status, pairs.first, logit, order_score, order_score)
+    return Assignment(
+        status=columns.status,
+        row=pairs.first,
+        logit=logit,
+        order_score=order_score,
+        score=order_score,
+    )

@@ -17,15 +17,19 @@ def tagger_of(source: Source, settings: JetSettings) -> Tagger:
     return source.tagger(settings) if uses_tagger else None
 
 
+def _describe(tagger: BTag | Literal[False]) -> str:
+    """Name a tagger in a message."""
+    return str(tagger) if tagger else "every jet tagged"
+
+
 def require_same_tagger(model: Model, tagger: Tagger, origin: str) -> None:
     """Refuse events tagged in another way than those on which a model was fine-tuned."""
     if model.card.btag is None or tagger is None:
         return
-    learned = BTag.parse(model.card.btag) if model.card.btag else False
+    learned: BTag | Literal[False] = BTag.parse(model.card.btag) if model.card.btag else False
     if tagger != learned:
-        then, now = (str(tag) if tag else "every jet tagged" for tag in (learned, tagger))
         raise ConfigError(
-            f"{origin}: the model {model.card.name} was fine-tuned with {then}, and its scores "
-            f"do not hold with {now}. Use its tagger, which is the default with this model, or "
-            "fine-tune again."
+            f"{origin}: the model {model.card.name} was fine-tuned with {_describe(learned)}, and "
+            f"its scores do not hold with {_describe(tagger)}. Use its tagger, which is the "
+            "default with this model, or fine-tune again."
         )

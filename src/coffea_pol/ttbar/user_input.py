@@ -18,42 +18,50 @@ from coffea_pol.ttbar.candidates import Candidates
 
 
 class Given(NamedTuple):
-    """`present` is false where the jets or leptons are None; the momenta there are NaN."""
+    """The user's arrays as candidates, with the lepton collection that they came from.
+
+    `present` is false where the jets or leptons are None; the momenta there are NaN.
+    """
 
     candidates: Candidates
     present: Array
     leptons: UserCollection
 
     def lepton_ids(self) -> Array:
-        """(events, 2), and 0 where there are no leptons."""
+        """Return the leptons' PDG codes, (events, 2), with 0 where there are no leptons."""
         codes = np.zeros((len(self.present), 2), np.int32)
-        listed = np.diff(self.leptons.offsets) > 0
-        codes[listed] = np.nan_to_num(self.leptons["pdgId"]).reshape(-1, 2)
+        has_leptons = np.diff(self.leptons.offsets) > 0
+        codes[has_leptons] = np.nan_to_num(self.leptons["pdgId"]).reshape(-1, 2)
         return codes
 
 
 def _read(jets: Any, leptons: Any, met: Any) -> Given:
-    pair = UserCollection(ak.Array(leptons), "leptons")
+    """Convert the user's eager arrays, checking their lengths, charges and units."""
+    lepton_collection = UserCollection(ak.Array(leptons), "leptons")
     jet_momenta, has_jets = UserCollection(ak.Array(jets), "jets").groups(2)
-    lepton_momenta, has_leptons = pair.groups(2)
-    pair.check_charges([1, -1])
-    missing = transverse_vector(ak.Array(met), "met")
-    if not len(has_jets) == len(has_leptons) == len(missing):
-        lengths = f"{len(has_jets)}, {len(has_leptons)} and {len(missing)}"
+    lepton_momenta, has_leptons = lepton_collection.groups(2)
+    lepton_collection.check_charges([1, -1])
+    met_vector = transverse_vector(ak.Array(met), "met")
+    if not len(has_jets) == len(has_leptons) == len(met_vector):
+        lengths = f"{len(has_jets)}, {len(has_leptons)} and {len(met_vector)}"
         raise InputError(f"jets, leptons and met must be of one length, not {lengths}")
     for name, momenta in (("jets", jet_momenta), ("leptons", lepton_momenta)):
         require_gev(transverse_momenta(momenta), DEFAULT_SQRT_S, f"the {name}")
-    require_gev(transverse_momenta(missing).clip(min=1), DEFAULT_SQRT_S, "the missing momenta")
-    return Given(Candidates(jet_momenta, lepton_momenta, missing), has_jets & has_leptons, pair)
+    require_gev(transverse_momenta(met_vector).clip(min=1), DEFAULT_SQRT_S, "the missing momenta")
+    candidates = Candidates(jets=jet_momenta, leptons=lepton_momenta, met=met_vector)
+    return Given(candidates=candidates, present=has_jets & has_leptons, leptons=lepton_collection)
 
 
 def vectors(p: Array, **more: Array) -> ak.Array:
-    """The way back: `vector`'s momenta, from a last axis of px and py, or of all four."""
+    """Convert an array to `vector`'s momenta, with any `more` fields.
+
+    The last axis holds px and py, or px, py, pz and E.
+    """
     fields = dict(zip(("px", "py", "pz", "E"), np.moveaxis(p, -1, 0), strict=False))
     name = f"Momentum{len(fields)}D"
     return ak.zip(fields | more, with_name=name, behavior=vector.backends.awkward.behavior)
 
 
 def on_candidates(function: Callable[[Given], ak.Array], jets: Any, leptons: Any, met: Any) -> Any:
-    """For eager, virtual and dask-awkward arrays alike."""
+    """Apply a function to the user's candidates, in eager, virtual or dask-awkward arrays."""
     return on_partitions(lambda *parts: function(_read(*parts)), jets, leptons, met)

@@ -2,6 +2,7 @@
 
 import math
 
+# Masses and widths are in GeV, and the Fermi constant in GeV⁻².
 M_Z = 91.1535
 WIDTH_Z = 2.4943
 M_W = 80.3499
@@ -19,16 +20,20 @@ CHANNELS = ("2e2mu", "4e", "4mu")
 
 
 def _couplings(isospin: float, charge: float) -> tuple[float, float]:
-    """Of the Z to a left- and a right-handed fermion, in the G_μ scheme."""
+    """Compute the Z's couplings to a left- and a right-handed fermion, in the G_μ scheme."""
     strength = math.sqrt(4 * math.sqrt(2) * G_FERMI) * M_Z
     sin2_weak = 1 - (M_W / M_Z) ** 2
-    return strength * (isospin - charge * sin2_weak), -strength * charge * sin2_weak
+    left = strength * (isospin - charge * sin2_weak)
+    right = -strength * charge * sin2_weak
+    return left, right
 
 
-LEPTON_LEFT, LEPTON_RIGHT = _couplings(-1 / 2, -1)
+LEPTON_LEFT, LEPTON_RIGHT = _couplings(isospin=-1 / 2, charge=-1)
 LEPTON_ASYMMETRY = (LEPTON_LEFT**2 - LEPTON_RIGHT**2) / (LEPTON_LEFT**2 + LEPTON_RIGHT**2)
 
-# Fourth powers, since both bosons attach to one quark line. In the order d, u, s, c, b.
-_DOWN, _UP = _couplings(-1 / 2, -1 / 3), _couplings(1 / 2, 2 / 3)
-QUARK_LEFT = tuple(left**4 for left, _ in (_DOWN, _UP, _DOWN, _UP, _DOWN))
-QUARK_RIGHT = tuple(right**4 for _, right in (_DOWN, _UP, _DOWN, _UP, _DOWN))
+_DOWN = _couplings(isospin=-1 / 2, charge=-1 / 3)
+_UP = _couplings(isospin=1 / 2, charge=2 / 3)
+_QUARKS = (_DOWN, _UP, _DOWN, _UP, _DOWN)  # d, u, s, c, b
+# Fourth powers, since both bosons attach to one quark line.
+QUARK_LEFT = tuple(left**4 for left, _ in _QUARKS)
+QUARK_RIGHT = tuple(right**4 for _, right in _QUARKS)

@@ -22,6 +22,7 @@ DECAY_1 = ("decay_x_1", "decay_y_1", "cos_theta_star_1")
 DECAY_2 = ("decay_x_2", "decay_y_2", "cos_theta_star_2")
 _COMPILED = ("m_z1", "m_z2", "m4l", "pt4l", "y4l", *PRODUCTION_ANGLES, *DECAY_1, *DECAY_2)
 
+# The inputs of the ZZ paper's methods, by the number of their equation.
 FEATURE_SETS = {
     "eq23": tuple(f"{component}_{lepton}" for lepton in LEPTONS for component in COMPONENTS),
     "eq24": (
@@ -34,16 +35,23 @@ FEATURE_SETS = {
 
 @kernel
 def _in_frame(p: Vector, axes: tuple[Vector, Vector, Vector, Vector]) -> Vector:
+    """Return the components of `p` along a frame's x, y, z and time axes."""
     return -dot(p, axes[0]), -dot(p, axes[1]), -dot(p, axes[2]), dot(p, axes[3])
 
 
 @kernel
 def _collins_soper_axes(total: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Reached by a boost along the beam to zero rapidity, then across it. x is along the pT."""
-    mass, pt = mass_of(total), pt_of(total)
+    """Return the x, y, z and time axes of the rest frame of `total`, as four-vectors.
+
+    The frame is reached by a boost along the beam to zero rapidity, then one across it. x is along
+    the pT.
+    """
+    mass = mass_of(total)
+    pt = pt_of(total)
     mt = math.sqrt(mass * mass + pt * pt)
     cos, sin = (total[0] / pt, total[1] / pt) if pt > 0 else (1.0, 0.0)
-    across, along = mt / mass, pt / (mass * mt)
+    across = mt / mass
+    along = pt / (mass * mt)
     return (
         (across * cos, across * sin, along * total[2], along * total[3]),
         (-sin, cos, 0.0, 0.0),
@@ -56,7 +64,11 @@ def _collins_soper_axes(total: Vector) -> tuple[Vector, Vector, Vector, Vector]:
 def _decay_direction(
     lepton: Vector, angles: Vector, momentum: float, mass: float
 ) -> tuple[float, float, float]:
-    """In the boson's rest frame, on the axes θ̂, φ̂ and r̂ of the boson's direction."""
+    """Compute the lepton's unit vector in its boson's rest frame, on the axes θ̂, φ̂ and r̂.
+
+    `lepton` is given in the four-lepton rest frame, where the boson has this `momentum` and the
+    direction `angles`: cos Θ, sin Θ, cos Φ and sin Φ.
+    """
     cos_theta, sin_theta, cos_phi, sin_phi = angles
     outward = lepton[0] * cos_phi + lepton[1] * sin_phi
     x = outward * cos_theta - lepton[2] * sin_theta
@@ -69,19 +81,29 @@ def _decay_direction(
 
 @kernel
 def _rest_frame_features(leptons: Array) -> Array:
+    """Compute the `_COMPILED` features, as (features, events), from (events, 4, 4) leptons."""
     out = np.empty((len(_COMPILED), len(leptons)))
     for i in range(len(leptons)):
-        plus_1, plus_2 = as_vector(leptons[i, 0]), as_vector(leptons[i, 2])
-        z1, z2 = add(plus_1, as_vector(leptons[i, 1])), add(plus_2, as_vector(leptons[i, 3]))
+        plus_1 = as_vector(leptons[i, 0])
+        plus_2 = as_vector(leptons[i, 2])
+        z1 = add(plus_1, as_vector(leptons[i, 1]))
+        z2 = add(plus_2, as_vector(leptons[i, 3]))
         total = add(z1, z2)
         axes = _collins_soper_axes(total)
         boson = _in_frame(z1, axes)
-        across = pt_of(boson)
-        momentum = math.sqrt(across * across + boson[2] * boson[2])
-        cos, sin = (boson[2] / momentum, across / momentum) if momentum > 0 else (1.0, 0.0)
-        cos_phi, sin_phi = (boson[0] / across, boson[1] / across) if across > 0 else (1.0, 0.0)
-        mass_1, mass_2 = mass_of(z1), mass_of(z2)
-        angles_1, angles_2 = (cos, sin, cos_phi, sin_phi), (-cos, sin, -cos_phi, -sin_phi)
+        boson_pt = pt_of(boson)
+        momentum = math.sqrt(boson_pt * boson_pt + boson[2] * boson[2])
+        # A boson at rest counts as along z, and one along z as having Φ = 0.
+        cos, sin = 1.0, 0.0
+        if momentum > 0:
+            cos, sin = boson[2] / momentum, boson_pt / momentum
+        cos_phi, sin_phi = 1.0, 0.0
+        if boson_pt > 0:
+            cos_phi, sin_phi = boson[0] / boson_pt, boson[1] / boson_pt
+        mass_1 = mass_of(z1)
+        mass_2 = mass_of(z2)
+        angles_1 = (cos, sin, cos_phi, sin_phi)
+        angles_2 = (-cos, sin, -cos_phi, -sin_phi)
         rapidity = 0.5 * math.log((total[3] + total[2]) / (total[3] - total[2]))
         row = (
             (mass_1, mass_2, mass_of(total), pt_of(total), rapidity)  # noqa: RUF005 (numba)
@@ -95,18 +117,27 @@ def _rest_frame_features(leptons: Array) -> Array:
 
 
 def largest_momentum_fraction(mass: Array, pt: Array, rapidity: Array, sqrt_s: Array) -> Array:
-    """The least that max(x₁, x₂) can be, with one parton taking the recoil. 1 is the limit."""
-    mt2, growth = mass**2 + pt**2, np.exp(rapidity)
-    cosh, sinh = (growth + 1 / growth) / 2, (growth - 1 / growth) / 2
+    """Compute the least that max(x₁, x₂) can be, with one parton taking the recoil.
+
+    An event is possible only if this is below 1. Mass, pT and √s are in GeV.
+    """
+    mt2 = mass**2 + pt**2
+    exp_y = np.exp(rapidity)
+    cosh = (exp_y + 1 / exp_y) / 2
+    sinh = (exp_y - 1 / exp_y) / 2
     return (np.sqrt(mt2) * cosh + np.sqrt(mt2 * sinh**2 + pt**2)) / sqrt_s
 
 
 def _opening_azimuth(a: Array, b: Array) -> Array:
-    cross, inner = a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0], a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1]
+    """Compute |Δφ| between two arrays of momenta, in degrees."""
+    cross = a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+    inner = a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1]
     return np.degrees(np.arctan2(np.abs(cross), inner))
 
 
 def _derived_features() -> dict[str, Callable[["Features"], Array]]:
+    """Return, by name, the functions for the features that are computed only on demand."""
+
     def of_boson(quantity: Callable[[Array], Array], plus: int) -> Callable[["Features"], Array]:
         return lambda f: quantity(f.leptons[:, plus] + f.leptons[:, plus + 1])
 
@@ -115,9 +146,13 @@ def _derived_features() -> dict[str, Callable[["Features"], Array]]:
 
     quantities = {"pt": kin.transverse_momenta, "y": kin.rapidities, "phi": kin.azimuths}
     return {
-        **{name: component(*divmod(i, 4)) for i, name in enumerate(FEATURE_SETS["eq23"])},
-        **{f"{name}_z1": of_boson(quantity, 0) for name, quantity in quantities.items()},
-        **{f"{name}_z2": of_boson(quantity, 2) for name, quantity in quantities.items()},
+        **{
+            f"{axis_name}_{lepton_name}": component(lepton, axis)
+            for lepton, lepton_name in enumerate(LEPTONS)
+            for axis, axis_name in enumerate(COMPONENTS)
+        },
+        **{f"{name}_z1": of_boson(quantity, plus=0) for name, quantity in quantities.items()},
+        **{f"{name}_z2": of_boson(quantity, plus=2) for name, quantity in quantities.items()},
         "phi_star_1": lambda f: np.arctan2(f["decay_y_1"], f["decay_x_1"]),
         "phi_star_2": lambda f: np.arctan2(f["decay_y_2"], f["decay_x_2"]),
         "pt_l1plus": lambda f: kin.transverse_momenta(f.leptons[:, 0]),
@@ -138,16 +173,15 @@ FEATURE_NAMES = (*_COMPILED, "sqrt_s", *_DERIVED)
 
 
 class Features(LazyFeatures):
-    """Of an (events, 4, 4) array of leptons."""
+    """The features of an (events, 4, 4) array of leptons in GeV, by name. Each is (events,)."""
 
     names = FEATURE_NAMES
 
     def __init__(self, leptons: Array, sqrt_s: Array | float) -> None:
         self.leptons = leptons
-        compiled = dict(zip(_COMPILED, _rest_frame_features(leptons), strict=True))
-        super().__init__(
-            compiled | {"sqrt_s": np.broadcast_to(np.asarray(sqrt_s, float), len(leptons))}
-        )
+        known = dict(zip(_COMPILED, _rest_frame_features(leptons), strict=True))
+        known["sqrt_s"] = np.broadcast_to(np.asarray(sqrt_s, float), len(leptons))
+        super().__init__(known)
 
     def _compute(self, name: str) -> dict[str, Array]:
         return {name: _DERIVED[name](self)}

@@ -1,4 +1,4 @@
-"""The best four-lepton candidate of each event, and the cuts of Eq. 22 on it."""
+"""The best four-lepton candidate of each event, and the cuts of the ZZ paper's Eq. 22 on it."""
 
 import math
 from typing import NamedTuple
@@ -10,12 +10,20 @@ from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ELECTRON, ETA, MUON, PDG_ID, PHI, PT, Accepted
-from coffea_pol.zz.constants import M_Z
+from coffea_pol.zz.constants import CHANNELS, M_Z
 from coffea_pol.zz.settings import Cuts
+
+_2E2MU = CHANNELS.index("2e2mu")
+_4E = CHANNELS.index("4e")
+_4MU = CHANNELS.index("4mu")
 
 
 class Candidates(NamedTuple):
-    """`rows` points into the accepted leptons: ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `channel` is −1 for none."""
+    """Each event's four leptons.
+
+    `rows`, (events, 4), points into the accepted leptons: ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `channel` is an index
+    into CHANNELS, or −1 for an event without a candidate.
+    """
 
     rows: Array
     channel: Array
@@ -23,83 +31,114 @@ class Candidates(NamedTuple):
 
 @kernel
 def best_candidates(leptons: Accepted) -> Candidates:
-    """The two pairs with the smallest Σ|m − M_Z|. Boson 1 is e⁺e⁻, or else the nearer to M_Z."""
-    offsets, table = leptons.offsets, leptons.rows
+    """Choose the two same-flavour, opposite-charge pairs with the smallest Σ|m − M_Z|.
+
+    Boson 1 is the e⁺e⁻ pair if the flavours differ, and otherwise the nearer to M_Z.
+    """
+    offsets = leptons.offsets
+    table = leptons.rows
     events = len(offsets) - 1
-    rows, channel = np.zeros((events, 4), np.int64), np.full(events, -1, np.int8)
-    most = 0
+    rows = np.zeros((events, 4), np.int64)
+    channel = np.full(events, -1, np.int8)
+
+    # For each pair of one event: the rows of its ℓ⁺ and ℓ⁻, and its |m − M_Z|.
+    most_leptons = 0
     for event in range(events):
-        most = max(most, offsets[event + 1] - offsets[event])
-    plus, minus = np.empty(most * most // 4, np.int64), np.empty(most * most // 4, np.int64)
-    distance = np.empty(len(plus))
+        most_leptons = max(most_leptons, offsets[event + 1] - offsets[event])
+    most_pairs = most_leptons * most_leptons // 4
+    plus = np.empty(most_pairs, np.int64)
+    minus = np.empty(most_pairs, np.int64)
+    distance = np.empty(most_pairs)
+
     for event in range(events):
         first, last = offsets[event], offsets[event + 1]
         if last - first < 4:
             continue
-        pairs = 0
+        pair_count = 0
         for i in range(first, last):
             for k in range(first, last):
                 if table[i, PDG_ID] < 0 and table[k, PDG_ID] == -table[i, PDG_ID]:
-                    plus[pairs], minus[pairs] = i, k
+                    plus[pair_count] = i
+                    minus[pair_count] = k
                     mass = mass_of(add(as_vector(table[i]), as_vector(table[k])))
-                    distance[pairs] = abs(mass - M_Z)
-                    pairs += 1
-        best, one, two = math.inf, -1, -1
-        for a in range(pairs):
-            for b in range(a if distance[a] < best else 0):
-                if distance[a] + distance[b] < best and plus[a] != plus[b] and minus[a] != minus[b]:
-                    best, one, two = distance[a] + distance[b], a, b
-        if one < 0:
+                    distance[pair_count] = abs(mass - M_Z)
+                    pair_count += 1
+
+        least = math.inf
+        pair_1 = pair_2 = -1
+        for a in range(pair_count):
+            if distance[a] >= least:
+                continue
+            for b in range(a):
+                summed = distance[a] + distance[b]
+                if summed < least and plus[a] != plus[b] and minus[a] != minus[b]:
+                    least = summed
+                    pair_1 = a
+                    pair_2 = b
+        if pair_1 < 0:
             continue
-        flavour_one, flavour_two = table[minus[one], PDG_ID], table[minus[two], PDG_ID]
-        if flavour_one != flavour_two:
-            channel[event], swap = 0, flavour_one == MUON
+
+        flavour_1 = table[minus[pair_1], PDG_ID]
+        flavour_2 = table[minus[pair_2], PDG_ID]
+        if flavour_1 != flavour_2:
+            channel[event] = _2E2MU
+            swap = flavour_1 == MUON
         else:
-            channel[event] = 1 if flavour_one == ELECTRON else 2
-            swap = distance[two] < distance[one]
+            channel[event] = _4E if flavour_1 == ELECTRON else _4MU
+            swap = distance[pair_2] < distance[pair_1]
         if swap:
-            one, two = two, one
-        rows[event, 0], rows[event, 1] = plus[one], minus[one]
-        rows[event, 2], rows[event, 3] = plus[two], minus[two]
-    return Candidates(rows, channel)
+            pair_1, pair_2 = pair_2, pair_1
+        rows[event, 0] = plus[pair_1]
+        rows[event, 1] = minus[pair_1]
+        rows[event, 2] = plus[pair_2]
+        rows[event, 3] = minus[pair_2]
+    return Candidates(rows=rows, channel=channel)
 
 
 @kernel
-def _measure(table: Array, candidates: Candidates) -> Array:
-    """The two largest pT, the least ΔR², both pair masses and m4l, as (6, events)."""
+def _cut_variables(table: Array, candidates: Candidates) -> Array:
+    """Compute the two largest pT, the least ΔR², both pair masses and m4l, as (6, events)."""
     out = np.zeros((6, len(candidates.channel)))
     for event in range(out.shape[1]):
         if candidates.channel[event] < 0:
             continue
         rows = candidates.rows[event]
-        leading, subleading, closest = 0.0, 0.0, math.inf
+        leading = 0.0
+        subleading = 0.0
+        closest2 = math.inf
         for a in range(4):
             i = rows[a]
-            leading, subleading = (
-                max(leading, table[i, PT]),
-                max(subleading, min(leading, table[i, PT])),
-            )
+            subleading = max(subleading, min(leading, table[i, PT]))
+            leading = max(leading, table[i, PT])
             for b in range(a):
                 k = rows[b]
-                closest = min(
-                    closest, delta_r2(table[i, ETA], table[i, PHI], table[k, ETA], table[k, PHI])
-                )
+                distance2 = delta_r2(table[i, ETA], table[i, PHI], table[k, ETA], table[k, PHI])
+                closest2 = min(closest2, distance2)
         z1 = add(as_vector(table[rows[0]]), as_vector(table[rows[1]]))
         z2 = add(as_vector(table[rows[2]]), as_vector(table[rows[3]]))
-        out[0, event], out[1, event], out[2, event] = leading, subleading, closest
-        out[3, event], out[4, event], out[5, event] = mass_of(z1), mass_of(z2), mass_of(add(z1, z2))
+        out[0, event] = leading
+        out[1, event] = subleading
+        out[2, event] = closest2
+        out[3, event] = mass_of(z1)
+        out[4, event] = mass_of(z2)
+        out[5, event] = mass_of(add(z1, z2))
     return out
 
 
 def acceptance(cuts: Cuts) -> list[tuple[float, float]]:
+    """Return the least pT and the largest |η| of electrons and of muons, as `accept` takes them."""
     return [(cuts.electron_pt_min, cuts.electron_eta_max), (cuts.muon_pt_min, cuts.muon_eta_max)]
 
 
 def select(leptons: Accepted, cuts: Cuts, cutflow: Cutflow) -> Candidates:
-    """The candidate is chosen first and cut on afterwards, so a cut never changes the pairing."""
+    """Choose each event's candidate, and apply the cuts to the cutflow.
+
+    The candidate is chosen first and cut on afterwards, so a cut never changes the pairing.
+    """
     candidates = best_candidates(leptons)
-    leading, subleading, closest2, mass_1, mass_2, m4l = _measure(leptons.rows, candidates)
-    low, high = cuts.pair_mass_min, cuts.pair_mass_max
+    leading, subleading, closest2, mass_1, mass_2, m4l = _cut_variables(leptons.rows, candidates)
+    low = cuts.pair_mass_min
+    high = cuts.pair_mass_max
     cutflow.require("four leptons", np.diff(leptons.offsets) >= 4)
     cutflow.require("two same-flavour opposite-charge pairs", candidates.channel >= 0)
     cutflow.require(
@@ -115,7 +154,7 @@ def select(leptons: Accepted, cuts: Cuts, cutflow: Cutflow) -> Candidates:
 
 @kernel
 def momenta_of(table: Array, rows: Array) -> Array:
-    """(events, 4, 4)."""
+    """Gather the candidates' momenta, (events, 4, 4), from the table of accepted leptons."""
     out = np.empty((len(rows), 4, 4))
     for event in range(len(rows)):
         for lepton in range(4):

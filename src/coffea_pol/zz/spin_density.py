@@ -27,13 +27,16 @@ from coffea_pol.zz.constants import (
     STATES,
 )
 
-LONGITUDINAL, TRANSVERSE = slice(0, 1), slice(1, 5)
+LONGITUDINAL = slice(0, 1)
+TRANSVERSE = slice(1, 5)
+# The components of both bosons that belong to each of STATES.
 BLOCKS = (
     (LONGITUDINAL, LONGITUDINAL),
     (LONGITUDINAL, TRANSVERSE),
     (TRANSVERSE, LONGITUDINAL),
     (TRANSVERSE, TRANSVERSE),
 )
+# The Gauss nodes in each panel of the recoil's rapidity, and the most peak widths in a panel.
 RAPIDITY_NODES = 20
 _WIDTHS_PER_PANEL = 5
 
@@ -47,18 +50,21 @@ ODD = np.array([0, 0, 0, 1, 0, 0, 1, 0, 1], bool)
 
 
 def decay_terms(x: Array, y: Array, z: Array) -> list[Array]:
-    """d_a(n). Plain arithmetic, so the network can call it on tensors."""
+    """Compute the nine d_a(n) from the components of the unit vector n.
+
+    This is plain arithmetic, so the network can call it on tensors.
+    """
     a = LEPTON_ASYMMETRY
     return [x * x + y * y, 1 - x * x, 1 - y * y, -x * y, a * z, -x * z, -y * z, a * x, a * y]
 
 
 def trace(coefficients: Array) -> Array:
-    """9/4 of the squared amplitude's mean over the decay angles."""
+    """Compute the density's trace, 9/4 of the squared amplitude's mean over the decay angles."""
     return coefficients[:, :3, :3].sum(axis=(1, 2))
 
 
 def of_state(coefficients: Array, state: str | None) -> Array:
-    """Those of one polarised amplitude alone; for None, all."""
+    """Zero all coefficients, (events, 9, 9), but those of one state. None keeps them all."""
     if state is None:
         return coefficients
     block = slice(None), *BLOCKS[STATES.index(state)]
@@ -68,18 +74,27 @@ def of_state(coefficients: Array, state: str | None) -> Array:
 
 
 def squared_amplitudes(coefficients: Array, decay_1: Array, decay_2: Array) -> tuple[Array, Array]:
-    """The four states (4, events) and the unpolarised value, for ℓ⁺ directions (3, events)."""
-    first, second = np.array(decay_terms(*decay_1)), np.array(decay_terms(*decay_2))
-    *states, unpolarised = (
-        np.einsum("nab,an,bn->n", coefficients[:, a, b], first[a], second[b])
-        for a, b in (*BLOCKS, (slice(None), slice(None)))
-    )
-    return np.array(states), unpolarised
+    """Compute |M|² of the four states, (4, events), and the unpolarised |M|², (events,).
+
+    `coefficients` is (events, 9, 9). Each decay is the ℓ⁺ direction n, as (3, events).
+    """
+    terms_1 = np.array(decay_terms(*decay_1))
+    terms_2 = np.array(decay_terms(*decay_2))
+
+    def contract(a: slice, b: slice) -> Array:
+        return np.einsum("nab,an,bn->n", coefficients[:, a, b], terms_1[a], terms_2[b])
+
+    states = np.array([contract(a, b) for a, b in BLOCKS])
+    unpolarised = contract(slice(None), slice(None))
+    return states, unpolarised
 
 
 @kernel
 def _accumulate(density: Array, amplitude: Array, left: float, right: float) -> None:
-    """Add both chiralities of the quark line, with their weights."""
+    """Add nine amplitudes' outer product to the density, for both chiralities of the line.
+
+    `left` and `right` are their weights. The right-handed amplitude is the complex conjugate.
+    """
     for m in range(9):
         for n in range(9):
             product = amplitude[m] * amplitude[n].conjugate()
@@ -88,16 +103,21 @@ def _accumulate(density: Array, amplitude: Array, left: float, right: float) -> 
 
 @kernel
 def _project(density: Array, out: Array) -> None:
+    """Convert the complex 9 × 9 density of polarisations to the real coefficients C_ab."""
     for a in range(9):
-        i, j = 3 * _ROW[a], 3 * _COLUMN[a]
+        i = 3 * _ROW[a]
+        j = 3 * _COLUMN[a]
         for b in range(9):
-            k, m, entry = _ROW[b], _COLUMN[b], _ENTRY[b]
+            k = _ROW[b]
+            m = _COLUMN[b]
+            entry = _ENTRY[b]
             both = entry * density[i + k, j + m] + entry.conjugate() * density[i + m, j + k]
             out[a, b] = 2 * (_ENTRY[a] * both).real
 
 
 @kernel
 def _bosons(m4l: float, angles: Vector) -> tuple[Boson, Boson]:
+    """Return both bosons, back to back. `angles` are cos Θ, sin Θ, cos Φ and sin Φ of the first."""
     cos, sin, cos_phi, sin_phi = angles
     return (
         on_shell_boson(m4l, cos, sin, cos_phi, sin_phi),
@@ -106,30 +126,38 @@ def _bosons(m4l: float, angles: Vector) -> tuple[Boson, Boson]:
 
 
 @kernel
-def _annihilation_weights(first: Array, second: Array) -> tuple[float, float]:
-    """For a line from beam 1 to beam 2. Reversing a line swaps its chirality."""
+def _annihilation_weights(pdf_1: Array, pdf_2: Array) -> tuple[float, float]:
+    """Sum q q̄ luminosities times couplings over flavours, for a left- and a right-handed line.
+
+    The line runs from beam 1 to beam 2. Reversing a line swaps its chirality.
+    """
     left = right = 0.0
     for f in range(5):
-        forward = first[GLUON + 1 + f] * second[GLUON - 1 - f]
-        backward = first[GLUON - 1 - f] * second[GLUON + 1 + f]
+        forward = pdf_1[GLUON + 1 + f] * pdf_2[GLUON - 1 - f]
+        backward = pdf_1[GLUON - 1 - f] * pdf_2[GLUON + 1 + f]
         left += QUARK_LEFT[f] * forward + QUARK_RIGHT[f] * backward
         right += QUARK_RIGHT[f] * forward + QUARK_LEFT[f] * backward
     return left, right
 
 
 @kernel
-def _compton_weights(quarks: Array, gluons: Array) -> tuple[float, float]:
+def _compton_weights(quark_pdf: Array, gluon_pdf: Array) -> tuple[float, float]:
+    """Sum q g luminosities times couplings over flavours, for a left- and a right-handed line.
+
+    The arguments are the PDFs of the beam that gives the quark, and of that which gives the gluon.
+    """
     left = right = 0.0
     for f in range(5):
-        quark, antiquark = quarks[GLUON + 1 + f], quarks[GLUON - 1 - f]
+        quark = quark_pdf[GLUON + 1 + f]
+        antiquark = quark_pdf[GLUON - 1 - f]
         left += QUARK_LEFT[f] * quark + QUARK_RIGHT[f] * antiquark
         right += QUARK_RIGHT[f] * quark + QUARK_LEFT[f] * antiquark
-    return left * gluons[GLUON], right * gluons[GLUON]
+    return left * gluon_pdf[GLUON], right * gluon_pdf[GLUON]
 
 
 @kernel
 def _gluon(p: Vector) -> Gluon:
-    """With its two physical polarisations; every parton here lies in the x–z plane."""
+    """Attach the two physical polarisations. Every parton here lies in the x–z plane."""
     return p, ((p[2] / p[3], 0.0, -p[0] / p[3], 0.0), (0.0, 1.0, 0.0, 0.0))
 
 
@@ -137,6 +165,7 @@ def _gluon(p: Vector) -> Gluon:
 def _add_born(
     density: Array, m4l: float, angles: Vector, left: float, right: float, scratch: Array
 ) -> None:
+    """Add q q̄ → ZZ to the density, with the quark along +z and these chirality weights."""
     z1, z2 = _bosons(m4l, angles)
     energy = m4l / 2
     amplitudes.born((0.0, 0.0, energy, energy), (0.0, 0.0, energy, -energy), z1, z2, scratch)
@@ -145,9 +174,13 @@ def _add_born(
 
 @kernel
 def born_coefficients(m4l: Array, cos_theta: Array, left: Array, right: Array) -> Array:
-    """q q̄ → ZZ with the quark along +z, and these weights for its two chiralities."""
+    """Compute the coefficients, (events, 9, 9), of q q̄ → ZZ with the quark along +z.
+
+    Each argument is (events,). `m4l` is in GeV; `left` and `right` weigh the quark's chiralities.
+    """
     out = np.empty((len(m4l), 9, 9))
-    density, scratch = np.empty((9, 9), np.complex128), np.empty((2, 9), np.complex128)
+    density = np.empty((9, 9), np.complex128)
+    scratch = np.empty((2, 9), np.complex128)
     for i in range(len(m4l)):
         density[:] = 0
         angles = (cos_theta[i], math.sqrt(1 - cos_theta[i] ** 2), 1.0, 0.0)
@@ -158,7 +191,7 @@ def born_coefficients(m4l: Array, cos_theta: Array, left: Array, right: Array) -
 
 @kernel
 def _peak_width(boson: Vector, m4l: float, pt: float) -> float:
-    """In the quark's rapidity, of the peak where an outgoing quark radiates this boson."""
+    """Compute the width, in the quark's rapidity, of the peak where it radiates this boson."""
     px = (math.sqrt(m4l * m4l + pt * pt) * boson[0] + pt * boson[3]) / m4l
     mt = math.sqrt(M_Z * M_Z + px * px + boson[1] * boson[1])
     return math.acos(max((-px - M_Z * M_Z / (2 * pt)) / mt, -1.0))
@@ -174,26 +207,39 @@ def _add_recoil(
     pdfs: Array,
     scratch: Array,
 ) -> None:
-    """Integrate over the rapidity of the parton that balances the four-lepton pT."""
+    """Add ZZ + parton to the density, integrating over the recoiling parton's rapidity.
+
+    `point` is a row as in `hadronic_coefficients`, `grid` the PDF grid, and `nodes` those of a
+    Gauss rule on [−1, 1]. `pdfs`, (2, flavours), and `scratch`, (2, 9), are working space.
+    """
     m4l, pt, rapidity, sqrt_s = point[0], point[1], point[2], point[3]
     z1, z2 = _bosons(m4l, (point[4], point[5], point[6], point[7]))
     mt = math.sqrt(m4l * m4l + pt * pt)
     # Twice the beam energies, in the frame where the four leptons have zero rapidity.
-    reach_1, reach_2 = sqrt_s * math.exp(-rapidity), sqrt_s * math.exp(rapidity)
-    high, low = math.log((reach_1 - mt) / pt), -math.log((reach_2 - mt) / pt)
-    gamma, beta_gamma = mt / m4l, pt / m4l
+    reach_1 = sqrt_s * math.exp(-rapidity)
+    reach_2 = sqrt_s * math.exp(rapidity)
+    y_max = math.log((reach_1 - mt) / pt)
+    y_min = -math.log((reach_2 - mt) / pt)
+    gamma = mt / m4l
+    beta_gamma = pt / m4l
     # One Gauss panel serves most events, but would step over the peak of a boosted boson.
     width = min(_peak_width(z1[0], m4l, pt), _peak_width(z2[0], m4l, pt))
-    panels = max(math.ceil((high - low) / (_WIDTHS_PER_PANEL * width)), 1)
+    panels = max(math.ceil((y_max - y_min) / (_WIDTHS_PER_PANEL * width)), 1)
     for step in range(panels * len(nodes)):
         panel, node = divmod(step, len(nodes))
-        growth = math.exp(low + (high - low) * (panel + 0.5 + 0.5 * nodes[node]) / panels)
-        plus, minus = pt * growth, pt / growth
-        x1, x2 = (mt + plus) / reach_1, (mt + minus) / reach_2
+        exp_rapidity = math.exp(
+            y_min + (y_max - y_min) * (panel + 0.5 + 0.5 * nodes[node]) / panels
+        )
+        # The parton's light-cone momenta, E + pz and E − pz.
+        plus = pt * exp_rapidity
+        minus = pt / exp_rapidity
+        x1 = (mt + plus) / reach_1
+        x2 = (mt + minus) / reach_2
         interpolate_pdf(grid, x1, pdfs[0])
         interpolate_pdf(grid, x2, pdfs[1])
         # The PDFs are x f(x), and the flux and the phase space bring another 1/(x₁x₂).
         weight = node_weights[node] / (x1 * x2) ** 2
+        # Both beams and the outgoing parton, in the four-lepton rest frame.
         p1 = scale((-beta_gamma, 0.0, 1.0, gamma), 0.5 * (mt + plus))
         p2 = scale((-beta_gamma, 0.0, -1.0, gamma), 0.5 * (mt + minus))
         energy = 0.5 * (plus + minus)
@@ -219,8 +265,10 @@ def _add_recoil(
 
 @kernel
 def _hadronic_coefficients(points: Array, grid: Array, nodes: Array, node_weights: Array) -> Array:
+    """Compute each point's coefficients: with a recoiling parton, or at the Born if pT is tiny."""
     out = np.empty((len(points), 9, 9))
-    density, scratch = np.empty((9, 9), np.complex128), np.empty((2, 9), np.complex128)
+    density = np.empty((9, 9), np.complex128)
+    scratch = np.empty((2, 9), np.complex128)
     pdfs = np.empty((2, grid.shape[1]))
     for i in range(len(points)):
         density[:] = 0
@@ -237,11 +285,12 @@ def _hadronic_coefficients(points: Array, grid: Array, nodes: Array, node_weight
 
 
 def hadronic_coefficients(points: Array, rapidity_nodes: int = RAPIDITY_NODES) -> Array:
-    """Summed over partons, with unit trace.
+    """Compute the coefficients, (points, 9, 9), summed over partons and with unit trace.
 
-    A row of `points` is m4l, pT, rapidity, √s, cos Θ, sin Θ, cos Φ, sin Φ, and must be
-    kinematically allowed.
+    A row of `points` is m4l, pT, rapidity, √s, cos Θ, sin Θ, cos Φ, sin Φ, with energies in GeV.
+    It must be kinematically allowed.
     """
-    quadrature = np.polynomial.legendre.leggauss(rapidity_nodes)
-    coefficients = _hadronic_coefficients(np.ascontiguousarray(points), pdf_grid(), *quadrature)
+    nodes, node_weights = np.polynomial.legendre.leggauss(rapidity_nodes)
+    points = np.ascontiguousarray(points)
+    coefficients = _hadronic_coefficients(points, pdf_grid(), nodes, node_weights)
     return coefficients / trace(coefficients)[:, None, None]

@@ -16,10 +16,12 @@ NONCLOSURE = {
 
 
 def without_one_loop(ratios: Array, m4l: Array, cos_theta: Array) -> Array:
-    """Of (4, events) ratios that have the factor."""
+    """Take the one-loop factor out of (4, events) ratios that have it. `m4l` is in GeV."""
     return apply_factors(ratios, 1 / one_loop_factors(m4l, cos_theta))
 
 
 def as_directly_simulated(ratios: Array, pt4l: Array) -> Array:
+    """Scale (4, events) ratios to the direct simulation's shares at each pT(4ℓ), in GeV."""
     table = np.array([NONCLOSURE[state] for state in ("LL", "LT+TL", "LT+TL", "TT")])
-    return ratios / table[:, np.searchsorted(NONCLOSURE_CUTS, pt4l, side="right")]
+    pt_bin = np.searchsorted(NONCLOSURE_CUTS, pt4l, side="right")
+    return ratios / table[:, pt_bin]

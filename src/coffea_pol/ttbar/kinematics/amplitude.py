@@ -15,19 +15,26 @@ from coffea_pol.physics.pdf import GLUON, interpolate_pdf
 
 @kernel
 def decay_weight(b: Vector, lepton: Vector, neutrino: Vector) -> float:
-    """t → b ℓ ν, without the two propagators."""
+    """Compute |M|² of t → b ℓ ν, in GeV⁴, without the two propagators."""
     return dot(add(b, neutrino), lepton) * dot(b, neutrino)
 
 
 @kernel
 def _at_rest_of(frame: Vector, mass: float, p: Vector) -> Vector:
+    """Boost `p` into the rest frame of the momentum `frame`, which has this mass."""
     energy = dot(frame, p) / mass
-    along = (p[3] + energy) / (frame[3] + mass)
-    return p[0] - along * frame[0], p[1] - along * frame[1], p[2] - along * frame[2], energy
+    frame_share = (p[3] + energy) / (frame[3] + mass)
+    return (
+        p[0] - frame_share * frame[0],
+        p[1] - frame_share * frame[1],
+        p[2] - frame_share * frame[2],
+        energy,
+    )
 
 
 @kernel
 def _analyser(top: Vector, lepton: Vector) -> tuple[float, float, float]:
+    """Compute the lepton's unit vector in its top's rest frame, which analyses the top's spin."""
     x, y, z, energy = _at_rest_of(top, mass_of(top), lepton)
     return x / energy, y / energy, z / energy
 
@@ -36,23 +43,29 @@ def _analyser(top: Vector, lepton: Vector) -> tuple[float, float, float]:
 def spin_densities(
     top: Vector, antitop: Vector, plus: Vector, minus: Vector
 ) -> tuple[float, float]:
-    """For g g and for q q̄, averaged over colours, in the pair's rest frame.
+    """Compute |M|² of g g → tt̄ and of q q̄ → tt̄, with the spins along the leptons ℓ⁺ and ℓ⁻.
 
-    The coefficients are those of the helicity basis (k, r, n): Afik and de Nova, arXiv:2003.02280.
+    Both are averaged over colours, and evaluated in the pair's rest frame. The coefficients are
+    those of the helicity basis (k, r, n): Afik and de Nova, arXiv:2003.02280.
     """
     pair = add(top, antitop)
     mass = mass_of(pair)
-    first, second = _at_rest_of(pair, mass, top), _at_rest_of(pair, mass, antitop)
-    a = _analyser(first, _at_rest_of(pair, mass, plus))
-    b = _analyser(second, _at_rest_of(pair, mass, minus))
-    momentum = math.sqrt(first[0] ** 2 + first[1] ** 2 + first[2] ** 2) + 1e-12
-    beta2, cos = (2 * momentum / mass) ** 2, first[2] / momentum
+    top_in_pair = _at_rest_of(pair, mass, top)
+    antitop_in_pair = _at_rest_of(pair, mass, antitop)
+    a = _analyser(top_in_pair, _at_rest_of(pair, mass, plus))
+    b = _analyser(antitop_in_pair, _at_rest_of(pair, mass, minus))
+    px, py, pz, _ = top_in_pair
+    momentum = math.sqrt(px**2 + py**2 + pz**2) + 1e-12
+    beta2 = (2 * momentum / mass) ** 2
+    cos = pz / momentum
     sin2 = max(1 - cos * cos, 1e-12)
-    a_k = (a[0] * first[0] + a[1] * first[1] + a[2] * first[2]) / momentum
-    b_k = (b[0] * first[0] + b[1] * first[1] + b[2] * first[2]) / momentum
+    a_k = (a[0] * px + a[1] * py + a[2] * pz) / momentum
+    b_k = (b[0] * px + b[1] * py + b[2] * pz) / momentum
     # r points to the beam, across k. These two lack a factor 1/sin Θ.
-    a_r, b_r = a[2] - cos * a_k, b[2] - cos * b_k
-    kk, rr = a_k * b_k, a_r * b_r / sin2
+    a_r = a[2] - cos * a_k
+    b_r = b[2] - cos * b_k
+    kk = a_k * b_k
+    rr = a_r * b_r / sin2
     nn = a[0] * b[0] + a[1] * b[1] + a[2] * b[2] - kk - rr
     rk = 2 * cos * math.sqrt(max(1 - beta2, 0.0)) * (a_r * b_k + a_k * b_r)
     quartic = 1 + sin2 * sin2
@@ -64,17 +77,23 @@ def spin_densities(
     quarks = 2 - beta2 * sin2 - kk * (2 * cos * cos + beta2 * sin2)
     quarks -= rr * (2 - beta2) * sin2 - nn * beta2 * sin2 + rk
     forward = beta2 * cos * cos
-    return max(gluons, 0.0) * (7 + 9 * forward) / (192 * (1 - forward) ** 2), max(quarks, 0.0) / 18
+    gluons = max(gluons, 0.0) * (7 + 9 * forward) / (192 * (1 - forward) ** 2)
+    quarks = max(quarks, 0.0) / 18
+    return gluons, quarks
 
 
 @kernel
 def luminosities(pair: Vector, sqrt_s: float, grid: Array, scratch: Array) -> tuple[float, float]:
-    """x₁f(x₁) x₂f(x₂) for g g and for q q̄. `scratch` is (2, flavours), and keeps each beam's."""
-    first, second = (pair[3] + pair[2]) / sqrt_s, (pair[3] - pair[2]) / sqrt_s
-    if not (0 < first < 1 and 0 < second < 1):
+    """Compute x₁f(x₁) x₂f(x₂) for g g and for q q̄; both are 0 if the beams cannot make the pair.
+
+    `grid` is the PDF grid. `scratch`, (2, flavours), is left holding each beam's x f(x).
+    """
+    x1 = (pair[3] + pair[2]) / sqrt_s
+    x2 = (pair[3] - pair[2]) / sqrt_s
+    if not (0 < x1 < 1 and 0 < x2 < 1):
         return 0.0, 0.0
-    interpolate_pdf(grid, first, scratch[0])
-    interpolate_pdf(grid, second, scratch[1])
+    interpolate_pdf(grid, x1, scratch[0])
+    interpolate_pdf(grid, x2, scratch[1])
     quarks = 0.0
     for code in range(1, GLUON + 1):
         quarks += scratch[0, GLUON + code] * scratch[1, GLUON - code]

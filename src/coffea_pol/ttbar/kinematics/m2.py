@@ -6,6 +6,9 @@ neutrinos are massless where two quadrics meet in it. They fail to meet exactly 
 combination of the two is positive throughout (Finsler and Calabi's theorem). The least value of
 such a combination is a quadratic in s, and so rules out every s up to its next root. Stepping
 from root to root, up from threshold, cannot pass a solution and converges quadratically.
+
+The kernels work in place on a `frame`, (10, 8), whose rows are vectors of the eight components:
+first the conditions, then the slice's axes, and last its origin and its drift with s.
 """
 
 import math
@@ -16,12 +19,16 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, dot
 
-TOP, W = 0, 1
+# The parents whose common mass can be minimised.
+TOP = 0
+W = 1
 
 # Rows of the frame, after the eight that span the neutrinos' components: the slice passes through
 # origin + s × drift.
-_ORIGIN, _DRIFT = 8, 9
+_ORIGIN = 8
+_DRIFT = 9
 _MOST_STEPS = 200
+# The largest |mixture|, just inside the range in which a combination is bounded below.
 _EDGE = 1 - 1e-10
 
 # Coefficients of 1, s and s².
@@ -30,6 +37,7 @@ Quadratic = tuple[float, float, float]
 
 @kernel
 def _euclidean(frame: Array, i: int, j: int) -> float:
+    """Compute the Euclidean product of two rows."""
     total = 0.0
     for k in range(8):
         total += frame[i, k] * frame[j, k]
@@ -38,7 +46,7 @@ def _euclidean(frame: Array, i: int, j: int) -> float:
 
 @kernel
 def _quadric(frame: Array, i: int, j: int, side: int) -> float:
-    """Minus the Minkowski product of one neutrino's part of two rows."""
+    """Compute minus the Minkowski product of one neutrino's part of two rows."""
     k = 4 * side
     space = frame[i, k] * frame[j, k] + frame[i, k + 1] * frame[j, k + 1]
     return space + frame[i, k + 2] * frame[j, k + 2] - frame[i, k + 3] * frame[j, k + 3]
@@ -46,17 +54,20 @@ def _quadric(frame: Array, i: int, j: int, side: int) -> float:
 
 @kernel
 def _both_quadrics(frame: Array, i: int, j: int) -> float:
+    """Sum `_quadric` over both neutrinos."""
     return _quadric(frame, i, j, 0) + _quadric(frame, i, j, 1)
 
 
 @kernel
 def _add_row(frame: Array, i: int, j: int, factor: float) -> None:
+    """Add a multiple of row j to row i."""
     for k in range(8):
         frame[i, k] += factor * frame[j, k]
 
 
 @kernel
 def _divide_row(frame: Array, i: int, divisor: float) -> None:
+    """Divide row i by a number."""
     factor = 1 / divisor
     for k in range(8):
         frame[i, k] *= factor
@@ -79,13 +90,16 @@ def _impose(frame: Array, row: int, value: float, slope: float) -> None:
 def _span_slice(frame: Array, first: int) -> None:
     """Fill the rows from `first` with the slice's axes, orthonormal under the quadrics' sum."""
     for row in range(first, 8):
-        freest, least = 0, math.inf
+        # Start from the component that the earlier rows constrain least.
+        freest = 0
+        least = math.inf
         for k in range(8):
-            taken = 0.0
+            overlap2 = 0.0
             for earlier in range(row):
-                taken += frame[earlier, k] ** 2
-            if taken < least:
-                freest, least = k, taken
+                overlap2 += frame[earlier, k] ** 2
+            if overlap2 < least:
+                freest = k
+                least = overlap2
         frame[row, freest] = 1.0
         for earlier in range(row):
             _add_row(frame, row, earlier, -frame[earlier, freest])
@@ -112,14 +126,17 @@ def _diagonalise(frame: Array, first: int) -> None:
                     tan = math.copysign(1 / (abs(ratio) + math.sqrt(1 + ratio * ratio)), ratio)
                     cos = 1 / math.sqrt(1 + tan * tan)
                     for k in range(8):
-                        a, b = frame[i, k], frame[j, k]
-                        frame[i, k], frame[j, k] = cos * (a + tan * b), cos * (b - tan * a)
+                        a = frame[i, k]
+                        b = frame[j, k]
+                        frame[i, k] = cos * (a + tan * b)
+                        frame[j, k] = cos * (b - tan * a)
         if not turned:
             break
 
 
 @kernel
 def _at_origin(frame: Array, side: int) -> Quadratic:
+    """Return one neutrino's quadric at origin + s × drift, as a quadratic in s."""
     return (
         _quadric(frame, _ORIGIN, _ORIGIN, side),
         2 * _quadric(frame, _ORIGIN, _DRIFT, side),
@@ -129,10 +146,16 @@ def _at_origin(frame: Array, side: int) -> Quadratic:
 
 @kernel
 def _best_mixture(axes: Array, offset: float, s: float, mixture: float) -> float:
-    """Maximise the concave mixture × offset − Σ (mixture × pull)² / (1 + mixture × curvature)."""
-    low, high = -_EDGE, _EDGE
+    """Maximise the concave mixture × offset − Σ (mixture × pull)² / (1 + mixture × curvature).
+
+    This is Newton's method from the `mixture` given, with bisection where a step leaves the
+    bracket.
+    """
+    low = -_EDGE
+    high = _EDGE
     for _ in range(100):
-        slope, bend = offset, 0.0
+        slope = offset
+        bend = 0.0
         for j in range(len(axes)):
             inverse = 1 / (1 + mixture * axes[j, 0])
             weight = (axes[j, 1] + s * axes[j, 2]) ** 2 * inverse
@@ -151,32 +174,41 @@ def _best_mixture(axes: Array, offset: float, s: float, mixture: float) -> float
 
 @kernel
 def _first_meeting(frame: Array, first: int, axes: Array, s: float) -> float:
-    """The least value from `s` upwards at which the quadrics meet.
+    """Find the least value from `s` upwards at which the quadrics meet; infinite if there is none.
 
     The combinations bounded below are sum + mixture × difference with |mixture| < 1, where
     difference is (first quadric − middle × sum) / spread. `axes` takes its curvature along each
     axis, and its linear term (the pull) at s = 0 and for each unit of s.
     """
-    least, largest = math.inf, -math.inf
+    least = math.inf
+    largest = -math.inf
     for j in range(len(axes)):
         axes[j, 0] = _quadric(frame, first + j, first + j, 0)
-        least, largest = min(least, axes[j, 0]), max(largest, axes[j, 0])
-    middle, spread = 0.5 * (largest + least), max(0.5 * (largest - least), 1e-9)
+        least = min(least, axes[j, 0])
+        largest = max(largest, axes[j, 0])
+    middle = 0.5 * (largest + least)
+    spread = max(0.5 * (largest - least), 1e-9)
     for j in range(len(axes)):
         axes[j, 0] = (axes[j, 0] - middle) / spread
         axes[j, 1] = _quadric(frame, first + j, _ORIGIN, 0) / spread
         axes[j, 2] = _quadric(frame, first + j, _DRIFT, 0) / spread
-    one, two = _at_origin(frame, 0), _at_origin(frame, 1)
-    share_one, share_two = (1 - middle) / spread, -middle / spread
+    quadric_1 = _at_origin(frame, 0)
+    quadric_2 = _at_origin(frame, 1)
+    share_1 = (1 - middle) / spread
+    share_2 = -middle / spread
     mixture = 0.0
     for _ in range(_MOST_STEPS):
-        value_one, slope_one = one[0] + s * (one[1] + s * one[2]), one[1] + 2 * s * one[2]
-        value_two, slope_two = two[0] + s * (two[1] + s * two[2]), two[1] + 2 * s * two[2]
-        mixture = _best_mixture(axes, share_one * value_one + share_two * value_two, s, mixture)
-        a, b = 1 + mixture * share_one, 1 + mixture * share_two
+        value_1 = quadric_1[0] + s * (quadric_1[1] + s * quadric_1[2])
+        slope_1 = quadric_1[1] + 2 * s * quadric_1[2]
+        value_2 = quadric_2[0] + s * (quadric_2[1] + s * quadric_2[2])
+        slope_2 = quadric_2[1] + 2 * s * quadric_2[2]
+        mixture = _best_mixture(axes, share_1 * value_1 + share_2 * value_2, s, mixture)
+        weight_1 = 1 + mixture * share_1
+        weight_2 = 1 + mixture * share_2
         # The combination's least value at s + step is gap + slope × step + bend × step².
-        gap, slope = a * value_one + b * value_two, a * slope_one + b * slope_two
-        bend = a * one[2] + b * two[2]
+        gap = weight_1 * value_1 + weight_2 * value_2
+        slope = weight_1 * slope_1 + weight_2 * slope_2
+        bend = weight_1 * quadric_1[2] + weight_2 * quadric_2[2]
         for j in range(len(axes)):
             weight = mixture * mixture / (1 + mixture * axes[j, 0])
             pull = axes[j, 1] + s * axes[j, 2]
@@ -200,47 +232,58 @@ def _first_meeting(frame: Array, first: int, axes: Array, s: float) -> float:
 
 @kernel
 def _write_mass_row(frame: Array, row: int, side: int, visible: Array, sign: float) -> None:
+    """Write into one neutrino's part of a row the coefficients of ±2 visible·ν."""
     for k in range(3):
         frame[row, 4 * side + k] = -2 * sign * visible[k]
     frame[row, 4 * side + 3] = 2 * sign * visible[3]
 
 
 @kernel
-def constrained_m2(jets: Array, leptons: Array, met: Array, minimised: int, other: float) -> Array:
-    """The least common mass of the `minimised` parents, TOP or W; infinite if there is none.
+def constrained_m2(
+    jets: Array, leptons: Array, met: Array, minimised: int, other_mass: float
+) -> Array:
+    """Compute the least common mass of the `minimised` parents, TOP or W; infinite if none.
 
-    The other two parents both have the mass `other`, or any common mass if that is NaN.
+    The other two parents both have the mass `other_mass`, or any common mass if that is NaN. `jets`
+    and `leptons` are (events, 2, 4), `met` is (events, 2), and the result (events,), all in GeV.
     """
-    found = np.empty(len(met))
-    conditions = 5 if math.isnan(other) else 6
-    frame, axes = np.empty((10, 8)), np.empty((8 - conditions, 3))
-    visible, mass2 = np.empty((2, 2, 4)), np.empty((2, 2))
+    least_mass = np.empty(len(met))
+    conditions = 5 if math.isnan(other_mass) else 6
+    frame = np.empty((10, 8))
+    axes = np.empty((8 - conditions, 3))
+    visible = np.empty((2, 2, 4))
+    mass2 = np.empty((2, 2))
     for event in range(len(met)):
         for side in range(2):
             lepton = as_vector(leptons[event, side])
-            both = add(as_vector(jets[event, side]), lepton)
-            mass2[TOP, side], mass2[W, side] = dot(both, both), dot(lepton, lepton)
+            jet_and_lepton = add(as_vector(jets[event, side]), lepton)
+            mass2[TOP, side] = dot(jet_and_lepton, jet_and_lepton)
+            mass2[W, side] = dot(lepton, lepton)
             for k in range(4):
-                visible[TOP, side, k], visible[W, side, k] = both[k], lepton[k]
+                visible[TOP, side, k] = jet_and_lepton[k]
+                visible[W, side, k] = lepton[k]
         frame.fill(0.0)
+        # The neutrinos' px and py sum to MET's.
         for k in range(2):
             frame[k, k] = frame[k, 4 + k] = 1.0
             _impose(frame, k, met[event, k], 0.0)
+        # Both minimised parents have the squared mass s.
         for side in range(2):
             _write_mass_row(frame, 2 + side, side, visible[minimised, side], 1.0)
             _impose(frame, 2 + side, -mass2[minimised, side], 1.0)
+        # The other parents each have the mass given, or else only equal masses.
         held = 1 - minimised
-        for side in range(2):
-            if conditions == 6:
+        if conditions == 6:
+            for side in range(2):
                 _write_mass_row(frame, 4 + side, side, visible[held, side], 1.0)
-                _impose(frame, 4 + side, other * other - mass2[held, side], 0.0)
-            else:
-                _write_mass_row(frame, 4, side, visible[held, side], 1.0 - 2 * side)
-        if conditions == 5:
+                _impose(frame, 4 + side, other_mass * other_mass - mass2[held, side], 0.0)
+        else:
+            _write_mass_row(frame, 4, 0, visible[held, 0], 1.0)
+            _write_mass_row(frame, 4, 1, visible[held, 1], -1.0)
             _impose(frame, 4, mass2[held, 1] - mass2[held, 0], 0.0)
         _span_slice(frame, conditions)
         _diagonalise(frame, conditions)
         # Above threshold every massless solution has positive energies.
         threshold = max(mass2[minimised, 0], mass2[minimised, 1], 0.0) + 1e-8
-        found[event] = math.sqrt(_first_meeting(frame, conditions, axes, threshold))
-    return found
+        least_mass[event] = math.sqrt(_first_meeting(frame, conditions, axes, threshold))
+    return least_mass

@@ -19,9 +19,10 @@ from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.kinematics.amplitude import decay_weight, luminosities, spin_densities
 from coffea_pol.ttbar.kinematics.neutrinos import (
-    MOST_SOLUTIONS,
+    JACOBIAN,
+    SOLUTIONS_SHAPE,
     Decay,
-    Event,
+    Observed,
     decay_of,
     event_at,
     kernel_arrays,
@@ -44,34 +45,48 @@ _MOST_BATCHES = 256
 _FEW_POINTS = 3.0
 _SEARCH_BATCHES = 16.0
 
-_EXACT, _JET = 0, 5
+# The PDG codes that stand for a momentum without smearing, and for a jet.
+_EXACT = 0
+_JET = 5
+
+# The last column of the table of points.
+_MASS_WEIGHT = 8
 
 
 @functools.lru_cache(maxsize=4)
 def _point_table(masses: Masses, count: int) -> Array:
-    """Rows of four squared masses, four normal numbers, and the masses' weight."""
+    """Return the integration points, (count, 9).
+
+    A row has the squared masses of t, W⁺, t̄ and W⁻ in GeV², a standard normal number for each jet
+    and each lepton, and the Breit–Wigners over the density of those masses.
+    """
     from scipy.special import ndtri
     from scipy.stats import qmc
 
     # A fixed digital shift keeps Sobol's structure, and takes its points off the edges.
-    digits = (qmc.Sobol(8, scramble=False).random_base2((count - 1).bit_length()) * 2**30)[:count]
+    sobol = qmc.Sobol(8, scramble=False).random_base2((count - 1).bit_length())
+    digits = sobol[:count] * 2**30
     shifts = np.sqrt([2, 3, 5, 7, 11, 13, 17, 19]) % 1 * 2**30
     uniform = ((digits.astype(np.int64) ^ shifts.astype(np.int64)) + 0.5) / 2**30
     table = np.ones((count, 9))
-    for axis, (pole, width) in enumerate(
-        2 * [(masses.top, masses.top_width), (masses.w, masses.w_width)]
-    ):
+    top = masses.top, masses.top_width
+    w = masses.w, masses.w_width
+    for axis, (pole, width) in enumerate([top, w, top, w]):
         window = max(pole - WINDOW * width, 0.0), pole + WINDOW * width
-        table[:, axis] = breit_wigner(uniform[:, axis], pole, _MASS_SPREAD * width, window)[0] ** 2
+        mass, _ = breit_wigner(uniform[:, axis], pole, _MASS_SPREAD * width, window)
+        table[:, axis] = mass**2
         pull2 = ((table[:, axis] - pole**2) / (pole * width)) ** 2
-        table[:, 8] *= (pull2 + _MASS_SPREAD**2) / (pull2 + 1)
+        table[:, _MASS_WEIGHT] *= (pull2 + _MASS_SPREAD**2) / (pull2 + 1)
     table[:, 4:8] = ndtri(uniform[:, 4:])
     return table
 
 
 @kernel
 def _unsmeared(seen: Vector, pdg_id: int, normal: float) -> tuple[Vector, float]:
-    """A true momentum, and its phase space times the Gaussian over the density of the points."""
+    """Map a normal number to a true momentum that could have given the one `seen`.
+
+    Also return its weight: the phase space times the Gaussian, over the density of the points.
+    """
     if pdg_id == _EXACT:
         return seen, 1.0
     factor = 1 + _MOMENTUM_SPREAD * resolution_of(seen[3], pdg_id) * normal
@@ -87,11 +102,20 @@ def _unsmeared(seen: Vector, pdg_id: int, normal: float) -> tuple[Vector, float]
 
 @kernel
 def _cross_section(
-    plus: Decay, minus: Decay, out: Array, row: int, sqrt_s: float, grid: Array, scratch: Array
+    plus: Decay,
+    minus: Decay,
+    solutions: Array,
+    row: int,
+    sqrt_s: float,
+    grid: Array,
+    scratch: Array,
 ) -> float:
-    """Without the propagators, which the points carry."""
-    neutrino = out[row, 0], out[row, 1], out[row, 2], out[row, 3]
-    antineutrino = out[row, 4], out[row, 5], out[row, 6], out[row, 7]
+    """Compute the weight of one row of `solve`'s solutions, up to a constant.
+
+    The propagators are left out, since the points carry them.
+    """
+    neutrino = solutions[row, 0], solutions[row, 1], solutions[row, 2], solutions[row, 3]
+    antineutrino = solutions[row, 4], solutions[row, 5], solutions[row, 6], solutions[row, 7]
     top = add(add(plus[0], plus[1]), neutrino)
     antitop = add(add(minus[0], minus[1]), antineutrino)
     pair = add(top, antitop)
@@ -99,20 +123,20 @@ def _cross_section(
     if gluon_luminosity == 0:
         return 0.0
     gluons, quarks = spin_densities(top, antitop, plus[1], minus[1])
-    decays = decay_weight(plus[0], plus[1], neutrino) * decay_weight(
-        minus[0], minus[1], antineutrino
-    )
+    top_decay = decay_weight(plus[0], plus[1], neutrino)
+    antitop_decay = decay_weight(minus[0], minus[1], antineutrino)
+    decays = top_decay * antitop_decay
     # α_s² and the PDFs together fall about as 1/√μ, with μ² = mT(t) mT(t̄).
     scale4 = (top[3] ** 2 - top[2] ** 2) * (antitop[3] ** 2 - antitop[2] ** 2)
     running = 1 / math.sqrt(math.sqrt(math.sqrt(scale4)))
     # One power of ŝ is the flux; the other turns the luminosities' x f(x) into f(x).
     production = (gluons * gluon_luminosity + quarks * quark_luminosity) / dot(pair, pair) ** 2
-    return production * decays * running * out[row, 8]
+    return production * decays * running * solutions[row, JACOBIAN]
 
 
 @kernel
 def _sum_points(
-    event: Event,
+    event: Observed,
     pairing: int,
     pdg_ids: Array,
     cuts: tuple[float, float],
@@ -120,11 +144,18 @@ def _sum_points(
     table: Array,
     grid: Array,
 ) -> tuple[float, float]:
-    """The sums of the weights of these points, and of their squares."""
-    solutions, scratch = np.empty((MOST_SOLUTIONS, 9)), np.empty((2, grid.shape[1]))
+    """Sum the weights of these points, and their squares, for one pairing of one event.
+
+    Pairing 0 puts the first jet with ℓ⁺. `pdg_ids` are those of the jets and leptons, and `cuts`
+    the least true jet pT and MET, in GeV.
+    """
+    solutions = np.empty(SOLUTIONS_SHAPE)
+    scratch = np.empty((2, grid.shape[1]))
     seen = add(add(event[0], event[1]), add(event[2], event[3]))
+    jet_pt_min, met_min = cuts
     total = squares = 0.0
     for k in range(len(table)):
+        # Exact momenta are the same at every point.
         if k == 0 or pdg_ids[0] != _EXACT:
             b_1, weight_1 = _unsmeared(event[0], pdg_ids[0], table[k, 4])
             b_2, weight_2 = _unsmeared(event[1], pdg_ids[1], table[k, 5])
@@ -132,8 +163,11 @@ def _sum_points(
             minus, weight_minus = _unsmeared(event[3], pdg_ids[3], table[k, 7])
             smearing = weight_1 * weight_2 * weight_plus * weight_minus
             true = add(add(b_1, b_2), add(plus, minus))
-            met_x, met_y = event[4] + (seen[0] - true[0]), event[5] + (seen[1] - true[1])
-            if min(pt_of(b_1), pt_of(b_2)) < cuts[0] or math.sqrt(met_x**2 + met_y**2) < cuts[1]:
+            met_x = event[4] + (seen[0] - true[0])
+            met_y = event[5] + (seen[1] - true[1])
+            if min(pt_of(b_1), pt_of(b_2)) < jet_pt_min:
+                continue
+            if math.sqrt(met_x**2 + met_y**2) < met_min:
                 continue
             top = decay_of(b_2 if pairing else b_1, plus)
             antitop = decay_of(b_1 if pairing else b_2, minus)
@@ -141,7 +175,7 @@ def _sum_points(
         weight = 0.0
         for row in range(solve(top, antitop, met_x, met_y, masses2, solutions)):
             weight += _cross_section(top, antitop, solutions, row, sqrt_s, grid, scratch)
-        weight *= table[k, 8] * smearing
+        weight *= table[k, _MASS_WEIGHT] * smearing
         if 0 < weight < math.inf:
             total += weight
             squares += weight * weight
@@ -149,15 +183,22 @@ def _sum_points(
 
 
 @kernel
-def _batches_needed(own: Array, other: Array) -> float:
-    """For one pairing. Each has its number of points, sum of weights and sum of squares so far."""
-    mean, other_mean, mean_square = own[1] / own[0], other[1] / other[0], own[2] / own[0]
+def _batches_needed(sums: Array, other_sums: Array) -> float:
+    """Estimate how many batches of points one pairing needs in all.
+
+    Each argument holds a pairing's number of points, Σ w and Σ w² so far.
+    """
+    points, weights, squares = sums[0], sums[1], sums[2]
+    mean = weights / points
+    mean_square = squares / points
+    other_mean = other_sums[1] / other_sums[0]
+    other_mean_square = other_sums[2] / other_sums[0]
     total = mean + other_mean
     if total == 0:
         return math.inf
     # Where few points carry an event's weight, as much again may only have been missed.
-    needed = _EFFORT_WHEN_SPARSE * (mean_square + other[2] / other[0]) / total**2
-    if own[1] ** 2 <= _FEW_POINTS * own[2]:
+    needed = _EFFORT_WHEN_SPARSE * (mean_square + other_mean_square) / total**2
+    if weights**2 <= _FEW_POINTS * squares:
         needed = max(needed, _SEARCH_BATCHES)
     if mean == 0:
         return needed
@@ -178,20 +219,26 @@ def _integrate(
     grid: Array,
     sums: Array,
 ) -> None:
-    """Fill `sums`, (events, pairings, 3), doubling each pairing's points until it has enough."""
+    """Double each pairing's points until it has enough.
+
+    `sums`, (events, pairings, 3), takes the number of points, Σ w and Σ w².
+    """
     batch = len(table) // _MOST_BATCHES
     for i in range(len(met)):
-        event, cuts = event_at(jets, leptons, met, i), (jet_pt_min, met_min[i])
+        event = event_at(jets, leptons, met, i)
+        cuts = (jet_pt_min, met_min[i])
         wanted = True, True
         while wanted[0] or wanted[1]:
             for pairing in range(2):
                 if wanted[pairing]:
                     done = int(sums[i, pairing, 0])
-                    more = table[done : max(2 * done, batch)]
-                    found = _sum_points(event, pairing, pdg_ids[i], cuts, sqrt_s, more, grid)
-                    sums[i, pairing, 0] += len(more)
-                    sums[i, pairing, 1] += found[0]
-                    sums[i, pairing, 2] += found[1]
+                    points = table[done : max(2 * done, batch)]
+                    total, squares = _sum_points(
+                        event, pairing, pdg_ids[i], cuts, sqrt_s, points, grid
+                    )
+                    sums[i, pairing, 0] += len(points)
+                    sums[i, pairing, 1] += total
+                    sums[i, pairing, 2] += squares
             first, second = sums[i, 0], sums[i, 1]
             wanted = (
                 first[0] < len(table) and first[0] < batch * _batches_needed(first, second),
@@ -203,35 +250,41 @@ def _integrate(
 def _sum_events(
     jets: Array, leptons: Array, met: Array, sqrt_s: float, table: Array, grid: Array
 ) -> Array:
-    sums, exact = np.empty((len(met), 2)), np.full(4, _EXACT)
+    """Compute Σ w and Σ w² over the whole table, as (events, 2), for exact momenta."""
+    sums = np.empty((len(met), 2))
+    exact = np.full(4, _EXACT)
     for i in range(len(met)):
         event = event_at(jets, leptons, met, i)
         sums[i, 0], sums[i, 1] = _sum_points(event, 0, exact, (0.0, 0.0), sqrt_s, table, grid)
     return sums
 
 
-def weight_sums(c: Candidates, sqrt_s: float, points: int) -> Array:
-    """(events, 2): Σ w and Σ w² over the first `points`, for exact momenta paired as given."""
-    return _sum_events(*kernel_arrays(c), sqrt_s, _point_table(Masses(), points), pdf_grid())
+def weight_sums(candidates: Candidates, sqrt_s: float, points: int) -> Array:
+    """Compute Σ w and Σ w², (events, 2), over the first `points`, for exact momenta as paired."""
+    jets, leptons, met = kernel_arrays(candidates)
+    return _sum_events(jets, leptons, met, sqrt_s, _point_table(Masses(), points), pdf_grid())
 
 
 def _log_ratios(sums: Array) -> Array:
+    """Compute ln of the first pairing's mean weight over the second's, from `_integrate`'s sums."""
     counts = sums[:, :, 0]
     means = sums[:, :, 1] / counts
-    total, squares = means.sum(axis=1), (sums[:, :, 2] / counts).sum(axis=1)
-    typical = np.divide(squares, total, out=np.ones(len(total)), where=squares > 0)
-    first, second = np.maximum(means, _SMALLEST_SHARE * typical[:, None] / counts).T
+    total = means.sum(axis=1)
+    squares = (sums[:, :, 2] / counts).sum(axis=1)
+    typical_weight = np.divide(squares, total, out=np.ones(len(total)), where=squares > 0)
+    floor = _SMALLEST_SHARE * typical_weight[:, None] / counts
+    first, second = np.maximum(means, floor).T
     return np.log(first / second)
 
 
 def _jet_order(jets: Array) -> Array:
-    """±1 by the first component in which the two jets differ; 0 if they are the same."""
+    """Return ±1 by the first component in which the two jets differ; 0 if they are the same."""
     signs = np.sign(jets[:, 0] - jets[:, 1])
     return np.sign(signs @ [8, 4, 2, 1])
 
 
 def log_weight_ratio(
-    c: Candidates,
+    candidates: Candidates,
     masses: Masses = Masses(),
     *,
     sqrt_s: float,
@@ -241,7 +294,7 @@ def log_weight_ratio(
     met_min: Array | float = 0.0,
     points: int = 128,
 ) -> Array:
-    """ln(weight of the pairing as given / weight of the other).
+    """Compute ln(weight of the pairing as given / weight of the other), as (events,).
 
     It is 0 if neither has any weight, and NaN for input that is not finite. Each pairing gets
     `points` points, best a power of two, and a close or sparse one up to 256 times as many. Odds
@@ -253,20 +306,25 @@ def log_weight_ratio(
     """
     if points < 1 or not (sqrt_s > 0 and all(value > 0 for value in masses)):
         raise ConfigError("the matrix element needs positive masses, widths, sqrt_s and points")
-    finite = c.finite()
-    jets, leptons, met = kernel_arrays(c[finite])
+    finite = candidates.finite()
+    jets, leptons, met = kernel_arrays(candidates[finite])
     # Either order of the jets is integrated as the same one, so only the sign can differ.
     order = _jet_order(jets)
     jets[order < 0] = jets[order < 0, ::-1]
     pdg_ids = np.full((len(met), 4), _EXACT)
+    jet_cut = 0.0
+    met_cuts = np.zeros(len(met))
     if smeared:
+        jet_cut = float(jet_pt_min)
+        met_cuts = np.full(len(candidates), met_min, float)[finite]
         pdg_ids[:, :2] = _JET
         if lepton_ids is not None:
             pdg_ids[:, 2:] = np.asarray(lepton_ids)[finite]
     table = _point_table(masses, _MOST_BATCHES * points)
-    cuts = float(jet_pt_min * smeared), np.full(len(c), met_min, float)[finite] * smeared
     sums = np.zeros((len(met), 2, 3))
-    _integrate(jets, leptons, met, pdg_ids, *cuts, float(sqrt_s), table, pdf_grid(), sums)
-    ratios = np.full(len(c), np.nan)
+    _integrate(
+        jets, leptons, met, pdg_ids, jet_cut, met_cuts, float(sqrt_s), table, pdf_grid(), sums
+    )
+    ratios = np.full(len(candidates), np.nan)
     ratios[finite] = order * _log_ratios(sums)
     return ratios

@@ -23,7 +23,8 @@ _MOST_STEPS = 150
 
 # The first neutrino starts with a share of MET, plus an x and a y in units of m_W; then come the
 # branches of the two pz. Those that most often end the search are first.
-_OPPOSITE, _ALIKE = ((1, -1), (-1, 1)), ((1, 1), (-1, -1))
+_OPPOSITE = ((1, -1), (-1, 1))
+_ALIKE = ((1, 1), (-1, -1))
 _STARTS = np.array(
     [(0.5, 0, 0, *branches) for branches in ((0, 0), *_OPPOSITE, *_ALIKE)]
     + [(share, 0, 0, *branches) for share in (0, 1) for branches in _OPPOSITE]
@@ -44,33 +45,46 @@ Derivatives = tuple[
 
 @kernel
 def _side(jet: Vector, lepton: Vector, m_top: float, m_w: float) -> Side:
-    both = add(jet, lepton)
-    return lepton, both, m_w * m_w - dot(lepton, lepton), m_top * m_top - dot(both, both)
+    """Compute what is fixed on one side of the event, for these masses in GeV."""
+    visible = add(jet, lepton)
+    w_target = m_w * m_w - dot(lepton, lepton)
+    top_target = m_top * m_top - dot(visible, visible)
+    return lepton, visible, w_target, top_target
 
 
 @kernel
 def _misses(side: Side, x: float, y: float, z: float) -> tuple[float, float, float]:
-    """Of the W's and the top's squared masses. Also gives the neutrino's energy."""
-    neutrino = x, y, z, math.sqrt(x * x + y * y + z * z + _NEUTRINO_MASS**2)
-    return 2 * dot(side[0], neutrino) - side[2], 2 * dot(side[1], neutrino) - side[3], neutrino[3]
+    """Compute m² − M² of the W and of the top for this neutrino, and the neutrino's energy."""
+    lepton, visible, w_target, top_target = side
+    energy = math.sqrt(x * x + y * y + z * z + _NEUTRINO_MASS**2)
+    neutrino = x, y, z, energy
+    w_miss = 2 * dot(lepton, neutrino) - w_target
+    top_miss = 2 * dot(visible, neutrino) - top_target
+    return w_miss, top_miss, energy
 
 
 @kernel
 def _squares(side: Side, x: float, y: float, z: float) -> float:
-    w, top, _ = _misses(side, x, y, z)
-    return w * w + top * top
+    """Sum the squares of one side's two misses, in GeV⁴."""
+    w_miss, top_miss, _ = _misses(side, x, y, z)
+    return w_miss * w_miss + top_miss * top_miss
 
 
 @kernel
 def _derivatives(side: Side, x: float, y: float, z: float) -> Derivatives:
-    lepton, both = side[0], side[1]
-    w, top, energy = _misses(side, x, y, z)
+    """Compute the `Derivatives` of `_squares` at this neutrino."""
+    lepton, visible = side[0], side[1]
+    w_miss, top_miss, energy = _misses(side, x, y, z)
     inverse = 1 / energy
     x, y, z = x * inverse, y * inverse, z * inverse
-    wx, tx = 2 * (lepton[3] * x - lepton[0]), 2 * (both[3] * x - both[0])
-    wy, ty = 2 * (lepton[3] * y - lepton[1]), 2 * (both[3] * y - both[1])
-    wz, tz = 2 * (lepton[3] * z - lepton[2]), 2 * (both[3] * z - both[2])
-    by_energy = 2 * (w * lepton[3] + top * both[3])
+    # The gradients of the W's miss and of the top's.
+    wx = 2 * (lepton[3] * x - lepton[0])
+    tx = 2 * (visible[3] * x - visible[0])
+    wy = 2 * (lepton[3] * y - lepton[1])
+    ty = 2 * (visible[3] * y - visible[1])
+    wz = 2 * (lepton[3] * z - lepton[2])
+    tz = 2 * (visible[3] * z - visible[2])
+    by_energy = 2 * (w_miss * lepton[3] + top_miss * visible[3])
     bend = by_energy * inverse
     second = (
         wx * wx + tx * tx + bend * (1 - x * x),
@@ -80,49 +94,66 @@ def _derivatives(side: Side, x: float, y: float, z: float) -> Derivatives:
         wy * wz + ty * tz - bend * y * z,
         wz * wz + tz * tz + bend * (1 - z * z),
     )
-    return (w * wx + top * tx, w * wy + top * ty, w * wz + top * tz), second, by_energy
+    first = w_miss * wx + top_miss * tx, w_miss * wy + top_miss * ty, w_miss * wz + top_miss * tz
+    return first, second, by_energy
 
 
 @kernel
-def _newton_step(one: Derivatives, two: Derivatives, damping: float) -> tuple[Point, float]:
-    """The step, and the gain it promises: negative if the damped Hessian is not positive."""
-    (g, h, _), (f, k, _) = one, two
-    zz_one, zz_two = h[5] + damping, k[5] + damping
-    a, b = 1 / zz_one, 1 / zz_two
+def _newton_step(side_1: Derivatives, side_2: Derivatives, damping: float) -> tuple[Point, float]:
+    """Compute the damped Newton step, and the gain that it promises.
+
+    The gain is negative if the damped Hessian is not positive.
+    """
+    gx_1, gy_1, gz_1 = side_1[0]
+    gx_2, gy_2, gz_2 = side_2[0]
+    xx_1, xy_1, yy_1, xz_1, yz_1, zz_1 = side_1[1]
+    xx_2, xy_2, yy_2, xz_2, yz_2, zz_2 = side_2[1]
+    zz_1 += damping
+    zz_2 += damping
+    inverse_1 = 1 / zz_1
+    inverse_2 = 1 / zz_2
     # Each pz is eliminated. The second neutrino's transverse momentum moves against the first's.
-    xx = h[0] + k[0] + damping - a * h[3] * h[3] - b * k[3] * k[3]
-    xy = h[1] + k[1] - a * h[3] * h[4] - b * k[3] * k[4]
-    yy = h[2] + k[2] + damping - a * h[4] * h[4] - b * k[4] * k[4]
+    xx = xx_1 + xx_2 + damping - inverse_1 * xz_1 * xz_1 - inverse_2 * xz_2 * xz_2
+    xy = xy_1 + xy_2 - inverse_1 * xz_1 * yz_1 - inverse_2 * xz_2 * yz_2
+    yy = yy_1 + yy_2 + damping - inverse_1 * yz_1 * yz_1 - inverse_2 * yz_2 * yz_2
     determinant = xx * yy - xy * xy
-    if not (zz_one > 0 and zz_two > 0 and xx > 0 and determinant > 0):
+    if not (zz_1 > 0 and zz_2 > 0 and xx > 0 and determinant > 0):
         return (0.0, 0.0, 0.0, 0.0), -1.0
-    gx = g[0] - f[0] - a * h[3] * g[2] + b * k[3] * f[2]
-    gy = g[1] - f[1] - a * h[4] * g[2] + b * k[4] * f[2]
-    x, y = (xy * gy - yy * gx) / determinant, (xy * gx - xx * gy) / determinant
-    step = x, y, -a * (g[2] + h[3] * x + h[4] * y), -b * (f[2] - k[3] * x - k[4] * y)
-    return step, a * g[2] * g[2] + b * f[2] * f[2] - gx * x - gy * y
+    gx = gx_1 - gx_2 - inverse_1 * xz_1 * gz_1 + inverse_2 * xz_2 * gz_2
+    gy = gy_1 - gy_2 - inverse_1 * yz_1 * gz_1 + inverse_2 * yz_2 * gz_2
+    x = (xy * gy - yy * gx) / determinant
+    y = (xy * gx - xx * gy) / determinant
+    z_1 = -inverse_1 * (gz_1 + xz_1 * x + yz_1 * y)
+    z_2 = -inverse_2 * (gz_2 - xz_2 * x - yz_2 * y)
+    gain = inverse_1 * gz_1 * gz_1 + inverse_2 * gz_2 * gz_2 - gx * x - gy * y
+    return (x, y, z_1, z_2), gain
 
 
 @kernel
-def _descend(one: Side, two: Side, met_x: float, met_y: float, at: Point) -> tuple[float, bool]:
-    """A local minimum, and whether it is certainly the global one."""
-    value = _squares(one, at[0], at[1], at[2]) + _squares(two, met_x - at[0], met_y - at[1], at[3])
+def _descend(
+    side_1: Side, side_2: Side, met_x: float, met_y: float, at: Point
+) -> tuple[float, bool]:
+    """Descend to a local minimum. Return its value, and whether it is certainly the global one."""
+    value = _squares(side_1, at[0], at[1], at[2])
+    value += _squares(side_2, met_x - at[0], met_y - at[1], at[3])
     damping = 1e-3 * value
     for _ in range(_MOST_STEPS):
         if value < _SOLVED:
             return 0.0, True
-        first = _derivatives(one, at[0], at[1], at[2])
-        second = _derivatives(two, met_x - at[0], met_y - at[1], at[3])
+        first = _derivatives(side_1, at[0], at[1], at[2])
+        second = _derivatives(side_2, met_x - at[0], met_y - at[1], at[3])
         for _ in range(40):
             step, gain = _newton_step(first, second, damping)
             if 0 <= gain < 1e-9 * value and 0 <= _newton_step(first, second, 0.0)[1] < 1e-8 * value:
                 return value, first[2] > 0 and second[2] > 0
             if gain >= 0:
                 x, y, z, other_z = add(at, step)
-                trial = _squares(one, x, y, z) + _squares(two, met_x - x, met_y - y, other_z)
+                trial = _squares(side_1, x, y, z) + _squares(side_2, met_x - x, met_y - y, other_z)
                 if trial < value:
-                    damping *= 0.2 if value - trial > 0.5 * gain else 1.0
-                    at, value = (x, y, z, other_z), trial
+                    if value - trial > 0.5 * gain:
+                        damping *= 0.2
+                    at = (x, y, z, other_z)
+                    value = trial
                     break
             damping = max(4 * damping, 1e-6 * value)
         else:
@@ -132,30 +163,39 @@ def _descend(one: Side, two: Side, met_x: float, met_y: float, at: Point) -> tup
 
 @kernel
 def _starting_pz(side: Side, x: float, y: float, branch: float) -> float:
-    """Branches ±1 give the top mass, or come nearest to it; branch 0 lies between them."""
-    both = side[1]
-    transverse2 = max(both[3] ** 2 - both[2] ** 2, 1e-6)
-    reach = max(0.5 * side[3], 0.0) + both[0] * x + both[1] * y
+    """Choose a neutrino's starting pz for its px and py.
+
+    Branches ±1 give the top mass, or come nearest to it; branch 0 lies between them.
+    """
+    visible = side[1]
+    transverse2 = max(visible[3] ** 2 - visible[2] ** 2, 1e-6)
+    reach = max(0.5 * side[3], 0.0) + visible[0] * x + visible[1] * y
     least = math.sqrt(transverse2 * (x * x + y * y))
     reach = max(reach, least)
-    return (reach * both[2] + branch * both[3] * math.sqrt(reach**2 - least**2)) / transverse2
+    return (reach * visible[2] + branch * visible[3] * math.sqrt(reach**2 - least**2)) / transverse2
 
 
 @kernel
 def least_topness(jets: Array, leptons: Array, met: Array, m_top: float, m_w: float) -> Array:
-    found = np.empty(len(met))
+    """Compute each event's least Σ (m² − M²)² / σ⁴, for the first jet with ℓ⁺.
+
+    `jets` and `leptons` are (events, 2, 4), and `met` is (events, 2), in GeV.
+    """
+    topness = np.empty(len(met))
     for event in range(len(met)):
-        one = _side(as_vector(jets[event, 0]), as_vector(leptons[event, 0]), m_top, m_w)
-        two = _side(as_vector(jets[event, 1]), as_vector(leptons[event, 1]), m_top, m_w)
+        side_1 = _side(as_vector(jets[event, 0]), as_vector(leptons[event, 0]), m_top, m_w)
+        side_2 = _side(as_vector(jets[event, 1]), as_vector(leptons[event, 1]), m_top, m_w)
         met_x, met_y = met[event, 0], met[event, 1]
         best = math.inf
         for start in _STARTS:
-            x, y = start[0] * met_x + start[1] * m_w, start[0] * met_y + start[2] * m_w
-            z = _starting_pz(one, x, y, start[3])
-            other_z = _starting_pz(two, met_x - x, met_y - y, start[4])
-            value, is_global = _descend(one, two, met_x, met_y, (x, y, z, other_z))
+            met_share = start[0]
+            x = met_share * met_x + start[1] * m_w
+            y = met_share * met_y + start[2] * m_w
+            z = _starting_pz(side_1, x, y, branch=start[3])
+            other_z = _starting_pz(side_2, met_x - x, met_y - y, branch=start[4])
+            value, is_global = _descend(side_1, side_2, met_x, met_y, (x, y, z, other_z))
             best = min(best, value)
             if is_global:
                 break
-        found[event] = best / RESOLUTION**4
-    return found
+        topness[event] = best / RESOLUTION**4
+    return topness

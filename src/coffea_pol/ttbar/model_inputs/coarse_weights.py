@@ -18,15 +18,21 @@ _SQRT_S = 14_000.0
 _LOG_FLOOR = -31.0
 
 
-def coarse_weights(given: Candidates) -> Array:
-    """(events, COARSE_WEIGHTS), for the first jet with ℓ⁺."""
-    seen = given.as_partons()
+def coarse_weights(candidates: Candidates) -> Array:
+    """Compute the features, (events, COARSE_WEIGHTS), for the first jet with ℓ⁺.
+
+    They are ln Σw above its floor, whether there is any weight, and ln of the effective number of
+    points, (Σw)² / Σw².
+    """
+    partons = candidates.as_partons()
     # The points treat the two sides differently. Ordering them by pT keeps the charges out of it.
-    reverse = np.less(*kin.transverse_momenta(seen.leptons).T)
-    for sides in (seen.jets, seen.leptons):
+    lepton_pt = kin.transverse_momenta(partons.leptons)
+    reverse = lepton_pt[:, 0] < lepton_pt[:, 1]
+    for sides in (partons.jets, partons.leptons):
         sides[reverse] = sides[reverse, ::-1]
-    total, squares = weight_sums(seen, _SQRT_S, _POINTS).T
-    found = squares > 0
-    height = np.maximum(np.log(np.where(found, total, 1)) - _LOG_FLOOR, 0)
-    effective_points = np.where(found, total**2 / squares, 1)
-    return np.column_stack([found * height, found, np.log(effective_points)]).astype(np.float32)
+    total, squares = weight_sums(partons, _SQRT_S, _POINTS).T
+    has_weight = squares > 0
+    log_weight = np.maximum(np.log(np.where(has_weight, total, 1)) - _LOG_FLOOR, 0)
+    effective_points = np.where(has_weight, total**2 / squares, 1)
+    columns = [np.where(has_weight, log_weight, 0), has_weight, np.log(effective_points)]
+    return np.column_stack(columns).astype(np.float32)

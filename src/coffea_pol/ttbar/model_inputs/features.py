@@ -18,44 +18,64 @@ from coffea_pol.ttbar.model_inputs.mass_bounds import MASS_BOUNDS, mass_bounds
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES, describe_pairings
 
 FRAME = "laboratory"
+# Computes several features at once, as (events, features).
 Group = Callable[[Candidates], Array]
 
 
 def of_both(names: Sequence[str]) -> tuple[str, ...]:
+    """Return the names with the prefix of pairing `a`, and then with that of `b`."""
     return tuple(f"{pairing}_{name}" for pairing in "ab" for name in names)
 
 
-def _twice(group: Group) -> Group:
-    return lambda seen: np.hstack([group(seen), group(seen.swapped())])
+def _for_both_pairings(group: Group) -> Group:
+    """Extend a group for the pairing as given to both pairings, in the order of `of_both`."""
+    return lambda candidates: np.hstack([group(candidates), group(candidates.swapped())])
 
 
-def _extremes(seen: Candidates) -> Array:
-    eta = kin.pseudorapidities(np.concatenate([seen.jets, seen.leptons], axis=1))
-    softest = (np.minimum(*kin.transverse_momenta(p).T) for p in (seen.leptons, seen.jets))
-    return np.column_stack([*softest, np.abs(eta).max(axis=1)])
+def _pairing_features(candidates: Candidates) -> Array:
+    """Compute PAIRING_FEATURES for both pairings."""
+    return describe_pairings(candidates.jets, candidates.leptons, candidates.met)
+
+
+def _extremes(candidates: Candidates) -> Array:
+    """Compute the softer lepton's pT, the softer jet's pT, and the largest |η| of all four."""
+    lepton_pt = kin.transverse_momenta(candidates.leptons)
+    jet_pt = kin.transverse_momenta(candidates.jets)
+    eta = kin.pseudorapidities(np.concatenate([candidates.jets, candidates.leptons], axis=1))
+    return np.column_stack(
+        [np.minimum(*lepton_pt.T), np.minimum(*jet_pt.T), np.abs(eta).max(axis=1)]
+    )
+
+
+def _no_context(candidates: Candidates) -> Array:
+    """Return zeros: of two jets alone nothing more is known. Their order never depends on it."""
+    return np.zeros((len(candidates), len(CONTEXT)), np.float32)
 
 
 _GROUPS: dict[tuple[str, ...], Group] = {
-    of_both(PAIRING_FEATURES): lambda seen: describe_pairings(seen.jets, seen.leptons, seen.met),
-    of_both(paper_inputs.MOMENTA): _twice(paper_inputs.momenta),
-    of_both(paper_inputs.VARIABLES): _twice(paper_inputs.variables),
-    of_both(COARSE_WEIGHTS): _twice(coarse_weights),
-    of_both(MASS_BOUNDS): _twice(mass_bounds),
+    of_both(PAIRING_FEATURES): _pairing_features,
+    of_both(paper_inputs.MOMENTA): _for_both_pairings(paper_inputs.momenta),
+    of_both(paper_inputs.VARIABLES): _for_both_pairings(paper_inputs.variables),
+    of_both(COARSE_WEIGHTS): _for_both_pairings(coarse_weights),
+    of_both(MASS_BOUNDS): _for_both_pairings(mass_bounds),
     ("min_pt_lepton", "min_pt_jet", "max_abs_eta"): _extremes,
-    # Of two jets alone nothing more is known. The order of the two never depends on it.
-    CONTEXT: lambda seen: np.zeros((len(seen), len(CONTEXT)), np.float32),
+    CONTEXT: _no_context,
 }
 _GROUP_OF = {name: group for group in _GROUPS for name in group}
 FEATURE_NAMES = tuple(_GROUP_OF)
 
 
 class Features(LazyFeatures):
+    """The features of candidates, by name. `context`, (events, CONTEXT), is that of `JetPairs`."""
+
     names = FEATURE_NAMES
 
     def __init__(self, candidates: Candidates, context: Array | None = None) -> None:
         self.candidates = candidates
-        super().__init__({} if context is None else dict(zip(CONTEXT, context.T, strict=True)))
+        known = {} if context is None else dict(zip(CONTEXT, context.T, strict=True))
+        super().__init__(known)
 
     def _compute(self, name: str) -> dict[str, Array]:
-        group = _GROUP_OF[name]
-        return dict(zip(group, _GROUPS[group](self.candidates).T, strict=True))
+        group_names = _GROUP_OF[name]
+        values = _GROUPS[group_names](self.candidates)
+        return dict(zip(group_names, values.T, strict=True))

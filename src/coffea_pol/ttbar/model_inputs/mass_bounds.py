@@ -12,8 +12,8 @@ MASS_BOUNDS = tuple(f"log_{variable.__name__}" for variable in _VARIABLES)
 NO_SOLUTION = 1e4
 
 
-def mass_bounds(given: Candidates) -> Array:
-    """(events, MASS_BOUNDS), for the first jet with ℓ⁺."""
-    seen = given.as_partons()
-    found = np.column_stack([variable(seen) for variable in _VARIABLES])
-    return np.log(np.minimum(found, NO_SOLUTION) + 5).astype(np.float32)
+def mass_bounds(candidates: Candidates) -> Array:
+    """Compute ln(bound + 5 GeV), as (events, MASS_BOUNDS), for the first jet with ℓ⁺."""
+    partons = candidates.as_partons()
+    bounds = np.column_stack([variable(partons) for variable in _VARIABLES])
+    return np.log(np.minimum(bounds, NO_SOLUTION) + 5).astype(np.float32)

@@ -37,24 +37,31 @@ _SIDE = (
 )
 _SHARED = ("log_met", "log_m_ll", "log_m_bb", "log_m_visible", "cos_dphi_sides", "log_recoil")
 PAIRING_FEATURES = (*(f"{name}_{side}" for side in "12" for name in _SIDE), *_SHARED)
-# Those that assume neither m_t nor m_W. m_bl and m_bl_crossed are capped a little above m_t.
-_ASSUMING = ("m_bl", "log_rho", "solutions", "log_solution", "log_m_tt", "log_miss")
-MASS_FREE_FEATURES = tuple(name for name in PAIRING_FEATURES if not name.startswith(_ASSUMING))
-_WIDTH, _SIDE_WIDTH = len(PAIRING_FEATURES), len(_SIDE)
+# How the names start of those that assume m_t or m_W. m_bl and m_bl_crossed do so by their cap,
+# which is a little above m_t.
+_MASS_DEPENDENT = ("m_bl", "log_rho", "solutions", "log_solution", "log_m_tt", "log_miss")
+MASS_FREE_FEATURES = tuple(
+    name for name in PAIRING_FEATURES if not name.startswith(_MASS_DEPENDENT)
+)
+_WIDTH = len(PAIRING_FEATURES)
+_SIDE_WIDTH = len(_SIDE)
 
 
 @kernel
 def _with_mass(row: Array, mass: float) -> Vector:
+    """Return the row's three-momentum, with the energy that gives it this mass."""
     return row[0], row[1], row[2], math.sqrt(row[0] ** 2 + row[1] ** 2 + row[2] ** 2 + mass**2)
 
 
 @kernel
 def _cos_azimuth(a: Vector, b: Vector) -> float:
+    """Compute cos Δφ between two momenta. It is 0 if either has no pT."""
     return min(max((a[0] * b[0] + a[1] * b[1]) / (pt_of(a) * pt_of(b) + 1e-9), -1.0), 1.0)
 
 
 @kernel
 def _log_mass(p: Vector) -> float:
+    """Compute ln √(m² + (5 GeV)²), which stays finite for a massless system."""
     return 0.5 * math.log(max(dot(p, p), 0.0) + 25)
 
 
@@ -66,13 +73,17 @@ def _describe_pairing(
     scratch: Array,
     out: Array,
 ) -> None:
+    """Write PAIRING_FEATURES into `out`, with each jet paired to the lepton in the same place."""
     sides = add(jets[0], leptons[0]), add(jets[1], leptons[1])
     visible = add(sides[0], sides[1])
+    # Signing η by the event's direction along the beam makes it the same in a mirror.
     forward = math.copysign(1.0, leptons[0][2] + leptons[1][2] + (jets[0][2] + jets[1][2]))
     ellipses = neutrino_ellipse(jets[0], leptons[0]), neutrino_ellipse(jets[1], leptons[1])
     for side in range(2):
-        jet, lepton = jets[side], leptons[side]
-        eta_jet, eta_lepton = math.asinh(jet[2] / pt_of(jet)), math.asinh(lepton[2] / pt_of(lepton))
+        jet = jets[side]
+        lepton = leptons[side]
+        eta_jet = math.asinh(jet[2] / pt_of(jet))
+        eta_lepton = math.asinh(lepton[2] / pt_of(lepton))
         cos_opening = _cos_azimuth(jet, lepton)
         values = (  # noqa: RUF005 (numba joins tuples only with +)
             math.log(pt_of(jet)),
@@ -104,16 +115,22 @@ def _describe_pairing(
 
 @kernel
 def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
-    """(events, 2 × PAIRING_FEATURES)."""
-    out, scratch = np.empty((len(jets), 2 * _WIDTH), np.float32), np.empty(SCRATCH)
+    """Compute PAIRING_FEATURES of `a` and then of `b`, as (events, 2 × PAIRING_FEATURES).
+
+    `jets` and `leptons` are (events, 2, 4), and `met` is (events, 2), in GeV.
+    """
+    out = np.empty((len(jets), 2 * _WIDTH), np.float32)
+    scratch = np.empty(SCRATCH)
     for i in range(len(jets)):
-        both = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
-        pair = _with_mass(leptons[i, 0], 0.0), _with_mass(leptons[i, 1], 0.0)
-        lead = 0 if pt_of(pair[0]) >= pt_of(pair[1]) else 1
+        quarks = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
+        massless = _with_mass(leptons[i, 0], 0.0), _with_mass(leptons[i, 1], 0.0)
+        leading = 0 if pt_of(massless[0]) >= pt_of(massless[1]) else 1
         for pairing in range(2):
+            # The jet of the leading lepton.
+            partner = leading if pairing == 0 else 1 - leading
             _describe_pairing(
-                (both[lead ^ pairing], both[1 - (lead ^ pairing)]),
-                (pair[lead], pair[1 - lead]),
+                (quarks[partner], quarks[1 - partner]),
+                (massless[leading], massless[1 - leading]),
                 (met[i, 0], met[i, 1], 0.0, 0.0),
                 scratch,
                 out[i, pairing * _WIDTH : (pairing + 1) * _WIDTH],

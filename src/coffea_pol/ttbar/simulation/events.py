@@ -4,6 +4,7 @@ import awkward as ak
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.inputs.record import BOTTOM, TOP, W_BOSON
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import ELECTRON, MUON, TAU
 from coffea_pol.simulation import detector
@@ -16,37 +17,45 @@ from coffea_pol.ttbar.simulation.shower import Shower, hard_process, showers, to
 
 # Every τ is made to decay to an electron or a muon, so τ events come at that share of their rate.
 _LEPTONIC_TAU = 0.352
+# These two are for events without a shower. The resolution is that of each component, in GeV.
 _TAG_EFFICIENCY = 0.8
 _MET_RESOLUTION = 15.0
 
 
-def _codes(count: int, rates: dict[int, float], rng: np.random.Generator) -> Array:
-    shares = np.array([*rates.values()]) / sum(rates.values())
-    plus, minus = rng.choice([*rates], (2, count), p=shares)
-    codes = (6, 5, 24, -plus, plus + 1, -6, -5, -24, minus, -minus - 1)
-    return np.column_stack(np.broadcast_arrays(*codes))
+def _pdg_ids(count: int, rates: dict[int, float], rng: np.random.Generator) -> Array:
+    """Draw both leptons' flavours at these rates, and return all PDG codes, as (events, 10)."""
+    shares = np.array(list(rates.values())) / sum(rates.values())
+    plus, minus = rng.choice(list(rates), (2, count), p=shares)
+    top_side = (TOP, BOTTOM, W_BOSON, -plus, plus + 1)
+    antitop_side = (-TOP, -BOTTOM, -W_BOSON, minus, -minus - 1)
+    return np.column_stack(np.broadcast_arrays(*top_side, *antitop_side))
 
 
 def unshowered_events(
     count: int, sqrt_s: float, masses: Masses, rng: np.random.Generator
 ) -> trees.Batch:
-    """The jets are the b quarks, and there are no τ leptons."""
-    momenta, pdg_id = (
-        generate(count, sqrt_s, rng, masses),
-        _codes(count, {ELECTRON: 1, MUON: 1}, rng),
-    )
-    jets, pair = (detector.measured(momenta[:, i], pdg_id[:, i], rng) for i in (QUARKS, LEPTONS))
-    met = -(jets + pair).sum(axis=1)[:, :2] + rng.normal(0, _MET_RESOLUTION, (count, 2))
+    """Generate the branches of events in which the jets are the b quarks. No lepton is a τ."""
+    momenta = generate(count, sqrt_s, rng, masses)
+    pdg_id = _pdg_ids(count, {ELECTRON: 1, MUON: 1}, rng)
+    status = np.array([2, 1, 2, 1, 1] * 2)
+    mother = np.array([-1, 0, 0, 2, 2, -1, 5, 5, 7, 7])
+
+    jet_momenta = detector.measured(momenta[:, QUARKS], pdg_id[:, QUARKS], rng)
+    leptons = detector.measured(momenta[:, LEPTONS], pdg_id[:, LEPTONS], rng)
+    met = -(jet_momenta + leptons).sum(axis=1)[:, :2] + rng.normal(0, _MET_RESOLUTION, (count, 2))
     tags = (rng.random((count, 2)) < _TAG_EFFICIENCY).astype(np.float32)
-    seen, true = (Rows.of_table(p, pdg_id[:, QUARKS]) for p in (jets, momenta[:, QUARKS]))
-    mass, flavour = np.full(2 * count, M_BOTTOM), np.full(2 * count, 5, np.uint8)
-    stored, hard = detector.inside(seen.momenta, 15, 4.7), kin.transverse_momenta(true.momenta) > 10
-    status, mother = np.array([[2, 1, 2, 1, 1] * 2, [-1, 0, 0, 2, 2, -1, 5, 5, 7, 7]])
+
+    jets = Rows.of_table(jet_momenta, pdg_id[:, QUARKS])
+    true_jets = Rows.of_table(momenta[:, QUARKS], pdg_id[:, QUARKS])
+    stored = detector.within_cuts(jets.momenta, pt_min=15, eta_max=4.7)
+    true_stored = kin.transverse_momenta(true_jets.momenta) > 10
+    mass = np.full(2 * count, M_BOTTOM)
+    flavour = np.full(2 * count, BOTTOM, np.uint8)
     return {
         "genWeight": np.ones(count, np.float32),
-        **detector.isolated_leptons(pair, pdg_id[:, LEPTONS]),
-        "Jet": seen.collection(count, stored, mass=mass, btagDeepFlavB=tags.ravel()),
-        "GenJet": true.collection(count, hard, mass=mass, hadronFlavour=flavour),
+        **detector.isolated_leptons(leptons, pdg_id[:, LEPTONS]),
+        "Jet": jets.collection(count, stored, mass=mass, btagDeepFlavB=tags.ravel()),
+        "GenJet": true_jets.collection(count, true_stored, mass=mass, hadronFlavour=flavour),
         **detector.missing_momentum("MET", met),
         **detector.missing_momentum("GenMET", momenta[:, NEUTRINOS].sum(axis=1)),
         "GenPart": detector.gen_record(momenta, pdg_id, status, mother),
@@ -55,28 +64,43 @@ def unshowered_events(
 
 
 def _branches(shower: Shower, rng: np.random.Generator) -> trees.Batch:
+    """Build the detector's collections and a thinned `GenPart` from one batch of showers."""
     kept, mother, from_tau = top_decays(shower)
-    counts = np.diff(np.searchsorted(np.flatnonzero(kept), shower.offsets))
-    particles = shower.momenta, shower.pdg_id, shower.status
-    record = (column[kept] for column in (*particles, mother, from_tau))
-    return {
-        **reconstruct(shower.offsets, *particles, rng),
-        "GenPart": detector.showered_record(counts, *record),
-    }
+    kept_offsets = np.searchsorted(np.flatnonzero(kept), shower.offsets)
+    gen_particles = detector.showered_record(
+        counts=np.diff(kept_offsets),
+        momenta=shower.momenta[kept],
+        pdg_id=shower.pdg_id[kept],
+        status=shower.status[kept],
+        mother=mother[kept],
+        from_tau=from_tau[kept],
+    )
+    reconstructed = reconstruct(shower.offsets, shower.momenta, shower.pdg_id, shower.status, rng)
+    return {**reconstructed, "GenPart": gen_particles}
+
+
+def _concatenate(batches: list[trees.Batch]) -> trees.Batch:
+    """Join batches branch by branch, keeping plain arrays in NumPy."""
+    joined = {}
+    for name, first in batches[0].items():
+        library = ak if isinstance(first, ak.Array) else np
+        joined[name] = library.concatenate([batch[name] for batch in batches])
+    return joined
 
 
 def showered_events(
     count: int, sqrt_s: float, masses: Masses, rng: np.random.Generator
 ) -> trees.Batch:
-    pdg_id = _codes(count, {ELECTRON: 1, MUON: 1, TAU: _LEPTONIC_TAU}, rng)
-    hard = hard_process(generate(count, sqrt_s, rng, masses), pdg_id, sqrt_s, rng)
-    parts = [_branches(shower, rng) for shower in showers(hard, sqrt_s, rng)]
-    status, mother = np.array(hard.status), np.array(hard.mothers)[:, 0] - 1
+    """Generate the branches of events with Pythia's shower, hadrons and leptonic τ decays."""
+    pdg_id = _pdg_ids(count, {ELECTRON: 1, MUON: 1, TAU: _LEPTONIC_TAU}, rng)
+    momenta = generate(count, sqrt_s, rng, masses)
+    hard = hard_process(momenta, pdg_id, sqrt_s, rng)
+    batches = [_branches(shower, rng) for shower in showers(hard, sqrt_s, rng)]
+    first_mother = np.array(hard.mothers)[:, 0] - 1  # NanoAOD counts from 0
     return {
         "genWeight": np.ones(count, np.float32),
-        **{
-            name: (ak if isinstance(first, ak.Array) else np).concatenate([p[name] for p in parts])
-            for name, first in parts[0].items()
-        },
-        "LHEPart": detector.lhe_record(hard.momenta, hard.pdg_id, status, mother),
+        **_concatenate(batches),
+        "LHEPart": detector.lhe_record(
+            hard.momenta, hard.pdg_id, np.array(hard.status), first_mother
+        ),
     }

@@ -11,10 +11,14 @@ from coffea_pol.ttbar.constants import M_BOTTOM, Masses
 from coffea_pol.ttbar.kinematics.amplitude import decay_weight, luminosities, spin_densities
 
 # Rows of an event: t, b, W⁺, ℓ⁺, ν, then their antiparticles.
-TOPS, QUARKS, LEPTONS, NEUTRINOS = [0, 5], [1, 6], [3, 8], [4, 9]
+TOPS = [0, 5]
+QUARKS = [1, 6]
+LEPTONS = [3, 8]
+NEUTRINOS = [4, 9]
 # The order of a parton table.
 FINAL_STATE = QUARKS + LEPTONS + NEUTRINOS
 _TRIALS = 2**16
+# Virtual masses stay within this many widths of their poles.
 _WIDTHS = 15
 # Our PDFs have one scale. With the top's transverse mass as the scale, α_s² falls as its power
 # 0.27, and two gluon densities near x = 0.07 fall about as fast.
@@ -22,28 +26,38 @@ _SCALE_POWER = 0.55
 
 
 def _unweight(weights: Array, rng: np.random.Generator) -> Array:
+    """Return a mask that keeps each trial with a probability in proportion to its weight."""
     return weights > weights.max() * rng.random(len(weights))
 
 
-def _virtual(count: int, mass: float, width: float, rng: np.random.Generator) -> Array:
+def _virtual_masses(count: int, mass: float, width: float, rng: np.random.Generator) -> Array:
+    """Draw masses from a Breit–Wigner shape, in GeV."""
     window = mass - _WIDTHS * width, mass + _WIDTHS * width
     return kin.breit_wigner(rng.random(count), mass, width, window)[0]
 
 
 @kernel
 def _production(tops: Array, leptons: Array, sqrt_s: float, grid: Array) -> Array:
-    """(events, 2): g g and q q̄. With the tops in place of the leptons, spins are averaged."""
-    weights, scratch = np.empty((len(tops), 2)), np.empty((2, grid.shape[1]))
+    """Compute luminosity × |M|² for g g and for q q̄, as (events, 2).
+
+    `tops` and `leptons` are (events, 2, 4). With the tops in place of the leptons, spins are
+    averaged.
+    """
+    weights = np.empty((len(tops), 2))
+    scratch = np.empty((2, grid.shape[1]))
     for i in range(len(tops)):
-        top, antitop = as_vector(tops[i, 0]), as_vector(tops[i, 1])
+        top = as_vector(tops[i, 0])
+        antitop = as_vector(tops[i, 1])
         squared = spin_densities(top, antitop, as_vector(leptons[i, 0]), as_vector(leptons[i, 1]))
         gluons, quarks = luminosities(add(top, antitop), sqrt_s, grid, scratch)
-        weights[i, 0], weights[i, 1] = gluons * squared[0], quarks * squared[1]
+        weights[i, 0] = gluons * squared[0]
+        weights[i, 1] = quarks * squared[1]
     return weights
 
 
 @kernel
 def _decay_weights(b: Array, lepton: Array, neutrino: Array) -> Array:
+    """Compute `decay_weight` for arrays of momenta, each (events, 4)."""
     weights = np.empty(len(b))
     for i in range(len(b)):
         weights[i] = decay_weight(as_vector(b[i]), as_vector(lepton[i]), as_vector(neutrino[i]))
@@ -51,27 +65,33 @@ def _decay_weights(b: Array, lepton: Array, neutrino: Array) -> Array:
 
 
 def _top_pairs(sqrt_s: float, masses: Masses, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Unweighted pairs, and the weight that they had with their spins averaged."""
-    tops = _virtual(2 * _TRIALS, masses.top, masses.top_width, rng).reshape(2, -1)
-    threshold = tops.sum(axis=0)
-    mass = threshold * (1 - rng.random(_TRIALS)) ** (-1 / 3)
-    possible = mass < sqrt_s
-    tops, threshold, mass = tops[:, possible], threshold[possible], mass[possible]
-    y_max = np.log(sqrt_s / mass)
-    total = kin.along_beam(mass, y_max * rng.uniform(-1, 1, len(mass)))
-    pairs = np.stack(kin.decay(total, kin.isotropic(rng, len(mass)), *tops), axis=1)
+    """Draw unweighted top pairs, (events, 2, 4), and return their spin-averaged weight too."""
+    top_masses = _virtual_masses(2 * _TRIALS, masses.top, masses.top_width, rng).reshape(2, -1)
+    threshold = top_masses.sum(axis=0)
+    m_tt = threshold * (1 - rng.random(_TRIALS)) ** (-1 / 3)
+    possible = m_tt < sqrt_s
+    top_masses = top_masses[:, possible]
+    threshold = threshold[possible]
+    m_tt = m_tt[possible]
+    y_max = np.log(sqrt_s / m_tt)
+    total = kin.along_beam(m_tt, y_max * rng.uniform(-1, 1, len(m_tt)))
+    pairs = np.stack(kin.decay(total, kin.isotropic(rng, len(m_tt)), *top_masses), axis=1)
     averaged = _production(pairs, pairs, sqrt_s, pdf_grid()).sum(axis=1)
     # The flux, the phase space and the Jacobian of the mass leave one power of the momentum.
-    measure = kin.breakup_momentum(mass, *tops) * y_max / threshold**3
+    measure = kin.breakup_momentum(m_tt, *top_masses) * y_max / threshold**3
     running = np.hypot(masses.top, kin.transverse_momenta(pairs[:, 0])) ** -_SCALE_POWER
     keep = _unweight(averaged * measure * running, rng)
     return pairs[keep], averaged[keep]
 
 
 def _decays(top: Array, masses: Masses, rng: np.random.Generator) -> tuple[Array, Array]:
-    """(events, 5, 4): t, b, W, ℓ, ν; and their weight, with the phase space."""
-    count, top_mass = len(top), kin.masses(top)
-    w_mass = _virtual(count, masses.w, masses.w_width, rng)
+    """Decay each top isotropically.
+
+    Return t, b, W, ℓ and ν, as (events, 5, 4), and their weight, with the phase space.
+    """
+    count = len(top)
+    top_mass = kin.masses(top)
+    w_mass = _virtual_masses(count, masses.w, masses.w_width, rng)
     b, w = kin.decay(top, kin.isotropic(rng, count), M_BOTTOM, w_mass)
     lepton, neutrino = kin.decay(w, kin.isotropic(rng, count), 0.0, 0.0)
     phase_space = kin.breakup_momentum(top_mass, M_BOTTOM, w_mass) / top_mass
@@ -82,29 +102,40 @@ def _decays(top: Array, masses: Masses, rng: np.random.Generator) -> tuple[Array
 def generate(
     count: int, sqrt_s: float, rng: np.random.Generator, masses: Masses = Masses(), reuse: int = 1
 ) -> Array:
-    """Unweighted (events, 10, 4), in the rows named above.
+    """Generate unweighted events, (events, 10, 4), in GeV and in the rows named above.
 
     With `reuse`, that many decays of each top pair are tried: quicker, but events may share tops.
     """
     batches: list[Array] = []
     while sum(map(len, batches)) < count:
-        tops, averaged = (np.repeat(x, reuse, axis=0) for x in _top_pairs(sqrt_s, masses, rng))
-        (first, weight_1), (second, weight_2) = (_decays(tops[:, i], masses, rng) for i in (0, 1))
-        events = np.concatenate([first, second], axis=1)
+        tops, averaged = _top_pairs(sqrt_s, masses, rng)
+        tops = np.repeat(tops, reuse, axis=0)
+        averaged = np.repeat(averaged, reuse, axis=0)
+        top_side, weight_1 = _decays(tops[:, 0], masses, rng)
+        antitop_side, weight_2 = _decays(tops[:, 1], masses, rng)
+        events = np.concatenate([top_side, antitop_side], axis=1)
         correlated = _production(tops, events[:, LEPTONS].copy(), sqrt_s, pdf_grid()).sum(axis=1)
-        batches.append(events[_unweight(weight_1 * weight_2 * correlated / averaged, rng)])
+        keep = _unweight(weight_1 * weight_2 * correlated / averaged, rng)
+        batches.append(events[keep])
     return np.concatenate(batches)[:count]
 
 
 def incoming_partons(events: Array, sqrt_s: float, rng: np.random.Generator) -> Array:
-    """The PDG code of the parton along +z, with 0 for a gluon. The other is its antiparticle."""
-    tops, leptons = events[:, TOPS].copy(), events[:, LEPTONS].copy()
+    """Draw the PDG code of each event's parton along +z, with 0 for a gluon.
+
+    The other parton is its antiparticle.
+    """
+    tops = events[:, TOPS].copy()
+    leptons = events[:, LEPTONS].copy()
     gluons, quarks = _production(tops, leptons, sqrt_s, pdf_grid()).T
     _, _, pz, energy = tops.sum(axis=1).T
-    first, second = (momentum_densities((energy + sign * pz) / sqrt_s) for sign in (1, -1))
-    shares = first * second[:, ::-1]
+    pdf_1 = momentum_densities((energy + pz) / sqrt_s)
+    pdf_2 = momentum_densities((energy - pz) / sqrt_s)
+    # The q q̄ weight is shared among the flavours by their luminosities.
+    shares = pdf_1 * pdf_2[:, ::-1]
     shares[:, GLUON] = 0
     shares *= (quarks / shares.sum(axis=1))[:, None]
     shares[:, GLUON] = gluons
-    running = shares.cumsum(axis=1)
-    return (running < rng.random((len(events), 1)) * running[:, -1:]).sum(axis=1) - GLUON
+    cumulative = shares.cumsum(axis=1)
+    drawn = rng.random((len(events), 1)) * cumulative[:, -1:]
+    return (cumulative < drawn).sum(axis=1) - GLUON

@@ -15,6 +15,7 @@ from coffea_pol.simulation.pythia import COLOUR, HardProcess, beam_partons, show
 from coffea_pol.ttbar.simulation.generator import TOPS, incoming_partons
 
 _GLUON = 21
+# Of the two incoming partons, and then of the generator's rows. Mothers count from 1.
 _STATUS = (-1, -1, *(2, 1, 2, 1, 1) * 2)
 _MOTHERS = [(0, 0), (0, 0), (1, 2), (3, 3), (3, 3), (5, 5), (5, 5)]
 _MOTHERS += [(1, 2), (8, 8), (8, 8), (10, 10), (10, 10)]
@@ -30,7 +31,10 @@ _SETTINGS = (
 
 
 class Shower(NamedTuple):
-    """Pythia's records as flat buffers. Final particles have a positive status."""
+    """Pythia's records as flat buffers. Event i owns rows offsets[i]:offsets[i + 1].
+
+    Final particles have a positive `status`, and `mother` counts from the start of the event.
+    """
 
     offsets: Array
     momenta: Array
@@ -39,42 +43,68 @@ class Shower(NamedTuple):
     mother: Array
 
 
-def hard_process(
-    events: Array, pdg_id: Array, sqrt_s: float, rng: np.random.Generator
-) -> HardProcess:
-    """The generator's events, with incoming partons and a colour flow."""
-    count, top = len(events), events[:, 0]
-    parton, beams = incoming_partons(events, sqrt_s, rng), beam_partons(events[:, TOPS].sum(axis=1))
+def _colour_flow(top: Array, beams: Array, parton: Array, rng: np.random.Generator) -> Array:
+    """Draw each particle's colour and anticolour tags, as (events, particles, 2)."""
+    count = len(top)
+    is_gluon = parton == 0
     # The top takes its colour from the quark, or from a gluon as the square of its propagator.
     overlap = (beams * top[:, None]) @ [-1, -1, -1, 1]
     by_propagator = rng.random(count) * np.square(overlap).sum(axis=1) < overlap[:, 1] ** 2
-    from_first = np.where(parton == 0, by_propagator, parton > 0)
-    link = (parton == 0) * (COLOUR + 2)
+    from_first = np.where(is_gluon, by_propagator, parton > 0)
+    top_line = COLOUR
+    antitop_line = COLOUR + 1
+    between_gluons = np.where(is_gluon, COLOUR + 2, 0)
     colours = np.zeros((count, len(_STATUS), 2), int)
-    colours[:, 0, 0], colours[:, 0, 1] = COLOUR, link
-    colours[:, 1, 0], colours[:, 1, 1] = link, COLOUR + 1
-    colours[~from_first, :2] = colours[~from_first, 1::-1]
-    colours[:, [2, 3], 0], colours[:, [7, 8], 1] = COLOUR, COLOUR + 1
+    colours[:, 0, 0] = top_line
+    colours[:, 0, 1] = between_gluons
+    colours[:, 1, 0] = between_gluons
+    colours[:, 1, 1] = antitop_line
+    colours[~from_first, :2] = colours[~from_first, 1::-1]  # exchange the two partons
+    colours[:, [2, 3], 0] = top_line  # t and b
+    colours[:, [7, 8], 1] = antitop_line  # t̄ and b̄
+    return colours
+
+
+def hard_process(
+    events: Array, pdg_id: Array, sqrt_s: float, rng: np.random.Generator
+) -> HardProcess:
+    """Add incoming partons and a colour flow to the generator's events, (events, 10, 4).
+
+    The scale is the top's transverse mass.
+    """
+    top = events[:, 0]
+    parton = incoming_partons(events, sqrt_s, rng)
+    beams = beam_partons(events[:, TOPS].sum(axis=1))
     incoming = np.where(parton[:, None] == 0, _GLUON, np.column_stack([parton, -parton]))
-    transverse_mass = np.hypot(kin.masses(top), kin.transverse_momenta(top))
-    momenta, codes = np.concatenate([beams, events], axis=1), np.hstack([incoming, pdg_id])
-    return HardProcess(momenta, codes, colours, _STATUS, _MOTHERS, transverse_mass)
+    return HardProcess(
+        momenta=np.concatenate([beams, events], axis=1),
+        pdg_id=np.hstack([incoming, pdg_id]),
+        colours=_colour_flow(top, beams, parton, rng),
+        status=_STATUS,
+        mothers=_MOTHERS,
+        scale=np.hypot(kin.masses(top), kin.transverse_momenta(top)),
+    )
 
 
 def showers(hard: HardProcess, sqrt_s: float, rng: np.random.Generator) -> Iterator[Shower]:
-    """An event on which Pythia gives up has no particles."""
+    """Shower the events, and yield them in batches. One on which Pythia gives up is empty."""
     for _, records in showered(hard, sqrt_s, _SETTINGS, rng):
         counts = ak.to_numpy(ak.fill_none(ak.num(records), 0))
         flat = ak.flatten(records)
         yield Shower(
-            np.concatenate([[0], np.cumsum(counts)]),
-            np.column_stack([ak.to_numpy(flat.p[axis]) for axis in ("px", "py", "pz", "e")]),
-            *(ak.to_numpy(flat[name]) for name in ("id", "status", "mother1")),
+            offsets=np.concatenate([[0], np.cumsum(counts)]),
+            momenta=np.column_stack(
+                [ak.to_numpy(flat.p[axis]) for axis in ("px", "py", "pz", "e")]
+            ),
+            pdg_id=ak.to_numpy(flat["id"]),
+            status=ak.to_numpy(flat["status"]),
+            mother=ak.to_numpy(flat["mother1"]),
         )
 
 
 @kernel
 def _continues_decay(code: int, parent: int) -> bool:
+    """Tell whether a particle belongs to a top's decay chain, if its parent does."""
     if code == parent:
         return True
     if abs(parent) == TOP:
@@ -85,13 +115,18 @@ def _continues_decay(code: int, parent: int) -> bool:
 
 @kernel
 def top_decays(shower: Shower) -> tuple[Array, Array, Array]:
-    """The last copies in the tops' decay chains, which is about what NanoAOD keeps of them.
+    """Find the last copies in the tops' decay chains, which is about what NanoAOD keeps of them.
 
-    Gives which particles those are, each one's mother among them, and which come from a τ.
+    Return a mask of those particles, each one's mother among its event's kept particles, and a mask
+    of the products of τ decays.
     """
-    size, code = len(shower.pdg_id), shower.pdg_id
-    in_chain, from_tau = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
-    kept, mother, place = np.zeros(size, np.bool_), np.full(size, -1), np.full(size, -1)
+    size = len(shower.pdg_id)
+    code = shower.pdg_id
+    in_chain = np.zeros(size, np.bool_)
+    from_tau = np.zeros(size, np.bool_)
+    kept = np.zeros(size, np.bool_)
+    mother = np.full(size, -1)
+    place = np.full(size, -1)
     for event in range(len(shower.offsets) - 1):
         first, last = shower.offsets[event], shower.offsets[event + 1]
         for i in range(first, last):
@@ -99,9 +134,11 @@ def top_decays(shower: Shower) -> tuple[Array, Array, Array]:
             descends = parent < i and in_chain[parent] and _continues_decay(code[i], code[parent])
             in_chain[i] = kept[i] = descends or abs(code[i]) == TOP
             if descends:
-                kept[parent] &= code[i] != code[parent]
+                if code[i] == code[parent]:
+                    kept[parent] = False  # this is a later copy of it
                 decayed = abs(code[parent]) == TAU and code[i] != code[parent]
                 from_tau[i] = from_tau[parent] or (decayed and shower.status[i] in (91, -91))
+        # Number the kept particles, and link each to its nearest kept ancestor.
         places = 0
         for i in range(first, last):
             if not in_chain[i]:

@@ -20,13 +20,21 @@ _MASS_POWER = 2.5
 
 # The parton of beam 1, in the order of the PDF table; beam 2 gives its antiparticle.
 _PARTONS = np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5])
+# For each of them, the couplings of a left- and of a right-handed line from beam 1 to beam 2.
 _LEFT = np.array([*sm.QUARK_RIGHT[::-1], *sm.QUARK_LEFT])
 _RIGHT = _LEFT[::-1]
 
 
 @dataclass(frozen=True)
-class Events:
-    """`leptons` is (events, 4, 4). `born_ratios` is (4, events), for each event's own partons."""
+class BornEvents:
+    """Leading-order events, before any shower or detector.
+
+    Attributes:
+        leptons: (events, 4, 4): ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV.
+        parton: The PDG code of the parton along +z.
+        born_ratios: (4, events), the states' ratios for each event's own partons.
+        weight: 1, but for the rare event above the largest weight of the integration.
+    """
 
     leptons: Array
     parton: Array
@@ -43,14 +51,18 @@ class _Production:
     m4l: Array
     rapidity: Array
     cos_theta: Array
-    luminosities: Array
+    luminosities: Array  # (points, _PARTONS), times the couplings
     weight: Array
+
+    def where(self, keep: Array) -> "_Production":
+        """Return the points inside a mask."""
+        return _Production(**{name: values[keep] for name, values in vars(self).items()})
 
 
 def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production:
-    (mass_1, line_shape), (mass_2, _) = (
-        kin.breit_wigner(u, sm.M_Z, sm.WIDTH_Z, sm.PAIR_MASS_WINDOW) for u in uniform[:2]
-    )
+    """Map uniform numbers, (5, points), to both masses, m4l, rapidity and cos Θ, with weights."""
+    mass_1, line_shape = kin.breit_wigner(uniform[0], sm.M_Z, sm.WIDTH_Z, sm.PAIR_MASS_WINDOW)
+    mass_2, _ = kin.breit_wigner(uniform[1], sm.M_Z, sm.WIDTH_Z, sm.PAIR_MASS_WINDOW)
     span = 1 - (sm.THRESHOLD / sqrt_s) ** _MASS_POWER
     remaining = 1 - span * uniform[2]
     m4l = sm.THRESHOLD * remaining ** (-1 / _MASS_POWER)
@@ -66,10 +78,12 @@ def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production
         * (2 * np.arctanh(v) * (1 - (v * cos_theta) ** 2) / v)
     )
 
-    first, second = (momentum_densities(m4l / sqrt_s * np.exp(y)) for y in (rapidity, -rapidity))
-    luminosities = first[:, GLUON + _PARTONS] * second[:, GLUON - _PARTONS] * (_LEFT + _RIGHT)
-    one = np.ones_like(m4l)
-    coefficients = of_state(born_coefficients(m4l, cos_theta, one, 0 * one), state)
+    pdf_1 = momentum_densities(m4l / sqrt_s * np.exp(rapidity))
+    pdf_2 = momentum_densities(m4l / sqrt_s * np.exp(-rapidity))
+    luminosities = pdf_1[:, GLUON + _PARTONS] * pdf_2[:, GLUON - _PARTONS] * (_LEFT + _RIGHT)
+    # Both chiralities have the same trace, so one serves, with the sum of their couplings.
+    left_handed = born_coefficients(m4l, cos_theta, np.ones_like(m4l), np.zeros_like(m4l))
+    coefficients = of_state(left_handed, state)
     squared = trace(coefficients) / (4 * 3)  # spins, colours
     phase_space = kin.breakup_momentum(m4l, mass_1, mass_2) / (8 * np.pi * m4l)
     # One decay, over its angles and its mass: (2/3) g² M² × 1/8π × ∫ dm² / 2π |propagator|².
@@ -77,24 +91,36 @@ def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production
     decay = 2 / 3 * couplings * sm.M_Z**2 / (8 * np.pi) * line_shape / (2 * np.pi)
     weight = luminosities.sum(axis=1) * squared / (2 * s) * phase_space * decay**2 * jacobian
     return _Production(
-        mass_1, mass_2, m4l, rapidity, cos_theta, luminosities, weight * _PB_PER_INVERSE_GEV2
+        mass_1=mass_1,
+        mass_2=mass_2,
+        m4l=m4l,
+        rapidity=rapidity,
+        cos_theta=cos_theta,
+        luminosities=luminosities,
+        weight=weight * _PB_PER_INVERSE_GEV2,
     )
 
 
 def _decay_directions(coefficients: Array, rng: np.random.Generator) -> Array:
-    """(2, 3, events), by rejection: each decay matrix has the largest eigenvalue 1 + A."""
+    """Draw both ℓ⁺ directions, (2, 3, events), from the spin density by rejection."""
+    # Each decay matrix has the largest eigenvalue 1 + A.
     ceiling = trace(coefficients) * (1 + sm.LEPTON_ASYMMETRY) ** 2
-    found = np.empty((2, 3, len(ceiling)))
+    directions = np.empty((2, 3, len(ceiling)))
     waiting = np.arange(len(ceiling))
     while count := len(waiting):
-        found[:, :, waiting] = trial = np.array([kin.isotropic(rng, count).T for _ in range(2)])
+        trial = np.array([kin.isotropic(rng, count).T for _ in range(2)])
+        directions[:, :, waiting] = trial
         _, unpolarised = squared_amplitudes(coefficients[waiting], *trial)
-        waiting = waiting[unpolarised < ceiling[waiting] * rng.random(count)]
-    return found
+        rejected = unpolarised < ceiling[waiting] * rng.random(count)
+        waiting = waiting[rejected]
+    return directions
 
 
 def _lepton_pair(boson: Array, direction: Array, decay: Array) -> tuple[Array, Array]:
-    """`decay` is given on the axes θ̂, φ̂ and r̂ of the boson's `direction`."""
+    """Decay bosons, (events, 4), to ℓ⁺ and ℓ⁻.
+
+    `decay`, (3, events), is the ℓ⁺ direction on the axes θ̂, φ̂ and r̂ of the boson's `direction`.
+    """
     phi_hat = np.cross([0, 0, 1], direction)
     phi_hat /= np.linalg.norm(phi_hat, axis=1, keepdims=True)
     axes = np.array([np.cross(phi_hat, direction), phi_hat, direction])
@@ -109,49 +135,55 @@ class Generator:
     """
 
     def __init__(self, sqrt_s: float, rng: np.random.Generator, state: str | None = None) -> None:
-        self._sqrt_s, self._rng, self._state = sqrt_s, rng, state
-        weights = np.array(
-            [
-                _production(qmc.Sobol(5, rng=rng).random(_TRIALS).T, sqrt_s, state).weight
-                for _ in range(_REPLICAS)
-            ]
-        )
+        self._sqrt_s = sqrt_s
+        self._rng = rng
+        self._state = state
+        # The spread between independently scrambled sequences gives the error.
+        replicas = []
+        for _ in range(_REPLICAS):
+            uniform = qmc.Sobol(5, rng=rng).random(_TRIALS).T
+            replicas.append(_production(uniform, sqrt_s, state).weight)
+        weights = np.array(replicas)
         self.cross_section = float(weights.mean())
         self.cross_section_error = float(weights.mean(axis=1).std(ddof=1) / math.sqrt(_REPLICAS))
         self._ceiling = float(weights.max())
 
-    def generate(self, count: int) -> Events:
-        batches: list[Events] = []
+    def generate(self, count: int) -> BornEvents:
+        """Generate exactly this many events."""
+        batches: list[BornEvents] = []
         while sum(len(batch.weight) for batch in batches) < count:
             batches.append(self._batch())
-        return Events(
-            np.concatenate([batch.leptons for batch in batches])[:count],
-            np.concatenate([batch.parton for batch in batches])[:count],
-            np.concatenate([batch.born_ratios for batch in batches], axis=1)[:, :count],
-            np.concatenate([batch.weight for batch in batches])[:count],
+        return BornEvents(
+            leptons=np.concatenate([batch.leptons for batch in batches])[:count],
+            parton=np.concatenate([batch.parton for batch in batches])[:count],
+            born_ratios=np.concatenate([batch.born_ratios for batch in batches], axis=1)[:, :count],
+            weight=np.concatenate([batch.weight for batch in batches])[:count],
         )
 
-    def _batch(self) -> Events:
+    def _batch(self) -> BornEvents:
+        """Unweight one set of trial points, and draw the partons and decays of those left."""
         rng = self._rng
         trials = _production(rng.random((5, _TRIALS)), self._sqrt_s, self._state)
         accepted = trials.weight > self._ceiling * rng.random(_TRIALS)
-        point = _Production(*(values[accepted] for values in vars(trials).values()))
+        point = trials.where(accepted)
         count = len(point.weight)
 
         cumulative = point.luminosities.cumsum(axis=1)
-        parton = (cumulative < cumulative[:, -1:] * rng.random((count, 1))).sum(axis=1)
-        coefficients = born_coefficients(point.m4l, point.cos_theta, _LEFT[parton], _RIGHT[parton])
+        parton_index = (cumulative < cumulative[:, -1:] * rng.random((count, 1))).sum(axis=1)
+        coefficients = born_coefficients(
+            point.m4l, point.cos_theta, _LEFT[parton_index], _RIGHT[parton_index]
+        )
         decay_1, decay_2 = _decay_directions(of_state(coefficients, self._state), rng)
         states, unpolarised = squared_amplitudes(coefficients, decay_1, decay_2)
 
         direction = kin.directions(point.cos_theta, rng.uniform(-np.pi, np.pi, count))
         at_rest = kin.along_beam(point.m4l, np.zeros(count))
         z1, z2 = kin.decay(at_rest, direction, point.mass_1, point.mass_2)
-        pairs = (*_lepton_pair(z1, direction, decay_1), *_lepton_pair(z2, -direction, decay_2))
+        leptons = (*_lepton_pair(z1, direction, decay_1), *_lepton_pair(z2, -direction, decay_2))
         total = kin.along_beam(point.m4l, point.rapidity)
-        return Events(
-            kin.boost(np.stack(pairs, axis=1), total[:, None]),
-            _PARTONS[parton],
-            states / unpolarised,
-            np.maximum(point.weight / self._ceiling, 1),
+        return BornEvents(
+            leptons=kin.boost(np.stack(leptons, axis=1), total[:, None]),
+            parton=_PARTONS[parton_index],
+            born_ratios=states / unpolarised,
+            weight=np.maximum(point.weight / self._ceiling, 1),
         )

@@ -23,23 +23,36 @@ _SETTINGS = (
 )
 
 
+def _hard_process(momenta: Array, parton: Array) -> HardProcess:
+    """Add the codes, the colour line that joins the two partons, and m4l as the scale."""
+    pdg_id = np.column_stack([parton, -parton, np.tile([23, 23, *_LEPTONS], (len(parton), 1))])
+    incoming = pdg_id[:, :2]
+    colours = np.zeros((*pdg_id.shape, 2))
+    colours[:, :2, 0] = np.where(incoming > 0, COLOUR, 0)
+    colours[:, :2, 1] = np.where(incoming < 0, COLOUR, 0)
+    return HardProcess(
+        momenta=momenta,
+        pdg_id=pdg_id,
+        colours=colours,
+        status=_STATUS,
+        mothers=_MOTHERS,
+        scale=kin.masses(momenta[:, :2].sum(axis=1)),
+    )
+
+
 def showered_leptons(
     momenta: Array, parton: Array, sqrt_s: float, rng: np.random.Generator
 ) -> Array:
-    """(events, 4, 4), from the (events, 8, 4) momenta of the hard process.
+    """Shower the hard process, (events, 8, 4), and return its leptons, (events, 4, 4), in GeV.
 
-    An event on which Pythia gives up keeps its momenta.
+    `parton` is the PDG code along +z. An event on which Pythia gives up keeps its momenta.
     """
-    codes = np.column_stack([parton, -parton, np.tile([23, 23, *_LEPTONS], (len(parton), 1))])
-    colours = np.zeros((*codes.shape, 2))
-    colours[:, :2] = COLOUR * np.dstack([codes[:, :2] > 0, codes[:, :2] < 0])
-    scale = kin.masses(momenta[:, :2].sum(axis=1))
-    hard = HardProcess(momenta, codes, colours, _STATUS, _MOTHERS, scale)
     leptons = momenta[:, 4:].copy()
-    for rows, records in showered(hard, sqrt_s, _SETTINGS, rng):
-        done = ~ak.to_numpy(ak.is_none(records))
+    for rows, records in showered(_hard_process(momenta, parton), sqrt_s, _SETTINGS, rng):
+        succeeded = ~ak.to_numpy(ak.is_none(records))
         particles = ak.flatten(ak.drop_none(records, axis=0))
         for slot, code in enumerate(_LEPTONS):
-            found = particles.p[(particles.status > 0) & (particles.id == code)]
-            leptons[rows][done, slot] = np.column_stack([found[c] for c in ("px", "py", "pz", "e")])
+            final = particles.p[(particles.status > 0) & (particles.id == code)]
+            components = [final[name] for name in ("px", "py", "pz", "e")]
+            leptons[rows][succeeded, slot] = np.column_stack(components)
     return leptons
