@@ -105,7 +105,9 @@ def test_calibration_finds_overconfidence():
     rng = np.random.default_rng(1)
     score = rng.uniform(0.5, 1, 50_000)
     mean, purity = Choices(rng.random(50_000) < score - 0.05, score, np.ones(50_000)).calibration()
+    # A decile's mean score has an error of at most 0.25 / √50,000 = 0.0011.
     np.testing.assert_allclose(mean, np.arange(0.525, 1, 0.05), atol=0.005)
+    # Chance would put one of ten deciles beyond 3.5 errors in 0.5% of samples.
     assert (abs(purity.value - mean + 0.05) < 3.5 * purity.error).all()
 
 
@@ -126,6 +128,7 @@ def test_default_is_calibrated_on_showered_events(showered_file, tags):
     events = ttbar.attach(nanoevents(showered_file), cuts={"tags_min": tags})
     pair, truth = (events[name][events.TTPair.status == 0] for name in ("TTPair", "GenTTPair"))
     right = ak.fill_none((pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus), 0)
+    # Three errors of the mean: right − score has a standard deviation of 0.34–0.38 here.
     assert ak.mean(right) == pytest.approx(ak.mean(pair.score), abs=3 * 0.4 / len(pair) ** 0.5)
     assert ak.all(pair.score < pair.order_score)
     absent = truth.status != 0

@@ -132,6 +132,7 @@ def test_pair_masses_are_projected_out_and_lo_ignores_recoil():
 def test_rapidity_integral_converges_also_for_a_boson_along_the_recoil():
     aligned = [[m, pt, 0.3, 13e3, 0.4, 0.84**0.5, -1, 0] for m, pt in ((250, 30), (1400, 460))]
     usual, fine = (spin_density.hadronic_coefficients(np.array(aligned), n) for n in (20, 300))
+    # The largest difference is 3e-7.
     np.testing.assert_allclose(usual, fine, atol=1e-4)
 
 
@@ -142,6 +143,7 @@ def test_born_shares_agree_with_madloop():
     one = np.ones(len(rows))
     found = spin_density.born_coefficients(rows[:, 0].copy(), rows[:, 1].copy(), one, one)
     total = spin_density.trace(found)
+    # The table has seven digits, and the largest relative difference is 5e-7.
     np.testing.assert_allclose(found[:, 0, 0] / total, rows[:, 2], rtol=2e-3)
     np.testing.assert_allclose(found[:, 0, 1:3].sum(axis=1) / total, rows[:, 3], rtol=2e-3)
 
@@ -149,6 +151,7 @@ def test_born_shares_agree_with_madloop():
 def test_pdfs_obey_the_sum_rules():
     log_x = np.linspace(np.log(2e-7), 0, 4000)
     xf = momentum_densities(np.exp(log_x))
+    # The table leaves out this PDF set's photon, so the momentum sum is a little below 1.
     assert np.trapezoid(xf.sum(axis=1) * np.exp(log_x), log_x) == pytest.approx(0.995, abs=0.005)
     valence = np.trapezoid(xf[:, [6, 7]] - xf[:, [4, 3]], log_x, axis=0)
     assert valence == pytest.approx([1, 2], abs=0.02)
@@ -264,6 +267,7 @@ def test_born_labels_agree_with_dirac_traces():
 def test_recoil_labels_agree_with_dirac_traces(monkeypatch):
     monkeypatch.setattr(one_loop, "one_loop_factors", lambda m, _: np.ones((4, len(m))))
     p = four_leptons(4, 2, pt=70, rapidity=1.5)
+    # The two integrate over the recoil with different nodes, and differ by 2e-5.
     np.testing.assert_allclose(label(p), [dirac_ratios(event, 32) for event in p], rtol=1e-4)
 
 
@@ -273,5 +277,6 @@ def test_one_loop_factor_keeps_the_interference_and_follows_the_table():
     np.testing.assert_allclose(nlo.sum(axis=1), lo.sum(axis=1), rtol=1e-9)
     assert np.abs(nlo / lo - 1).max() > 1e-3
     factors = one_loop.one_loop_factors(np.array([182.389]), np.array([-0.199105]))[:, 0]
+    # The table's row at this mass and angle.
     virtual = np.array([6.968998, 6.971723, 6.971723, 6.973555])
     np.testing.assert_allclose(factors, 1 + virtual * 0.118 / (2 * np.pi), rtol=1e-9)

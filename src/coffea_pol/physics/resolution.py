@@ -14,7 +14,7 @@ from coffea_pol.physics.kinematics import masses, on_shell
 from coffea_pol.physics.particles import ELECTRON, MUON
 
 # The Gaussian's tail would otherwise reverse a soft particle.
-_SMALLEST_FACTOR = 0.05
+_MIN_FACTOR = 0.05
 
 _also_in_kernels = register_jitable(error_model="numpy")
 
@@ -67,5 +67,5 @@ def smeared(p: Array, pdg_id: Array, normal: Array) -> Array:
 
     The mass is kept: scaling it too would record the factor, and a network could read it back.
     """
-    factor = np.maximum(1 + relative_resolution(p[..., 3], pdg_id) * normal, _SMALLEST_FACTOR)
+    factor = np.maximum(1 + relative_resolution(p[..., 3], pdg_id) * normal, _MIN_FACTOR)
     return on_shell(p[..., :3] * factor[..., None], masses(p))

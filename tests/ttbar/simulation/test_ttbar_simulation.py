@@ -33,9 +33,12 @@ def test_spin_correlations_are_the_standard_models():
     rng = np.random.default_rng(0)
     events = generate(30_000, 13e3, rng)
     # At NLO (Bernreuther, Heisler and Si, arXiv:1508.05271). C_rr is lower at leading order.
+    # The statistical errors are 0.017 for each C and 0.010 for D, so C_kk and C_nn are allowed
+    # three errors, and D four.
     expected, allowed = [0.331, 0.071, 0.326, -0.243], [0.05, 0.1, 0.05, 0.04]
     assert (abs(spin_correlations(events[:, FINAL_STATE]).mean(axis=1) - expected) < allowed).all()
     parton, pz = incoming_partons(events, 13e3, rng), events[:, [0, 5], 2].sum(axis=1)
+    # This sample's share of q q̄ is 0.135 ± 0.002.
     assert 0.08 < np.mean(parton != 0) < 0.18
     assert np.mean(np.sign(parton * pz)[parton != 0]) > 0.3  # the quark is the faster parton
 
@@ -51,6 +54,7 @@ def test_the_generator_agrees_with_madgraph(data):
     theirs, codes = read_parton_table(data / "data/simulated/ttbar_lo_test.parquet")
     ours = generate(40_000, 14e3, np.random.default_rng(1))[:, FINAL_STATE]
     difference = described(ours) - described(theirs[codes.sum(axis=1) != 0])
+    # The differences have statistical errors of 1.6, 0.27, 0.006 and 0.015: this is 3–5 errors.
     assert (abs(difference) < [8, 1.2, 0.02, 0.05]).all()
 
 
@@ -58,18 +62,23 @@ def test_showered_events_have_radiation_jets_and_tags(showered_file):
     events = nanoevents(showered_file)
     tops = events.GenPart[abs(events.GenPart.pdgId) == 6]
     assert ak.all(ak.num(tops) == 2)
+    # Without radiation it would be 0. This sample has 46 GeV.
     assert 35 < np.median((tops[:, 0] + tops[:, 1]).pt) < 60
+    # The sample's m_top. The mean's error is 0.03 GeV; this sample has 171.11.
     assert ak.mean(tops.mass) == pytest.approx(171, abs=0.2)
     taus = ak.sum(abs(events.GenPart.pdgId) == 15) / (2 * len(events))
+    # The generator's rates of e, μ and τ are 1 : 1 : 0.352. The binomial error is 0.0033.
     assert taus == pytest.approx(0.352 / 2.352, abs=0.015)
 
     jets = ak.flatten(events.Jet)
+    # The detector's rates at this threshold, each within five binomial errors.
     for flavour, rate, allowed in ((5, 0.78, 0.02), (4, 0.15, 0.07), (0, 0.012, 0.004)):
         tagged = jets.btagDeepFlavB[jets.hadronFlavour == flavour] > 0.3
         assert ak.mean(tagged) == pytest.approx(rate, abs=allowed)
     # Anti-kT leaves no two jets much nearer than its radius.
     first, second = ak.unzip(ak.combinations(events.GenJet, 2))
     assert ak.mean(first.delta_r(second) < 0.38) < 1e-3 < ak.mean(first.delta_r(second) < 0.5)
+    # Noise whose width is uniform in 10–30 GeV gives 20.8 GeV; the objects' resolutions add some.
     assert 19 < ak.std(events.MET.px - events.GenMET.px) < 27
 
 
@@ -79,6 +88,7 @@ def test_truth_in_showered_events_is_a_b_jet_below_the_endpoint(showered_file):
     jets = ak.firsts(events.Jet[ak.singletons(events.GenTTPair.jet_plus)])
     assert ak.mean(jets.hadronFlavour == 5) > 0.98
     right = events.TTPair.jet_plus == events.GenTTPair.jet_plus
+    # The endpoint √(m_t² − m_W²) is 151 GeV, before the widths and the resolution.
     assert ak.mean(events.TTPair.m_bl_plus[right] < 165) > 0.98
     from_tau = ak.any(abs(events.GenPart.pdgId) == 15, axis=1)
     assert 0.05 < ak.mean(from_tau) < 0.25
