@@ -1,4 +1,4 @@
-"""The models that users fine-tuned with 0.3.0 give the scores that they gave, and can be tuned on."""
+"""The models that users fine-tuned with 0.3.0 give their old scores, and can be tuned further."""
 
 import shutil
 from pathlib import Path

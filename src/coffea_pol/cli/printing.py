@@ -60,21 +60,33 @@ def print_study(summary: Mapping[str, Any], output: str) -> None:
     for name, sample in summary["samples"].items():
         print(f"{name}: {sample['labelled']['events']:,} labelled events")
         for row in sample["closure"]:
-            found = [
-                (state, s["difference"]) for state, s in row["states"].items() if "direct" in s
+            differences = [
+                f"{state} {percent(result['difference'])}"
+                for state, result in row["states"].items()
+                if "direct" in result
             ]
-            if found:
-                source = sample["model"] if row["ratios"] == "model" else "the labels"
-                word = "with" if row["weighting"] == "matched" else "without"
-                matching = f", {word} {sample['match']}" if sample["match"] else ""
-                print(f"  Fractions from {source} against the direct simulation{matching}")
-                print("    " + ", ".join(f"{state} {percent(value)}" for state, value in found))
+            if differences:
+                print(f"  {_closure_title(sample, row)}")
+                print(f"    {', '.join(differences)}")
         print("  σ_LL against the labels, on the test events")
         for model in sample["models"]:
             if model["trained_on"] in (None, name):
-                title = f"{model['name']} ({model['size']})" if model["size"] else model["name"]
-                print(f"    {title:<24} {percent(model['difference'])}")
+                print(f"    {_with_size(model):<24} {percent(model['difference'])}")
     print(f"Report: {_within(output, REPORT)}")
+
+
+def _closure_title(sample: Mapping[str, Any], row: Mapping[str, Any]) -> str:
+    source = sample["model"] if row["ratios"] == "model" else "the labels"
+    title = f"Fractions from {source} against the direct simulation"
+    if not sample["match"]:
+        return title
+    preposition = "with" if row["weighting"] == "matched" else "without"
+    return f"{title}, {preposition} {sample['match']}"
+
+
+def _with_size(method: Mapping[str, Any]) -> str:
+    """Name a model or a method, with the size at which it was trained if it has one."""
+    return f"{method['name']} ({method['size']})" if method["size"] else str(method["name"])
 
 
 def print_pairing(summary: Mapping[str, Any], output: str) -> None:
@@ -82,12 +94,13 @@ def print_pairing(summary: Mapping[str, Any], output: str) -> None:
     from coffea_pol.studies.ttbar_paper.report import points
 
     figures = ("purity", "efficiency_at_99", "efficiency_at_95")
+    headings = "".join(f"{figure.replace('_', ' '):>18}" for figure in figures)
     for name, sample in summary["samples"].items():
         print(f"{name}: {sample['events']:,} events")
-        print(f"  {'in %':<28}" + "".join(f"{f.replace('_', ' '):>18}" for f in figures))
+        print(f"  {'in %':<28}{headings}")
         for method in sample["methods"]:
-            title = f"{method['name']} ({method['size']})" if method["size"] else method["name"]
-            print(f"  {title:<28}" + "".join(f"{points(method[f]):>18}" for f in figures))
+            cells = "".join(f"{points(method[figure]):>18}" for figure in figures)
+            print(f"  {_with_size(method):<28}{cells}")
     print(f"Report: {_within(output, REPORT)}")
 
 
