@@ -10,7 +10,17 @@ from coffea_pol.core.arrays import Array
 
 
 class LazyFeatures(Mapping[str, Array]):
-    """Each is computed when it is first asked for. One that has no value is NaN."""
+    """Features by name, each computed when it is first asked for.
+
+    A feature has one value for each candidate, which is NaN where it is not defined. A process
+    subclasses this with its `names` and `_compute`.
+
+    Attributes:
+        names: Every feature that can be asked for.
+
+    Args:
+        known: The features that need no computing.
+    """
 
     names: ClassVar[tuple[str, ...]]
 
@@ -19,7 +29,7 @@ class LazyFeatures(Mapping[str, Array]):
 
     @abc.abstractmethod
     def _compute(self, name: str) -> Mapping[str, Array]:
-        """That feature, with any others that come with it."""
+        """Compute a feature, and return it by name with any others that come with it."""
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._known:
@@ -34,5 +44,13 @@ class LazyFeatures(Mapping[str, Array]):
         return len(self.names)
 
     def matrix(self, names: Sequence[str]) -> Array:
-        """(events, names), in float32."""
-        return np.ascontiguousarray(np.array([self[name] for name in names], np.float32).T)
+        """Stack features as a model takes them.
+
+        Args:
+            names: The features, in the order of the model's inputs.
+
+        Returns:
+            A contiguous array, as (candidates, names) in float32.
+        """
+        by_feature = np.array([self[name] for name in names], np.float32)
+        return np.ascontiguousarray(by_feature.T)

@@ -17,11 +17,12 @@ _CREDENTIAL = re.compile(
 )
 # `user:password@`. People also type passwords with a slash in them, which a port never precedes.
 _USER = r"(?:[^/\s'\"]*|[^/\s:@]*:(?!\d*/)[^\s'\"]*?)@"
-# A Path that is made of an address loses one of its slashes.
+# An address within a text. A Path that is made of an address loses one of its slashes.
 _ADDRESS = re.compile(
     rf"(?P<scheme>\b[A-Za-z][A-Za-z0-9+.-]{{1,15}}://|\b(?:https?|roots?):/)(?P<user>{_USER})?"
     r"(?P<place>[^\s'\"?]*)(?:\?(?P<query>[^\s'\"]*=[^\s'\"]*))?"
 )
+# A text that is known to be one address, and so may hold spaces and quotes.
 _WHOLE_ADDRESS = re.compile(
     r"(?P<scheme>[^:]+://)(?P<user>(?:[^/?]*|[^/:@]*:(?!\d*/).*?)@)?(?P<place>[^?]*)\??(?P<query>.*)",
     re.DOTALL,
@@ -33,7 +34,7 @@ _AUTHORISATION = re.compile(
 # Shorter texts are hidden only within their address, since they could be a part of any name.
 _SHORTEST_ALONE = 12
 # The secrets of this process's addresses, in each form in which a library may quote them.
-_known: set[str] = set()
+_known_secrets: set[str] = set()
 
 
 def public_address(address: str) -> str:
@@ -44,43 +45,56 @@ def public_address(address: str) -> str:
     """
     parts = _WHOLE_ADDRESS.fullmatch(address)
     assert parts is not None
-    if user := unquote(parts["user"] or "").removesuffix("@"):
-        _remember(user, user.partition(":")[2])
+    credentials = unquote(parts["user"] or "").removesuffix("@")
+    if credentials:
+        password = credentials.partition(":")[2]
+        _remember(credentials, password)
+        # As HTTP's basic authentication sends them.
         for encoding in ("latin-1", "utf-8"):
-            _remember(base64.b64encode(user.encode(encoding, "replace")).decode())
+            _remember(base64.b64encode(credentials.encode(encoding, "replace")).decode())
     for parameter in parts["query"].split("&"):
         name, equals, value = parameter.partition("=")
         if _CREDENTIAL.search(name) or not equals:
             _remember(parameter, value, unquote(value).removeprefix("Bearer "))
-    return _public(parts)
+    return _without_secrets(parts)
 
 
 def _remember(*secrets: str) -> None:
+    """Have `redact` hide these texts from now on, also with or without percent-encoding."""
     for secret in secrets:
-        forms = secret, unquote(secret), quote(secret, safe="")
-        _known.update(form for form in forms if len(form) >= _SHORTEST_ALONE)
+        forms = (secret, unquote(secret), quote(secret, safe=""))
+        _known_secrets.update(form for form in forms if len(form) >= _SHORTEST_ALONE)
 
 
-def _public(parts: re.Match[str]) -> str:
-    parameters = filter(None, (parts["query"] or "").split("&"))
-    kept = "&".join(p for p in parameters if not _CREDENTIAL.search(p.partition("=")[0]))
-    mark = f"?{hashlib.sha256(kept.encode()).hexdigest()[:8]}" if kept else ""
-    return parts["scheme"] + parts["place"] + mark
+def _without_secrets(address: re.Match[str]) -> str:
+    """Rebuild an address without its user, and with a hash of the query's harmless parameters."""
+    harmless = []
+    for parameter in (address["query"] or "").split("&"):
+        name = parameter.partition("=")[0]
+        if parameter and not _CREDENTIAL.search(name):
+            harmless.append(parameter)
+    public = address["scheme"] + address["place"]
+    if not harmless:
+        return public
+    query_hash = hashlib.sha256("&".join(harmless).encode()).hexdigest()
+    return f"{public}?{query_hash[:8]}"
 
 
 def redact(text: str) -> str:
     """Remove the passwords and tokens from a text."""
     if ":/" in text:
-        text = _ADDRESS.sub(_public, text)
+        text = _ADDRESS.sub(_without_secrets, text)
     text = _AUTHORISATION.sub(rf"\1{_HIDDEN}", text)
-    present = [secret for secret in tuple(_known) if secret in text]
+    # A copy, since another thread may add to the set.
+    present = [secret for secret in tuple(_known_secrets) if secret in text]
+    # The longest first, since one secret may hold another.
     for secret in sorted(present, key=len, reverse=True):
         text = text.replace(secret, _HIDDEN)
     return text
 
 
 def redact_all(value: Any) -> Any:
-    """Remove them from every text and key within nested dicts and lists."""
+    """Remove the passwords and tokens from every text and key within nested dicts and lists."""
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, Mapping):

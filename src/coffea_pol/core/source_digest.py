@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_CONTENT = (".py", ".csv", ".toml")
-# These decide no column and no sum, and a checkout lacks the last.
+_HASHED_SUFFIXES = (".py", ".csv", ".toml")
+# These folders decide no column and no sum, and a checkout lacks the last.
 _LEFT_OUT = ("cli", "fit", "report", "learning", "studies", "recipes")
 
 
@@ -21,7 +21,7 @@ def _source_files(folder: Path) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _source_files(folder / entry.name)
-        elif entry.name.endswith(_CONTENT):
+        elif entry.name.endswith(_HASHED_SUFFIXES):
             yield folder / entry.name
 
 

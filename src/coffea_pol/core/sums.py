@@ -11,33 +11,60 @@ from coffea_pol.physics.moments import Measured
 
 # For a category that weights events by w f: sumw = Σ w f, sumw2 = Σ (w f)², overlap = Σ w² f.
 Sums = Mapping[str, float]
+_FB_PER_PB = 1e3
 
 
 def category_sums(names: Sequence[str], weights: Array) -> dict[str, dict[str, float]]:
-    """`weights` is (events, categories), and its first column is w itself."""
-    columns = {
-        "sumw": weights.sum(axis=0),
-        "sumw2": np.einsum("nc,nc->c", weights, weights),
-        "overlap": np.einsum("nc,n->c", weights, weights[:, 0]),
-    }
+    """Sum the weights of the selected events in each category.
+
+    Args:
+        names: The categories.
+        weights: Their weights w f, as (events, categories). The first column is w itself.
+
+    Returns:
+        The `Sums` of each category.
+    """
+    sumw = weights.sum(axis=0)
+    sumw2 = np.einsum("nc,nc->c", weights, weights)
+    overlap = np.einsum("nc,n->c", weights, weights[:, 0])
     return {
-        name: {key: float(column[i]) for key, column in columns.items()}
+        name: {"sumw": float(sumw[i]), "sumw2": float(sumw2[i]), "overlap": float(overlap[i])}
         for i, name in enumerate(names)
     }
 
 
+def _sum_with_error(sums: Sums) -> Measured:
+    """Return Σw with its statistical error, √Σw²."""
+    return Measured(np.array(sums["sumw"]), np.sqrt(sums["sumw2"]))
+
+
 def fraction(part: Sums, whole: Sums) -> dict[str, float] | None:
-    """With the statistical error of a ratio whose two sums share their events."""
+    """Compute a category's share of the weight.
+
+    Args:
+        part: The category's sums. Its `overlap` is its covariance with the whole.
+        whole: The sums of the events' own weights.
+
+    Returns:
+        The `value`, and its statistical `error`, which allows for the events that the two sums
+        share; or None if the whole has no weight.
+    """
     if whole["sumw"] == 0:
         return None
-    above, below = (Measured(np.array(s["sumw"]), np.sqrt(s["sumw2"])) for s in (part, whole))
-    value, error = above.over(below, part["overlap"])
+    value, error = _sum_with_error(part).over(_sum_with_error(whole), part["overlap"])
     return {"value": float(value), "error": float(error)}
 
 
 @dataclass(frozen=True)
 class Normalisation:
-    """A sample's cross section in pb, and its sums of generator weights before any skim."""
+    """What turns a sample's sums of weights into cross sections.
+
+    Attributes:
+        cross_section: The sample's cross section in pb.
+        cross_section_error: Its error in pb.
+        sumw: The sum of its generator weights, before any skim.
+        sumw2: The sum of their squares.
+    """
 
     cross_section: float
     cross_section_error: float
@@ -45,11 +72,21 @@ class Normalisation:
     sumw2: float
 
     def femtobarns(self, part: Sums) -> dict[str, float] | None:
+        """Compute the cross section of a category of selected events.
+
+        Args:
+            part: The category's sums.
+
+        Returns:
+            The `value` in fb, and its `error`, from the events and from the sample's cross
+            section; or None if the sample has no weight.
+        """
         share = fraction(part, {"sumw": self.sumw, "sumw2": self.sumw2})
         if share is None:
             return None
-        errors = share["error"] * self.cross_section, share["value"] * self.cross_section_error
+        statistical_error = share["error"] * self.cross_section
+        normalisation_error = share["value"] * self.cross_section_error
         return {
-            "value": 1e3 * share["value"] * self.cross_section,
-            "error": 1e3 * math.hypot(*errors),
+            "value": _FB_PER_PB * share["value"] * self.cross_section,
+            "error": _FB_PER_PB * math.hypot(statistical_error, normalisation_error),
         }

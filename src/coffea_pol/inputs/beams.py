@@ -24,7 +24,8 @@ CMS_RUNS = {
 _USUAL_ENERGIES = np.array(sorted({*CMS_RUNS.values(), 14000, 27000, 100_000}), float)
 # GenPart keeps 8 bits of each momentum, which moves an event's estimate by up to 0.3%.
 _TOLERANCE = 0.004
-_IS_HARD_PROCESS = 1 << 7
+_IS_HARD_PROCESS = 1 << 7  # a bit of GenPart_statusFlags
+_COORDINATES = ("pt", "eta", "phi", "mass")
 
 
 def energy_of_runs(runs: Array, periods: Mapping[int, float]) -> Array:
@@ -35,11 +36,16 @@ def energy_of_runs(runs: Array, periods: Mapping[int, float]) -> Array:
 
 
 def agreed_energy(estimates: Array) -> float | None:
-    """Reduce the events' own estimates to one √s. Generators that shift partons spoil some."""
+    """Reduce the events' own estimates to one √s.
+
+    Generators that shift partons spoil some estimates. So a usual energy wins if a quarter of them
+    agree with it, and otherwise their median does.
+    """
     estimates = estimates[np.isfinite(estimates) & (estimates > 0)]
     if not estimates.size:
         return None
-    votes = (np.abs(estimates[:, None] / _USUAL_ENERGIES - 1) < _TOLERANCE).sum(axis=0)
+    agrees = np.abs(estimates[:, None] / _USUAL_ENERGIES - 1) < _TOLERANCE
+    votes = agrees.sum(axis=0)
     if votes.max() >= estimates.size / 4:
         return float(_USUAL_ENERGIES[votes.argmax()])
     return float(f"{np.median(estimates):.3g}")
@@ -52,40 +58,56 @@ def energy_of_partons(branches: Branches) -> float | None:
     x1 = _floats(branches.head("Generator_x1"))
     with np.errstate(all="ignore"):
         if "LHEPart_incomingpz" in branches:
-            forward = ak.max(branches.head("LHEPart_incomingpz"), axis=1)
-            return agreed_energy(2 * _floats(forward) / x1)
-        if "Generator_x2" not in branches or (mass := _hard_process_mass(branches)) is None:
+            forward_pz = ak.max(branches.head("LHEPart_incomingpz"), axis=1)
+            return agreed_energy(2 * _floats(forward_pz) / x1)
+        if "Generator_x2" not in branches:
             return None
-        return agreed_energy(mass / np.sqrt(x1 * _floats(branches.head("Generator_x2"))))
+        mass = _hard_process_mass(branches)
+        if mass is None:
+            return None
+        x2 = _floats(branches.head("Generator_x2"))
+        return agreed_energy(mass / np.sqrt(x1 * x2))
 
 
 def _floats(values: ak.Array) -> Array:
+    """Convert to NumPy in double precision, with NaN for None."""
     return ak.to_numpy(ak.fill_none(ak.values_astype(values, float), np.nan))
 
 
-def _hard_process_mass(branches: Branches) -> Array | None:
-    """Sum the outgoing particles of the hard process, whose mass is √(x₁ x₂ s)."""
+def _outgoing_particles(branches: Branches) -> tuple[str, ak.Array] | None:
+    """Name a collection that holds the hard process, and mark its outgoing particles."""
 
-    def has(collection: str, *more: str) -> bool:
-        fields = "pt", "eta", "phi", "mass", *more
+    def has_momenta(collection: str, *more_fields: str) -> bool:
+        fields = (*_COORDINATES, *more_fields)
         return all(f"{collection}_{field}" in branches for field in fields)
 
-    if has("LHEPart"):
-        collection = "LHEPart"
-        outgoing = branches.head("LHEPart_pt") > 0
+    if has_momenta("LHEPart"):
         if "LHEPart_status" in branches:
-            outgoing = branches.head("LHEPart_status") == 1
-    elif has("GenPart", "statusFlags", "genPartIdxMother"):
-        collection = "GenPart"
-        is_hard = branches.head("GenPart_statusFlags") & _IS_HARD_PROCESS != 0
-        outgoing = is_hard & (branches.head("GenPart_genPartIdxMother") == 0)
-    else:
+            return "LHEPart", branches.head("LHEPart_status") == 1
+        return "LHEPart", branches.head("LHEPart_pt") > 0
+    if has_momenta("GenPart", "statusFlags", "genPartIdxMother"):
+        is_hard = (branches.head("GenPart_statusFlags") & _IS_HARD_PROCESS) != 0
+        is_from_first_parton = branches.head("GenPart_genPartIdxMother") == 0
+        return "GenPart", is_hard & is_from_first_parton
+    return None
+
+
+def _hard_process_mass(branches: Branches) -> Array | None:
+    """Compute the mass of the hard process, which is √(x₁ x₂ s), for the first events."""
+    outgoing = _outgoing_particles(branches)
+    if outgoing is None:
         return None
-    pt, eta, phi, mass = (
-        ak.values_astype(branches.head(f"{collection}_{field}")[outgoing], float)
-        for field in ("pt", "eta", "phi", "mass")
-    )
-    components = pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)
-    energy = _floats(ak.sum(np.hypot(pt * np.cosh(eta), mass), axis=1))
-    momentum2 = sum(_floats(ak.sum(component, axis=1)) ** 2 for component in components)
-    return np.sqrt(energy**2 - momentum2)
+    collection, is_outgoing = outgoing
+
+    def read(field: str) -> ak.Array:
+        return ak.values_astype(branches.head(f"{collection}_{field}")[is_outgoing], float)
+
+    def total(component: ak.Array) -> Array:
+        return _floats(ak.sum(component, axis=1))
+
+    pt, eta, phi, mass = map(read, _COORDINATES)
+    px = total(pt * np.cos(phi))
+    py = total(pt * np.sin(phi))
+    pz = total(pt * np.sinh(eta))
+    energy = total(np.hypot(pt * np.cosh(eta), mass))
+    return np.sqrt(energy**2 - (px**2 + py**2 + pz**2))

@@ -13,18 +13,22 @@ from coffea_pol.core.config import nearest
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.objects import metadata_of
 
+# An element of a list, such as `LHEScaleWeight[3]`.
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]")
 # How many events are looked at to learn what a sample is.
 HEAD_EVENTS = 200
 
 
 def concrete(array: ak.Array) -> ak.Array:
-    """Under dask-awkward's tracing, mark the column as needed and give an empty one."""
+    """Return an array that has values.
+
+    Under dask-awkward's tracing, this marks the column as needed and gives an empty one.
+    """
     return ak.typetracer.length_zero_if_typetracer(array)
 
 
 def numbers(array: ak.Array, what: str) -> Array:
-    """One number for each entry. None becomes NaN."""
+    """Convert a flat array of numbers to NumPy, with NaN for None. Errors call it `what`."""
     if array.ndim != 1 or array.fields:
         raise InputError(f"{what} must hold one number for each entry, not {array.type.content}")
     values = ak.to_numpy(array)
@@ -53,39 +57,56 @@ def moved_vector(
 
 
 class Branches(abc.ABC):
-    """Remembers what was read and looked for, so that a job can fetch only those branches."""
+    """The columns of a chunk of events, by their names in the file.
+
+    It remembers what was read and looked for, so that a job can fetch only those branches. A
+    subclass implements `names`, `_has` and `_column`.
+
+    Attributes:
+        count: The number of events.
+        metadata: What is known of the file and its dataset.
+        origin: The file's name, with which an error's message starts.
+        read: The branches whose values were read for the whole chunk.
+        used: Those, and the others that were looked for and are there.
+        advice: Ends the message about a missing branch, where the layout was only recognised.
+    """
 
     def __init__(self, count: int, metadata: Mapping[str, Any]) -> None:
-        self.count, self.metadata = count, metadata
+        self.count = count
+        self.metadata = metadata
         self.origin: str = metadata.get("filename") or "events"
         self.read: set[str] = set()
-        self.found: set[str] = set()
-        # Ends the message about a missing branch, where the layout was only recognised.
+        self.used: set[str] = set()
         self.advice = ""
 
     @abc.abstractmethod
-    def names(self) -> list[str]: ...
+    def names(self) -> list[str]:
+        """List all branches."""
 
     @abc.abstractmethod
-    def _has(self, name: str) -> bool: ...
+    def _has(self, name: str) -> bool:
+        """Tell whether a branch is there."""
 
     @abc.abstractmethod
-    def _column(self, name: str) -> ak.Array: ...
+    def _column(self, name: str) -> ak.Array:
+        """Read a branch that is there, for the whole chunk."""
 
     def _head(self, name: str) -> ak.Array:
+        """Read a branch that is there, for the first events."""
         return self._column(name)[:HEAD_EVENTS]
 
     def __contains__(self, name: str) -> bool:
         if not self._has(name):
             return False
-        self.found.add(name)
+        self.used.add(name)
         return True
 
     def missing(self, name: str, advice: str = "") -> InputError:
-        near = nearest(name, self.names(), 3, 0.8)
-        hint = f" (it has {', '.join(near)})" if near else ""
-        sentences = f"{self.origin}: no branch {name}{hint}.", advice, self.advice
-        return InputError(" ".join(filter(None, sentences)))
+        """Make the error for a missing branch, with the most similar names that the file has."""
+        similar = nearest(name, self.names(), most=3, cutoff=0.8)
+        hint = f" (it has {', '.join(similar)})" if similar else ""
+        sentences = (f"{self.origin}: no branch {name}{hint}.", advice, self.advice)
+        return InputError(" ".join(sentence for sentence in sentences if sentence))
 
     def __getitem__(self, name: str) -> ak.Array:
         if name not in self:
@@ -101,7 +122,8 @@ class Branches(abc.ABC):
 
     def member(self, name: str) -> ak.Array:
         """Read a branch, or a member of its objects, such as `muons.fP.fX` of a TLorentzVector."""
-        branch, members = name, list[str]()
+        branch = name
+        members: list[str] = []
         while branch not in self:
             branch, dot, member = branch.rpartition(".")
             if not dot:
@@ -119,7 +141,8 @@ class Branches(abc.ABC):
         """Read one number for each event: a branch, a list of one, or the element `Name[3]`."""
         what = f"{self.origin}: {name}"
         if name not in self and (element := _ELEMENT.fullmatch(name)):
-            lists, index = self.member(element[1]), int(element[2])
+            lists = self.member(element[1])
+            index = int(element[2])
             if lists.ndim != 2 or ak.any(ak.num(lists) <= index):
                 raise InputError(f"{self.origin}: not every event has an element {name}")
             return numbers(lists[:, index], what)
@@ -138,6 +161,7 @@ class Branches(abc.ABC):
         return self.per_event(name).astype(float)
 
     def first_of(self, names: Iterable[str]) -> str | None:
+        """Return the first of these branches that is there, if any."""
         return next((name for name in names if name in self), None)
 
 
@@ -147,7 +171,10 @@ def by_last_part(names: Iterable[str]) -> dict[str, str]:
 
 
 class ArrayBranches(Branches):
-    """Of an array of records, in which `Muon_pt` or `Muon.pt` may be the field `pt` of `Muon`."""
+    """The branches of an awkward array of records, such as NanoEvents.
+
+    `Muon_pt` or `Muon.pt` may be the field `pt` of the group `Muon`.
+    """
 
     def __init__(self, events: ak.Array) -> None:
         if not isinstance(events, ak.Array) or not events.fields:
@@ -159,16 +186,19 @@ class ArrayBranches(Branches):
         self._groups: dict[str, ak.Array] = {}
 
     def _group(self, name: str) -> ak.Array:
+        """Return a field of the events. It is kept, since each look-up in NanoEvents is slow."""
         if name not in self._groups:
             self._groups[name] = self.events[name]
         return self._groups[name]
 
     def names(self) -> list[str]:
-        return [
-            name
-            for group in self.events.fields
-            for name in [f"{group}_{field}" for field in self._group(group).fields] or [group]
-        ]
+        names = []
+        for group in self.events.fields:
+            if fields := self._group(group).fields:
+                names += [f"{group}_{field}" for field in fields]
+            else:
+                names.append(group)
+        return names
 
     def path(self, name: str) -> tuple[str, ...]:
         """Find the fields that lead to a branch. There are none if the events lack it."""
@@ -184,5 +214,8 @@ class ArrayBranches(Branches):
         return bool(self.path(name))
 
     def _column(self, name: str) -> ak.Array:
-        group, *field = self.path(name)
-        return concrete(self._group(group)[field[0]] if field else self.events[group])
+        path = self.path(name)
+        if len(path) == 1:
+            return concrete(self.events[path[0]])
+        group, field = path
+        return concrete(self._group(group)[field])

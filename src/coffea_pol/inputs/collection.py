@@ -17,34 +17,47 @@ from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
 
-_IN_GEV = ("pt", "px", "py", "pz", "mass", "energy")
+# The fields that a column map's unit applies to.
+_FIELDS_WITH_UNIT = ("pt", "px", "py", "pz", "mass", "energy")
 
 
 @kernel
-def _side_by_side(px: Array, py: Array, pz: Array, energy: Array) -> Array:
-    """np.stack would pass over the result four times."""
-    out = np.empty((len(px), 4))
-    for i in range(len(px)):
-        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = px[i], py[i], pz[i], energy[i]
-    return out
+def _stack_momenta(px: Array, py: Array, pz: Array, energy: Array) -> Array:
+    """Stack the components as (rows, 4). np.stack would pass over the result four times."""
+    momenta = np.empty((len(px), 4))
+    for row in range(len(px)):
+        momenta[row, 0] = px[row]
+        momenta[row, 1] = py[row]
+        momenta[row, 2] = pz[row]
+        momenta[row, 3] = energy[row]
+    return momenta
 
 
 class Collection(abc.ABC):
-    """Fields have NanoAOD's names. Momenta may be (pt, eta, phi) or (px, py, pz)."""
+    """A list of objects for each event. `collection[field]` has one row for each object.
+
+    The fields have NanoAOD's names. Momenta may be stored as (pt, eta, phi) or (px, py, pz), with
+    a mass or an energy.
+    """
 
     @abc.abstractmethod
-    def __contains__(self, field: str) -> bool: ...
+    def __contains__(self, field: str) -> bool:
+        """Tell whether the objects have a field."""
 
     @abc.abstractmethod
-    def jagged(self, field: str) -> ak.Array: ...
+    def jagged(self, field: str) -> ak.Array:
+        """Read a field that is there, as it is stored."""
 
     @abc.abstractmethod
-    def missing(self, field: str, advice: str = "") -> InputError: ...
+    def missing(self, field: str, advice: str = "") -> InputError:
+        """Make the error for a field that is not there."""
 
     @abc.abstractmethod
-    def describe(self, field: str) -> str: ...
+    def describe(self, field: str) -> str:
+        """Name a field as the user knows it, for an error's message."""
 
     def _lists(self, field: str) -> ak.Array:
+        """Read a field, and check that it has a list for each event."""
         if field not in self:
             raise self.missing(field)
         lists = self.jagged(field)
@@ -53,16 +66,19 @@ class Collection(abc.ABC):
         return lists
 
     @functools.cached_property
-    def _cartesian(self) -> bool:
+    def _is_cartesian(self) -> bool:
+        """Whether the momenta are read from px, py and pz."""
         return "px" in self and not ("pt" in self and "eta" in self)
 
     @property
-    def _anchor(self) -> ak.Array:
-        return self._lists("px" if self._cartesian else "pt")
+    def _first_coordinate(self) -> ak.Array:
+        """The lists of pt or px, whose lengths every other field must have."""
+        return self._lists("px" if self._is_cartesian else "pt")
 
     @functools.cached_property
     def offsets(self) -> Array:
-        counts = ak.fill_none(ak.num(self._anchor), 0)
+        """Where the events' rows start: event i has the rows offsets[i]:offsets[i + 1]."""
+        counts = ak.fill_none(ak.num(self._first_coordinate), 0)
         offsets = np.concatenate([[0], np.cumsum(ak.to_numpy(counts))])
         require_at_most(limits.OBJECTS, offsets, "entries", f"{self.describe('pt')}: ")
         return offsets
@@ -74,65 +90,93 @@ class Collection(abc.ABC):
         return values
 
     def get(self, field: str) -> Array | None:
-        return self[field] if field in self else None  # noqa: SIM401 (this is `get`)
+        """Read a field, or return None if it is not there."""
+        if field not in self:
+            return None
+        return self[field]
 
     def deferred(self, field: str) -> Callable[[], Array] | None:
-        """Reads the field only if called; None if there is no such field."""
-        return functools.partial(self.__getitem__, field) if field in self else None
+        """Return a function that reads a field when it is called, or None if it is not there."""
+        if field not in self:
+            return None
+        return functools.partial(self.__getitem__, field)
 
-    def _floats(self, *fields: str) -> list[Array]:
-        return [self[field].astype(float, copy=False) for field in fields]
+    def _doubles(self, field: str) -> Array:
+        """Read a field in double precision."""
+        return self[field].astype(float, copy=False)
 
-    def _as_stored(self, field: str) -> Array:
-        """Floats, laid out in one way, so that a kernel is compiled for few types."""
+    def _kernel_input(self, field: str) -> Array:
+        """Read a field as contiguous floats, so that a kernel is compiled for few types."""
         values = self[field]
-        return np.require(values, np.float32 if values.dtype == np.float32 else float, ["C", "W"])
+        dtype = np.float32 if values.dtype == np.float32 else float
+        return np.require(values, dtype, ["C_CONTIGUOUS", "WRITEABLE"])
 
     def _mass(self, pt: Array, eta: Array) -> Array:
+        """Read the masses, or else compute them from the energies."""
         if "mass" in self or "energy" not in self:
-            return self._as_stored("mass")
-        (energy,) = self._floats("energy")
+            return self._kernel_input("mass")
+        energy = self._doubles("energy")
+        momentum = pt * np.cosh(eta, dtype=float)
         # Rounding makes E² − p² negative for many leptons.
-        return np.sqrt(np.maximum(energy**2 - (pt * np.cosh(eta, dtype=float)) ** 2, 0))
+        return np.sqrt(np.maximum(energy**2 - momentum**2, 0))
 
     def momenta(self) -> Array:
-        """(rows, 4)."""
+        """Return px, py, pz and E, as (rows, 4)."""
         with np.errstate(all="ignore"):
-            if self._cartesian:
-                momentum = self._floats("px", "py", "pz")
+            if self._is_cartesian:
+                px, py, pz = map(self._doubles, ("px", "py", "pz"))
             else:
-                pt, eta, phi = self._floats("pt", "eta", "phi")
-                momentum = [pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)]
+                pt, eta, phi = map(self._doubles, ("pt", "eta", "phi"))
+                px = pt * np.cos(phi)
+                py = pt * np.sin(phi)
+                pz = pt * np.sinh(eta)
             if "energy" in self and "mass" not in self:
-                return _side_by_side(*momentum, *self._floats("energy"))
-            return kin.on_shell(np.stack(momentum, axis=-1), *self._floats("mass"))
+                return _stack_momenta(px, py, pz, self._doubles("energy"))
+            return kin.on_shell(np.stack([px, py, pz], axis=-1), self._doubles("mass"))
 
     def present(self) -> Array:
+        """Mark the rows that hold an object, and not None."""
         return np.ones(self.offsets[-1], bool)
 
+    def _pt_eta_phi(self) -> tuple[Array, Array, Array]:
+        """Read pT, η and φ, or else compute them from px, py and pz."""
+        if not self._is_cartesian:
+            return self._kernel_input("pt"), self._kernel_input("eta"), self._kernel_input("phi")
+        momenta = np.stack([self._doubles(field) for field in ("px", "py", "pz")], axis=-1)
+        return kin.transverse_momenta(momenta), kin.pseudorapidities(momenta), kin.azimuths(momenta)
+
+    def _indices_in_input(self) -> Array:
+        """Return each row's place in its event's list in the file, before any hook changed it."""
+        if SOURCE_INDEX in self:
+            return np.nan_to_num(self[SOURCE_INDEX]).astype(np.int32)
+        return local_indices(self.offsets)
+
     def particles(self, pdg_id: Array | int) -> Particles:
+        """Convert the objects to particles, with one PDG code for all or one for each row.
+
+        A code of NaN, for an unknown charge or flavour, makes its event bad input.
+        """
         with np.errstate(all="ignore"):
-            if self._cartesian:
-                p = np.stack(self._floats("px", "py", "pz"), axis=-1)
-                pt, eta, phi = kin.transverse_momenta(p), kin.pseudorapidities(p), kin.azimuths(p)
-            else:
-                pt, eta, phi = map(self._as_stored, ("pt", "eta", "phi"))
+            pt, eta, phi = self._pt_eta_phi()
             mass = self._mass(pt, eta)
         codes = np.broadcast_to(pdg_id, len(pt))
         if codes.dtype.kind == "f":
-            unknown = np.isnan(codes)  # no charge or flavour: the event is bad input
-            pt, codes = np.where(unknown, np.nan, pt), np.where(unknown, 0, codes)
-        index = (
-            np.nan_to_num(self[SOURCE_INDEX]).astype(np.int32)
-            if SOURCE_INDEX in self
-            else local_indices(self.offsets)
-        )
+            is_unknown = np.isnan(codes)
+            pt = np.where(is_unknown, np.nan, pt)
+            codes = np.where(is_unknown, 0, codes)
         return Particles(
-            self.offsets, pt, eta, phi, mass, codes.astype(np.int32), index, self.present()
+            offsets=self.offsets,
+            pt=pt,
+            eta=eta,
+            phi=phi,
+            mass=mass,
+            pdg_id=codes.astype(np.int32),
+            index_in_input=self._indices_in_input(),
+            usable=self.present(),
         )
 
     def charges(self) -> Array:
-        """Of leptons."""
+        """Return the sign of each lepton's charge, from `charge` or else from `pdgId`."""
         if "charge" in self or "pdgId" not in self:
             return np.sign(self["charge"].astype(np.float32))
         codes = self["pdgId"]
@@ -145,18 +189,21 @@ class Collection(abc.ABC):
         if "pdgId" not in self:
             return otherwise
         codes = np.abs(np.nan_to_num(self["pdgId"]).astype(np.int32))
-        if (foreign := codes[~np.isin(codes, (0, ELECTRON, MUON))]).size:
+        foreign_codes = codes[~np.isin(codes, (0, ELECTRON, MUON))]
+        if foreign_codes.size:
             raise InputError(
-                f"{self.describe('pdgId')} holds the code {foreign[0]}, and a lepton here is an "
-                "electron (11) or a muon (13). Leave the others out."
+                f"{self.describe('pdgId')} holds the code {foreign_codes[0]}, and a lepton here is "
+                "an electron (11) or a muon (13). Leave the others out."
             )
         return np.where(codes == 0, otherwise, codes)
 
     def leptons(self, flavour: Array | int) -> Particles:
+        """Convert the objects to leptons, with one flavour for all or one for each row."""
         charges = self.charges()
         return self.particles(np.where(charges == 0, np.nan, -charges * flavour))
 
     def passing(self, identification: Identification, setting: str) -> Array:
+        """Mark the rows that meet every requirement. Errors say that `setting` asks for them."""
         passes = np.ones(self.offsets[-1], bool)
         for field, requirement in identification.items():
             if field in self:
@@ -168,10 +215,11 @@ class Collection(abc.ABC):
 
 
 class PrefixedCollection(Collection):
-    """NanoAOD's `Electron_pt`, `Electron_eta` and so on."""
+    """Branches that share a prefix, as NanoAOD's `Electron_pt` and `Electron_eta` do."""
 
     def __init__(self, branches: Branches, prefix: str) -> None:
-        self._branches, self._prefix = branches, prefix
+        self._branches = branches
+        self._prefix = prefix
 
     def branch(self, field: str) -> str:
         """Name the branch that holds a field."""
@@ -195,27 +243,36 @@ class PrefixedCollection(Collection):
 
 
 class MappedCollection(Collection):
-    """Columns named by a column map. A field is one jagged column, or a column for each slot."""
+    """The columns that a column map names, converted to GeV.
+
+    A field is one jagged column, or a column for each slot. Objects that have neither a mass nor
+    an energy count as massless.
+    """
 
     def __init__(
-        self, branches: Branches, columns: Mapping[str, str | tuple[str, ...]], gev: float
+        self, branches: Branches, columns: Mapping[str, str | tuple[str, ...]], unit_in_gev: float
     ) -> None:
-        self._branches, self._columns, self._gev = branches, columns, gev
+        self._branches = branches
+        self._columns = columns
+        self._unit_in_gev = unit_in_gev
 
     def __contains__(self, field: str) -> bool:
         return field in self._columns or (field == "mass" and "energy" not in self._columns)
 
     def jagged(self, field: str) -> ak.Array:
         if field not in self._columns:
-            return ak.zeros_like(self._anchor)
+            return ak.zeros_like(self._first_coordinate)
         column = self._columns[field]
         if isinstance(column, str):
             return self._branches.member(column)
-        return ak.from_numpy(np.column_stack([self._branches.per_event(name) for name in column]))
+        slots = [self._branches.per_event(name) for name in column]
+        return ak.from_numpy(np.column_stack(slots))
 
     def __getitem__(self, field: str) -> Array:
         values = super().__getitem__(field)
-        return values.astype(float) * self._gev if field in _IN_GEV else values
+        if field in _FIELDS_WITH_UNIT:
+            return values.astype(float) * self._unit_in_gev
+        return values
 
     def missing(self, field: str, advice: str = "") -> InputError:
         return InputError(f"{self._branches.origin}: the column map has no {field}. {advice}")
@@ -227,5 +284,6 @@ class MappedCollection(Collection):
 
 
 def from_polar(pt: Array, phi: Array) -> Array:
+    """Convert pT and φ to px and py, as (events, 2)."""
     with np.errstate(invalid="ignore"):
         return pt[:, None] * np.column_stack([np.cos(phi, dtype=float), np.sin(phi, dtype=float)])

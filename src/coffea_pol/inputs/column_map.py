@@ -16,8 +16,17 @@ from coffea_pol.core.settings import Identification, Level, SqrtS
 Column = str | tuple[str, ...]
 
 
-class Objects(Config):
-    """Jagged columns; or a column for each slot, as a list or as a name with {} for the slot."""
+def as_slots(column: Column) -> tuple[str, ...]:
+    """Return a field's names as a tuple, also if it is one jagged column."""
+    return (column,) if isinstance(column, str) else column
+
+
+class Section(Config):
+    """The columns of one kind of object, such as `[muons]` in a column map.
+
+    They are jagged; or there is a column for each slot, given as a list or as a name with {} for
+    the slot.
+    """
 
     slots: tuple[str, ...] = ()
     pt: Column | None = None
@@ -37,19 +46,23 @@ class Objects(Config):
 
     @pydantic.model_validator(mode="after")
     def _complete(self) -> Self:
-        if not (self.pt and self.eta and self.phi) and not (self.px and self.py and self.pz):
+        """Require whole momenta, and the same number of slots in every field if any has slots."""
+        is_polar = self.pt and self.eta and self.phi
+        is_cartesian = self.px and self.py and self.pz
+        if not (is_polar or is_cartesian):
             raise ValueError("give pt, eta and phi, or px, py and pz")
         columns = self.columns()
-        slotted = {field: c for field, c in columns.items() if not isinstance(c, str)}
-        if self.slots or slotted:
-            count = len(self.slots or next(iter(slotted.values())))
-            for field, column in columns.items():
-                if field not in slotted:
-                    raise ValueError(
-                        f"with slots, every column needs a {{}} or a list, and {column} has none"
-                    )
-                if len(column) != count:
-                    raise ValueError(f"{field} names {len(column)} columns for {count} slots")
+        slotted = [column for column in columns.values() if not isinstance(column, str)]
+        if not (self.slots or slotted):
+            return self
+        count = len(self.slots or slotted[0])
+        for field, column in columns.items():
+            if isinstance(column, str):
+                raise ValueError(
+                    f"with slots, every column needs a {{}} or a list, and {column} has none"
+                )
+            if len(column) != count:
+                raise ValueError(f"{field} names {len(column)} columns for {count} slots")
         return self
 
     def with_slots(self, column: Column) -> Column:
@@ -68,11 +81,13 @@ class Objects(Config):
         """List every column, with a momentum first."""
         names: list[str] = []
         for column in self.columns().values():
-            names += [column] if isinstance(column, str) else column
+            names += as_slots(column)
         return names
 
 
-class MissingEnergy(Config):
+class MetSection(Config):
+    """The columns of the missing momentum: pt and phi, or px and py."""
+
     pt: str | None = None
     phi: str | None = None
     px: str | None = None
@@ -86,6 +101,8 @@ class MissingEnergy(Config):
 
 
 class ColumnMap(Config):
+    """The layout of a flat table: its unit, its level, and the columns of its objects."""
+
     name: str = "column map"
     tree: str | None = None
     unit: Literal["GeV", "MeV"] = "GeV"
@@ -99,12 +116,12 @@ class ColumnMap(Config):
     data_if_equal: tuple[str, str] | None = None
     is_skim: bool | None = None
     btag_threshold: float | None = None
-    leptons: Objects | None = None
-    electrons: Objects | None = None
-    muons: Objects | None = None
-    jets: Objects | None = None
-    met: MissingEnergy | None = None
-    particles: Objects | None = None
+    leptons: Section | None = None
+    electrons: Section | None = None
+    muons: Section | None = None
+    jets: Section | None = None
+    met: MetSection | None = None
+    particles: Section | None = None
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -117,31 +134,42 @@ class ColumnMap(Config):
         return self
 
     def column_names(self) -> list[str]:
-        """Every column that the map names. A built-in layout is recognised by the first."""
-        sections = self.leptons, self.electrons, self.muons, self.particles, self.jets
-        met = self.met.model_dump().values() if self.met else ()
-        single = self.run, self.luminosityBlock, self.event, self.weight, *met
-        jagged = [name for section in sections if section for name in section.column_names()]
-        return [*jagged, *filter(None, single)]
+        """List every column that the map names. A built-in layout is recognised by the first."""
+        names: list[str | None] = []
+        for section in (self.leptons, self.electrons, self.muons, self.particles, self.jets):
+            if section:
+                names += section.column_names()
+        names += [self.run, self.luminosityBlock, self.event, self.weight]
+        if self.met:
+            names += [self.met.pt, self.met.phi, self.met.px, self.met.py]
+        return [name for name in names if name]
 
 
 def read_column_map(path: str | Path) -> ColumnMap:
+    """Read a user's column map, or raise a ConfigError that names the file."""
     return ColumnMap.parse(read_toml(Path(path)), path)
 
 
 @functools.cache
 def built_in_maps() -> tuple[ColumnMap, ...]:
-    files = sorted((resources.files("coffea_pol.inputs") / "layouts").iterdir(), key=str)
-    return tuple(ColumnMap.parse(tomllib.loads(f.read_text("utf-8")), f.name) for f in files)
+    """Read the layouts that the package knows without a column map."""
+    folder = resources.files("coffea_pol.inputs") / "layouts"
+    layouts = []
+    for file in sorted(folder.iterdir(), key=str):
+        values = tomllib.loads(file.read_text("utf-8"))
+        layouts.append(ColumnMap.parse(values, file.name))
+    return tuple(layouts)
 
 
-def recognise(has: Callable[[str], bool]) -> ColumnMap | None:
-    """Find the built-in layout of a table: among those that could be, the most complete."""
+def recognise(has_column: Callable[[str], bool]) -> ColumnMap | None:
+    """Find the built-in layout of a table: among those that it could have, the most complete."""
 
-    def could_be(layout: ColumnMap) -> bool:
-        return all(has(name) for name in (layout.column_names()[0], layout.run) if name)
+    def is_possible(layout: ColumnMap) -> bool:
+        if not has_column(layout.column_names()[0]):
+            return False
+        return not layout.run or has_column(layout.run)
 
-    def columns_present(layout: ColumnMap) -> int:
-        return sum(map(has, layout.column_names()))
+    def count_present(layout: ColumnMap) -> int:
+        return sum(map(has_column, layout.column_names()))
 
-    return max(filter(could_be, built_in_maps()), key=columns_present, default=None)
+    return max(filter(is_possible, built_in_maps()), key=count_present, default=None)

@@ -4,8 +4,9 @@ import contextlib
 import csv
 import io
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,133 +20,196 @@ from coffea_pol.inputs.column_map import ColumnMap
 from coffea_pol.storage.text import read_text
 
 _DELIMITERS = ",;\t| "
-_MOST_TITLE_LINES, _LONGEST_HEADER = 50, 2**17 - 1
+_MOST_TITLE_LINES = 50
+# Just within the csv module's limit on a field.
+_LONGEST_HEADER = 2**17 - 1
+# A header names at least this share of its layout's columns.
+_LEAST_KNOWN_SHARE = 0.4
 _NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "null", "none"])
+_BLANK_OR_COMMENT = r"^[\s,;|]*$|^\s*#"
+# A number whose comma cannot be one that separates thousands.
+_DECIMAL_COMMA = r"^[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE].*)?$"
+_DECIMAL_POINT = r"\d\.\d"
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    cells = next(
-        csv.reader(
-            [line.removeprefix("#").lstrip(" ")], delimiter=delimiter, skipinitialspace=True
-        ),
-        [],
-    )
-    return [cell.strip() for cell in cells]
+class _Header(NamedTuple):
+    """A line that may name the columns, split in one way. The first line has the number 1."""
+
+    line_number: int
+    delimiter: str
+    names: list[str]
 
 
-def _header(
-    path: Path, text: str, layouts: Sequence[ColumnMap]
-) -> tuple[int, str, list[str], ColumnMap]:
-    """The line that names the most columns of a layout: its number, its delimiter and its names."""
-    lines = itertools.islice(io.StringIO(text[: 4 * _LONGEST_HEADER], None), _MOST_TITLE_LINES)
-    splits = [
-        (n, d, _cells(line[:_LONGEST_HEADER].strip("\n "), d))
-        for n, line in enumerate(lines)
-        for d in _DELIMITERS
-    ]
+def read_csv(path: Path, layouts: Sequence[ColumnMap]) -> dict[str, Array]:
+    """Read the columns of numbers of a table that has one of these layouts.
 
-    def known(choice: tuple[tuple[int, str, list[str]], ColumnMap]) -> float:
-        wanted = {name.casefold() for name in choice[1].column_names()}
-        return len(wanted & {cell.casefold() for cell in choice[0][2]}) / len(wanted)
+    The layout's columns get the layout's spelling, and must hold numbers. Any other column that
+    does not is left out.
+    """
+    text = read_text(path, CSV_BYTES)
+    header, layout = _find_header(path, text, layouts)
+    table = _read_cells(path, text, header)
+    all_cells = [pc.utf8_trim(column, ' \t"') for column in table.columns]
+    rows = _rows_with_events(all_cells, header.names)
+    wanted = layout.column_names()
+    names = _respelt(path, header.names, wanted)
+    cells_by_name = {
+        name: cells.take(rows) for name, cells in zip(names, all_cells, strict=True) if name
+    }
+    if _has_decimal_commas([cells_by_name[name] for name in wanted if name in cells_by_name]):
+        for name, cells in cells_by_name.items():
+            cells_by_name[name] = pc.replace_substring(cells, ",", ".")
 
-    best = max(itertools.product(splits, layouts), key=known, default=None)
-    if best is None or known(best) < 0.4:
-        start = text[:200].strip().partition("\n")[0].strip()[:60]
+    columns = {}
+    for name, cells in cells_by_name.items():
+        is_identifier = name in (layout.run, layout.luminosityBlock, layout.event)
+        values = _numbers(cells, whole=is_identifier)
+        if values is not None:
+            columns[name] = values
+        elif name in wanted:
+            row = _first_wrong_row(cells, whole=is_identifier)
+            line_number = header.line_number + 1 + rows[row]
+            content = cells[row].as_py()[:40]
+            expected = "a whole number with all its digits" if is_identifier else "a number"
+            raise InputError(f"{path}: line {line_number}: {name} is {content!r}, not {expected}")
+    return columns
+
+
+def _possible_headers(text: str) -> Iterator[_Header]:
+    """Split each line at the top with each delimiter. A header may be written as a comment."""
+    top = io.StringIO(text[: 4 * _LONGEST_HEADER], newline=None)
+    for line_number, line in enumerate(itertools.islice(top, _MOST_TITLE_LINES), start=1):
+        content = line[:_LONGEST_HEADER].strip("\n ").removeprefix("#").lstrip(" ")
+        for delimiter in _DELIMITERS:
+            reader = csv.reader([content], delimiter=delimiter, skipinitialspace=True)
+            names = [cell.strip() for cell in next(reader, [])]
+            yield _Header(line_number=line_number, delimiter=delimiter, names=names)
+
+
+def _known_share(header: _Header, layout: ColumnMap) -> float:
+    """Compute the share of a layout's columns that a header names, whatever the letter case."""
+    wanted = {name.casefold() for name in layout.column_names()}
+    named = {name.casefold() for name in header.names}
+    return len(wanted & named) / len(wanted)
+
+
+def _find_header(path: Path, text: str, layouts: Sequence[ColumnMap]) -> tuple[_Header, ColumnMap]:
+    """Find the line that names the largest share of a layout's columns, and that layout."""
+    pairs = itertools.product(_possible_headers(text), layouts)
+    best = max(pairs, key=lambda pair: _known_share(*pair), default=None)
+    if best is None or _known_share(*best) < _LEAST_KNOWN_SHARE:
+        first_line = text[:200].strip().partition("\n")[0].strip()
         raise InputError(
-            f"{path}: no line at its top ({start}…) names the columns of a layout that is known. "
-            "Describe them with --column-map."
+            f"{path}: no line at its top ({first_line[:60]}…) names the columns of a layout that "
+            "is known. Describe them with --column-map."
         )
-    return *best[0], best[1]
+    return best
 
 
-def _table(path: Path, text: str, skipped: int, delimiter: str, width: int) -> pa.Table:
-    """As text, with a row for each line, so that an error can name the line."""
-    body = "".join(io.StringIO(text, None).readlines()[skipped:])
+def _regular_body(text: str, header: _Header) -> str:
+    """Return the lines after the header, with blank lines and comments made rows of empty cells."""
+    body = "".join(io.StringIO(text, newline=None).readlines()[header.line_number :])
     lines = pc.split_pattern(pa.scalar(body, pa.large_string()), "\n").values
-    if delimiter == " ":
+    if header.delimiter == " ":  # aligned columns have runs of spaces
         lines = pc.replace_substring_regex(pc.utf8_trim_whitespace(lines), " +", " ")
-    blank = pc.match_substring_regex(lines, r"^[\s,;|]*$|^\s*#")
-    body = "\n".join(
-        pc.if_else(blank, pa.scalar(delimiter * (width - 1), pa.large_string()), lines).to_pylist()
-    )
-    names, wrong = [str(n) for n in range(width)], list[pyarrow.csv.InvalidRow]()
+    is_blank = pc.match_substring_regex(lines, _BLANK_OR_COMMENT)
+    empty_row = pa.scalar(header.delimiter * (len(header.names) - 1), pa.large_string())
+    return "\n".join(pc.if_else(is_blank, empty_row, lines).to_pylist())
+
+
+def _read_cells(path: Path, text: str, header: _Header) -> pa.Table:
+    """Read the cells as text. Every line gives a row, so that an error can name the line."""
+    body = _regular_body(text, header)
+    width = len(header.names)
+    # The header's own names may be empty, or appear twice.
+    numbered = [str(number) for number in range(width)]
+    invalid_rows: list[pyarrow.csv.InvalidRow] = []
 
     def refuse(row: pyarrow.csv.InvalidRow) -> str:
-        wrong.append(row)
+        invalid_rows.append(row)
         return "error"
 
     try:
         return pyarrow.csv.read_csv(
             pa.py_buffer(f"{body}\n".encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=refuse),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ReadOptions(column_names=numbered, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=header.delimiter, invalid_row_handler=refuse),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
         )
     except pa.ArrowException as error:
-        if not wrong:
+        if not invalid_rows:
             raise InputError(f"{path}: is not a CSV table ({error})") from None
-        found = f"line {skipped + wrong[0].number} has {wrong[0].actual_columns} cells"
-        raise InputError(f"{path}: {found}, and the header {width}. Is it cut short?") from None
+        row = invalid_rows[0]
+        raise InputError(
+            f"{path}: line {header.line_number + row.number} has {row.actual_columns} cells, "
+            f"and the header {width}. Is it cut short?"
+        ) from None
+
+
+def _rows_with_events(columns: Sequence[pa.ChunkedArray], names: Sequence[str]) -> Array:
+    """List the rows that are neither empty nor the header again, as where files were joined."""
+
+    def rows_equal(row: Sequence[str]) -> Array:
+        matches = [pc.equal(cells, value) for cells, value in zip(columns, row, strict=True)]
+        return np.all(matches, axis=0)
+
+    is_empty = rows_equal([""] * len(names))
+    is_header = rows_equal(names)
+    return np.flatnonzero(~(is_empty | is_header))
+
+
+def _respelt(path: Path, names: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """Give a header's names the letter case of the wanted columns, each of which may come once."""
+    spellings = {name.casefold(): name for name in wanted if name not in names}
+    respelt = [name if name in wanted else spellings.get(name.casefold(), name) for name in names]
+    for name in wanted:
+        if respelt.count(name) > 1:
+            raise InputError(f"{path}: the column {name} appears twice")
+    return respelt
 
 
 def _has_decimal_commas(columns: Sequence[pa.ChunkedArray]) -> bool:
-    """1,234 alone could be a thousand, so some other number must settle it."""
+    """Tell whether the numbers have decimal commas.
 
-    def any_is(pattern: str) -> bool:
+    1,234 alone could be a thousand, so some other number must settle it.
+    """
+
+    def any_matches(pattern: str) -> bool:
         return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in columns)
 
-    return any_is(r"^[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))([eE].*)?$") and not any_is(r"\d\.\d")
+    return any_matches(_DECIMAL_COMMA) and not any_matches(_DECIMAL_POINT)
 
 
 def _numbers(cells: pa.ChunkedArray, *, whole: bool) -> Array | None:
-    """An empty cell is NaN. A spreadsheet's 1.23E+11 is not the `whole` number that it was."""
-    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), _NO_VALUE), None, cells)
-    cells = pc.replace_substring_regex(cells, r"^\+|\.0*$" if whole else r"^\+", "")
-    for kind in (pa.int64(), pa.uint64()) if whole else (pa.int64(), pa.float64()):
+    """Convert cells to numbers, or return None if one is not a number. An empty cell is NaN.
+
+    `whole` numbers may not be empty, and need all their digits: a spreadsheet's 1.23E+11 is no
+    longer the number that it was.
+    """
+    has_no_value = pc.is_in(pc.utf8_lower(cells), _NO_VALUE)
+    cells = pc.if_else(has_no_value, None, cells)
+    if whole:
+        if cells.null_count:
+            return None
+        cells = pc.replace_substring_regex(cells, r"^\+|\.0*$", "")
+        types = (pa.int64(), pa.uint64())
+    else:
+        cells = pc.replace_substring_regex(cells, r"^\+", "")
+        types = (pa.int64(), pa.float64())
+    for number_type in types:
         with contextlib.suppress(pa.ArrowInvalid):
-            return None if whole and cells.null_count else cells.cast(kind).to_numpy()
+            return cells.cast(number_type).to_numpy()
     return None
 
 
-def _first_wrong(cells: pa.ChunkedArray, *, whole: bool) -> int:
-    low, high = 0, len(cells)
+def _first_wrong_row(cells: pa.ChunkedArray, *, whole: bool) -> int:
+    """Find the first cell that `_numbers` refuses, by bisection, as Arrow does not name it."""
+    low = 0
+    high = len(cells)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (
-            (low, middle) if _numbers(cells[low:middle], whole=whole) is None else (middle, high)
-        )
+        if _numbers(cells[low:middle], whole=whole) is None:
+            high = middle
+        else:
+            low = middle
     return low
-
-
-def read_csv(path: Path, layouts: Sequence[ColumnMap]) -> dict[str, Array]:
-    """Its columns of numbers. Those of the layout that it has are spelt as they are there."""
-    text = read_text(path, CSV_BYTES)
-    number, delimiter, names, layout = _header(path, text, layouts)
-    table = _table(path, text, number + 1, delimiter, len(names))
-    cells = [pc.utf8_trim(column, ' \t"') for column in table.columns]
-    # Empty rows; and the header again, where files were joined.
-    is_empty, is_header = (
-        np.all([pc.equal(c, value) for c, value in zip(cells, values, strict=True)], axis=0)
-        for values in ([""] * len(names), names)
-    )
-    rows = np.flatnonzero(~(is_empty | is_header))
-    wanted = layout.column_names()
-    spelling = {name.casefold(): name for name in wanted if name not in names}
-    names = [name if name in wanted else spelling.get(name.casefold(), name) for name in names]
-    if twice := [name for name in wanted if names.count(name) > 1]:
-        raise InputError(f"{path}: the column {twice[0]} appears twice")
-    found = {name: column.take(rows) for name, column in zip(names, cells, strict=True) if name}
-    if _has_decimal_commas([found[name] for name in wanted if name in found]):
-        found = {name: pc.replace_substring(column, ",", ".") for name, column in found.items()}
-    columns = {}
-    for name, column in found.items():
-        whole = name in (layout.run, layout.luminosityBlock, layout.event)
-        if (values := _numbers(column, whole=whole)) is not None:
-            columns[name] = values
-        elif name in wanted:
-            row = _first_wrong(column, whole=whole)
-            raise InputError(
-                f"{path}: line {number + 2 + rows[row]}: {name} is {column[row].as_py()[:40]!r}, "
-                f"not {'a whole number with all its digits' if whole else 'a number'}"
-            )
-    return columns

@@ -12,12 +12,13 @@ from coffea_pol.core.settings import BTag, JetSettings, Level
 from coffea_pol.inputs.beams import agreed_energy
 from coffea_pol.inputs.branches import Branches, moved_vector, scaled_field
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
-from coffea_pol.inputs.record import BOTTOM, PHOTON, Record, two_partons
-from coffea_pol.inputs.source import COLLECTION_SETTINGS, Source
+from coffea_pol.inputs.record import BOTTOM, PHOTON, GeneratorRecord, two_partons
+from coffea_pol.inputs.source import COLLECTION_SETTINGS, LEPTON_ID_SETTINGS, LEPTON_KINDS, Source
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.matching import jets_holding
 from coffea_pol.physics.particles import ELECTRON, TAU, Particles
 
+# Delphes's names for NanoAOD's fields.
 _SPELLINGS = {
     "pt": "PT",
     "eta": "Eta",
@@ -27,10 +28,16 @@ _SPELLINGS = {
     "pdgId": "PID",
     "status": "Status",
 }
-_PROTON, _LIGHTEST_HADRON = 2212, 100
-_INCOMING = 21  # Pythia's status
-# A generator-level jet is a b jet if a b hadron above this pT lies within it.
-_HADRON_PT = 5.0
+_PROTON = 2212
+_TAU_NEUTRINO = 16
+# The PDG codes between these two are those of hadrons.
+_BELOW_HADRONS = 100
+_ABOVE_HADRONS = 1_000_000
+# The status of an incoming parton, in Pythia's record and in an LHE file's.
+_PYTHIA_INCOMING = 21
+_LHE_INCOMING = -1
+# A generator-level jet is a b jet if a b hadron above this pT, in GeV, lies within it.
+_HADRON_PT_MIN = 5.0
 
 
 def is_delphes(branches: Branches) -> bool:
@@ -38,7 +45,7 @@ def is_delphes(branches: Branches) -> bool:
     return bool(branches.first_of(("Muon.PT", "Electron.PT", "Jet.PT")))
 
 
-class _Objects(PrefixedCollection):
+class _DelphesCollection(PrefixedCollection):
     """`Muon.PT`, `Muon.Eta` and so on. Leptons have no mass there, and count as massless."""
 
     def branch(self, field: str) -> str:
@@ -50,27 +57,32 @@ class _Objects(PrefixedCollection):
     def jagged(self, field: str) -> ak.Array:
         if super().__contains__(field):
             return super().jagged(field)
-        return ak.zeros_like(self._anchor)
+        return ak.zeros_like(self._first_coordinate)
 
 
 @kernel
 def _ancestry(offsets: Array, codes: Array, mothers: Array, wanted: Array) -> tuple[Array, Array]:
     """Mark the wanted particles that are prompt, and those that come from a prompt τ."""
-    prompt, from_tau = np.zeros_like(wanted), np.zeros_like(wanted)
+    prompt = np.zeros_like(wanted)
+    from_tau = np.zeros_like(wanted)
     for event in range(len(offsets) - 1):
-        first, size = offsets[event], offsets[event + 1] - offsets[event]
+        first = offsets[event]
+        size = offsets[event + 1] - first
         for particle in range(first, first + size):
             if not wanted[particle]:
                 continue
-            row, after_tau, after_hadron = particle, False, False
+            ancestor = particle
+            after_tau = False
+            after_hadron = False
             for _ in range(size):  # bounded, since a damaged record may hold a loop
-                if not 0 <= mothers[row] < size:
+                if not 0 <= mothers[ancestor] < size:
                     break
-                row = first + mothers[row]
-                after_tau |= abs(codes[row]) == TAU
-                # The beams are hadrons too, but have no mother.
-                if abs(codes[row]) > _LIGHTEST_HADRON and abs(codes[row]) < 1_000_000:
-                    after_hadron = mothers[row] >= 0
+                ancestor = first + mothers[ancestor]
+                code = abs(codes[ancestor])
+                after_tau |= code == TAU
+                if _BELOW_HADRONS < code < _ABOVE_HADRONS:
+                    # The beams are hadrons too, but have no mother.
+                    after_hadron = mothers[ancestor] >= 0
                     break
             prompt[particle] = not after_hadron and not after_tau
             from_tau[particle] = not after_hadron and after_tau
@@ -78,35 +90,40 @@ def _ancestry(offsets: Array, codes: Array, mothers: Array, wanted: Array) -> tu
 
 
 class Delphes(Source):
-    """Its objects are already identified and isolated, by the detector card."""
+    """A chunk of a Delphes file. The detector card has already identified its objects."""
 
     default_btag = BTag(name="BTag", threshold=0)
     weight_branch = "Event.Weight"
     unskimmed = True
 
-    def _own_level(self) -> Level:
+    def _collection(self, name: str) -> _DelphesCollection:
+        return _DelphesCollection(self.branches, name)
+
+    def _read_level(self) -> Level:
         return "reco"
 
-    def _own_weights(self) -> Array | None:
+    def _read_weights(self) -> Array | None:
         if "Event.Weight" in self.branches:
             return self.branches.per_event("Event.Weight")
         self.choose("weight", 1, "this Delphes file has no Event.Weight")
         return np.ones(self.count)
 
-    def _own_sqrt_s(self) -> tuple[Array | float | None, str]:
+    def _read_sqrt_s(self) -> tuple[Array | float | None, str]:
+        """Find √s from the two protons with which the generator's record starts, if it does."""
         if not (self.has_record("gen") and "Particle.Pz" in self.branches):
             return None, ""
-        codes, pz = (self.branches.head(name)[:, :2] for name in ("Particle.PID", "Particle.Pz"))
-        beams = pz[ak.sum(codes == _PROTON, axis=1) == 2]
-        estimates = 2 * np.sqrt(np.abs(ak.to_numpy(ak.prod(beams, axis=1))))
+        codes = self.branches.head("Particle.PID")[:, :2]
+        pz = self.branches.head("Particle.Pz")[:, :2]
+        beam_pz = pz[ak.sum(codes == _PROTON, axis=1) == 2]
+        estimates = 2 * np.sqrt(np.abs(ak.to_numpy(ak.prod(beam_pz, axis=1))))
         return agreed_energy(estimates), "from the beams in the generator's record"
 
     def first_partons(self) -> Array | None:
         if not self.has_record("gen"):
             return None
         status = self.branches.head("Particle.Status")
-        incoming = (status == _INCOMING) | (status == -1)
-        return two_partons(self.branches.head("Particle.PID"), incoming)
+        is_incoming = (status == _PYTHIA_INCOMING) | (status == _LHE_INCOMING)
+        return two_partons(self.branches.head("Particle.PID"), is_incoming)
 
     def identity(self) -> dict[str, Array]:
         if "Event.Number" not in self.branches:
@@ -116,19 +133,26 @@ class Delphes(Source):
     def has_record(self, level: str) -> bool:
         return level == "gen" and "Particle.PID" in self.branches
 
-    def _read_record(self, level: str) -> Record:
+    def _read_record(self, level: str) -> GeneratorRecord:
+        """Read the particles without pile-up. No flag marks the prompt ones; their mothers tell."""
         if level != "gen":
             raise InputError(f"{self.origin}: a Delphes file has the levels reco and gen only")
-        table = _Objects(self.branches, "Particle")
-        particles = table.particles(table["pdgId"])
-        if "IsPU" in table:
-            particles = particles.where(table["IsPU"] == 0)
+        collection = self._collection("Particle")
+        particles = collection.particles(collection["pdgId"])
+        if "IsPU" in collection:
+            particles = particles.where(collection["IsPU"] == 0)
         codes = np.abs(particles.pdg_id)
-        is_lepton_or_photon = ((codes >= ELECTRON) & (codes <= TAU + 1)) | (codes == PHOTON)
-        wanted = particles.usable & is_lepton_or_photon & (table["status"] == 1)
-        mothers = table["M1"].astype(np.int64)
+        is_lepton = (codes >= ELECTRON) & (codes <= _TAU_NEUTRINO)
+        is_final = collection["status"] == 1
+        wanted = particles.usable & is_final & (is_lepton | (codes == PHOTON))
+        mothers = collection["M1"].astype(np.int64)
         prompt, from_tau = _ancestry(particles.offsets, particles.pdg_id, mothers, wanted)
-        return Record(particles, prompt, from_tau, functools.partial(np.asarray, mothers))
+        return GeneratorRecord(
+            particles=particles,
+            prompt=prompt,
+            from_tau=from_tau,
+            mothers=functools.partial(np.asarray, mothers),
+        )
 
     def stored_collection(self, name: str) -> str | None:
         if self.level != "reco":
@@ -136,59 +160,69 @@ class Delphes(Source):
         return getattr(self.settings, COLLECTION_SETTINGS[name]) or None
 
     def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        if (collection := self.stored_collection(name)) is None:
-            return events if self.level == "reco" else None
-        # coffea's DelphesSchema has each under both names.
-        fields = ("PT", "pt", "Mass", "mass") if name == "jets" else ("PT", "pt")
-        for field in set(fields) & set(events[collection].fields):
-            events = scaled_field(events, (collection, field), factor)
+        if self.level != "reco":
+            return None
+        stored = self.stored_collection(name)
+        if stored is None:
+            return events
+        # coffea's DelphesSchema has each field under both names.
+        fields = {"PT", "pt", "Mass", "mass"} if name == "jets" else {"PT", "pt"}
+        for field in fields & set(events[stored].fields):
+            events = scaled_field(events, (stored, field), factor)
         return events
 
     def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
-        for collection in {"MissingET", "PuppiMissingET"} & set(events.fields):
+        for stored in {"MissingET", "PuppiMissingET"} & set(events.fields):
             for pt, phi in (("MET", "Phi"), ("rho", "phi")):
-                if {pt, phi} <= set(events[collection].fields):
-                    events = moved_vector(events, (collection, pt), (collection, phi), change)
+                if {pt, phi} <= set(events[stored].fields):
+                    events = moved_vector(events, (stored, pt), (stored, phi), change)
         return events
 
-    def _identified(self, table: _Objects, setting: str) -> Array:
-        """Apply the user's own requirements. The default ones are on NanoAOD's fields."""
+    def _is_identified(self, collection: _DelphesCollection, setting: str) -> Array:
+        """Mark the rows that meet the user's requirements. The defaults are on NanoAOD's fields."""
         is_set = setting in self.settings.model_fields_set
-        return table.passing(getattr(self.settings, setting) if is_set else {}, setting)
+        requirements = getattr(self.settings, setting) if is_set else {}
+        return collection.passing(requirements, setting)
 
-    def _own_leptons(self, flavour: int, with_tau_decays: bool) -> Particles:
+    def _read_leptons(self, flavour: int, with_tau_decays: bool) -> Particles:
         if self.level != "reco":
             return self.generator_leptons(self.level, flavour, with_tau_decays)
-        name, setting = (
-            ("electrons", "electron_id") if flavour == ELECTRON else ("muons", "muon_id")
-        )
-        if (collection := self.stored_collection(name)) is None:
-            self.absent.add(name)
-            return Particles.none(self.count)
-        table = _Objects(self.branches, collection)
-        return table.leptons(flavour).where(self._identified(table, setting))
+        name = LEPTON_KINDS[flavour]
+        stored = self.stored_collection(name)
+        if stored is None:
+            return self._absent_leptons(name)
+        collection = self._collection(stored)
+        leptons = collection.leptons(flavour)
+        return leptons.where(self._is_identified(collection, LEPTON_ID_SETTINGS[flavour]))
 
-    def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
         if self.level != "reco":
-            jets = _Objects(self.branches, "GenJet").particles(0)
+            jets = self._collection("GenJet").particles(0)
             return jets, jets_holding(jets, self._bottom_hadrons())
-        table = _Objects(self.branches, settings.jet_collection)
-        jets = table.particles(0).where(self._identified(table, "jet_id"))
-        tagged = self._tagged(table, settings)
+        collection = self._collection(settings.jet_collection)
+        jets = collection.particles(0).where(self._is_identified(collection, "jet_id"))
+        is_tagged = self._is_tagged(collection, settings)
         if self.tagger(settings) == self.default_btag:
-            tagged &= table["BTag"] & 1 == 1  # each bit is another working point
-        return jets, tagged
+            is_tagged &= (collection["BTag"] & 1) == 1  # each bit is another working point
+        return jets, is_tagged
 
     def _bottom_hadrons(self) -> Particles:
+        """Return the generator's b hadrons that are hard enough to tag a jet."""
         particles = self.record(self.level).particles
+        # A meson's code has its heaviest quark in the hundreds, and a baryon's in the thousands.
         codes = np.abs(particles.pdg_id) % 10_000
         has_bottom = (codes // 100 == BOTTOM) | (codes // 1000 == BOTTOM)
-        return particles.where(has_bottom & (particles.pt > _HADRON_PT))
+        return particles.where(has_bottom & (particles.pt > _HADRON_PT_MIN))
 
-    def _own_met(self, settings: JetSettings) -> Array:
-        name = settings.met_collection if self.level == "reco" else "GenMissingET"
-        if name is None:
-            is_puppi = "puppi" in settings.jet_collection.lower()
-            name = "PuppiMissingET" if is_puppi else "MissingET"
-        read = self.branches.per_event
-        return from_polar(read(f"{name}.MET"), read(f"{name}.Phi"))
+    def _read_met(self, settings: JetSettings) -> Array:
+        if self.level != "reco":
+            name = "GenMissingET"
+        elif settings.met_collection is not None:
+            name = settings.met_collection
+        elif "puppi" in settings.jet_collection.lower():
+            name = "PuppiMissingET"
+        else:
+            name = "MissingET"
+        pt = self.branches.per_event(f"{name}.MET")
+        phi = self.branches.per_event(f"{name}.Phi")
+        return from_polar(pt, phi)

@@ -20,130 +20,190 @@ _BLOCK_BYTES = 4 * MIB
 # An event's numbers end where its first tag or comment begins.
 _EVENT = re.compile(rb"<event(?:\s[^>]*)?>([^<#]*)")
 _END_OF_EVENT = b"</event>"
+# No event holds this number, so it can mark where each ends among a block's numbers.
+_END_MARK = -1.5e300
 _FORTRAN_EXPONENTS = bytes.maketrans(b"Dd", b"Ee")
 
 
 def weight_branch(weight_id: bytes) -> str:
-    """The branch that holds a named weight: `LL-12` becomes `LHEWeight_LL_12`."""
+    """Name the branch that holds a named weight: `scale-12` becomes `LHEWeight_scale_12`."""
     return "LHEWeight_" + re.sub(rb"\W", b"_", weight_id).decode()
 
 
-@dataclass(frozen=True)
-class ParticleRows:
-    """`momenta` and `fields` have one row for each particle; `fields` has NanoAOD's names."""
-
-    counts: Array
-    momenta: Array
-    fields: dict[str, Array]
-
-
-@dataclass(frozen=True)
-class Batch:
-    weights: Array
-    named_weights: dict[str, Array]
-    particles: ParticleRows
-
-
-@dataclass(frozen=True)
-class Block:
-    """Whole events. `done` events came before them."""
-
-    path: Path
-    text: bytes
-    bodies: list[bytes]
-    done: int
-
-    @property
-    def where(self) -> str:
-        return f"{self.path}: events {self.done + 1} to {self.done + len(self.bodies)}"
-
-    def numbers(self) -> tuple[Array, Array, Array]:
-        """Every event's leading numbers, and where each event starts and ends among them."""
-        # No event holds this number, so it marks where each ends.
-        try:
-            values = parse_numbers(b" -1.5e300 ".join([*self.bodies, b""]), self.where)
-        except InputError:
-            for number, body in enumerate(self.bodies, self.done + 1):
-                parse_numbers(body, f"{self.path}: event {number}")
-            raise
-        ends = np.flatnonzero(values == -1.5e300)
-        return values, np.concatenate([[0], ends + 1])[:-1].astype(int), ends
-
-    def first_weight_ids(self) -> list[bytes]:
-        """Those of its first event."""
-        return WEIGHT_ID.findall(self.text.split(_END_OF_EVENT, 1)[0])
-
-    def named_weight(self, weight_id: bytes) -> Array:
-        pattern = rb"""<(?:wgt|weight)\s+id\s*=\s*['"]\s*%b\s*['"]\s*>([^<]*)"""
-        found = re.findall(pattern % re.escape(weight_id), self.text)
-        values = parse_numbers(b" ".join(found), self.where)
-        if not len(values) == len(found) == len(self.bodies):
-            name = weight_id.decode(errors="replace")
-            raise InputError(f"{self.where}: not every event has one weight {name!r}")
-        return values
-
-
 def parse_numbers(text: bytes, where: str) -> Array:
+    """Parse the numbers of a text, also Fortran's `1.0D+3`. An error starts with `where`."""
     try:
         return np.array(text.translate(_FORTRAN_EXPONENTS).split(), float)
     except ValueError as error:
         raise InputError(f"{where}: {error!s:.120}") from None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ParticleRows:
+    """The particles of some events, with one row for each.
+
+    Attributes:
+        counts: The number of particles in each event.
+        momenta: px, py, pz and E in GeV, as (rows, 4).
+        fields: Their other values, under NanoAOD's names.
+    """
+
+    counts: Array
+    momenta: Array
+    fields: dict[str, Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """The events of one block: their weights, their named weights by branch, and particles."""
+
+    weights: Array
+    named_weights: dict[str, Array]
+    particles: ParticleRows
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextBlock:
+    """The text of some whole events.
+
+    Attributes:
+        path: Their file.
+        text: All their text.
+        bodies: For each event, the numbers before its first tag or comment, as text.
+        events_before: How many events of the file came before them.
+    """
+
+    path: Path
+    text: bytes
+    bodies: list[bytes]
+    events_before: int
+
+    @property
+    def where(self) -> str:
+        """The file and the events, with which an error's message starts."""
+        last = self.events_before + len(self.bodies)
+        return f"{self.path}: events {self.events_before + 1} to {last}"
+
+    def where_event(self, index: int) -> str:
+        """Name the file and one of the block's events, which a user counts from 1 in the file."""
+        return f"{self.path}: event {self.events_before + index + 1}"
+
+    def numbers(self) -> tuple[Array, Array, Array]:
+        """Parse all bodies in one go.
+
+        Returns:
+            The numbers, and the `starts` and `ends` of the events: event i has
+            `numbers[starts[i]:ends[i]]`, and `numbers[ends[i]]` belongs to none.
+        """
+        separator = f" {_END_MARK} ".encode()
+        try:
+            numbers = parse_numbers(separator.join([*self.bodies, b""]), self.where)
+        except InputError:
+            # Again one by one, so that the error names the event.
+            for index, body in enumerate(self.bodies):
+                parse_numbers(body, self.where_event(index))
+            raise
+        ends = np.flatnonzero(numbers == _END_MARK)
+        starts = np.concatenate([[0], ends + 1])[:-1].astype(int)
+        return numbers, starts, ends
+
+    def first_weight_ids(self) -> list[bytes]:
+        """List the ids of the first event's named weights."""
+        first_event = self.text.split(_END_OF_EVENT, 1)[0]
+        return WEIGHT_ID.findall(first_event)
+
+    def named_weight(self, weight_id: bytes) -> Array:
+        """Read a named weight, which every event must have once."""
+        pattern = rb"""<(?:wgt|weight)\s+id\s*=\s*['"]\s*%b\s*['"]\s*>([^<]*)"""
+        texts = re.findall(pattern % re.escape(weight_id), self.text)
+        values = parse_numbers(b" ".join(texts), self.where)
+        if not len(values) == len(texts) == len(self.bodies):
+            name = weight_id.decode(errors="replace")
+            raise InputError(f"{self.where}: not every event has one weight {name!r}")
+        return values
+
+
 class EventText:
-    """`head` is the text up to `end_of_head`, or empty if that never comes."""
+    """One pass over a text file of events.
+
+    Attributes:
+        head: The text up to and including `end_of_head`, or empty if that never comes.
+
+    Args:
+        path: The file, plain or gzipped.
+        root_tag: The name of the element that holds everything.
+        end_of_head: The last tag before the events.
+    """
 
     def __init__(self, path: Path, root_tag: bytes, end_of_head: bytes) -> None:
-        self._path, self._root_tag = path, root_tag
-        self._reads, self._done = self._read(), 0
-        self.head, self._pending = self._read_through(b"", end_of_head, first=True)
+        self._path = path
+        self._root_tag = root_tag
+        self._pieces = self._read_pieces()
+        self._events_read = 0
+        # Read from the file, but not yet handed out.
+        self._pending = b""
+        self.head = b""
+        if self._read_until(end_of_head, HEADER_TEXT_BYTES):
+            self.head = self._take(self._pending.find(end_of_head) + len(end_of_head))
 
-    def _read(self) -> Iterator[bytes]:
+    def blocks(self) -> Iterator[TextBlock]:
+        """Yield the events in blocks. A file without any gives one empty block."""
+        while self._read_until(_END_OF_EVENT, EVENT_TEXT_BYTES):
+            text = self._take(self._pending.rfind(_END_OF_EVENT) + len(_END_OF_EVENT))
+            if self._root_tag in text or b"</init>" in text:
+                raise self._joined_files_error()
+            block = self._block(text)
+            if len(block.bodies) != text.count(_END_OF_EVENT):
+                raise InputError(f"{block.where}: <event> and </event> tags do not pair up")
+            self._events_read += len(block.bodies)
+            yield block
+        self._require_proper_end()
+        if not self._events_read:
+            yield self._block(b"")
+
+    def _block(self, text: bytes) -> TextBlock:
+        """Make the block of the events that come next."""
+        bodies = _EVENT.findall(text)
+        return TextBlock(path=self._path, text=text, bodies=bodies, events_before=self._events_read)
+
+    def _read_pieces(self) -> Iterator[bytes]:
+        """Yield the file's text in pieces of a fixed size, unpacked if it is gzipped."""
         try:
             with self._path.open("rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == GZIP_MAGIC else raw
-                while block := stream.read(_BLOCK_BYTES):
-                    yield block
+                is_gzipped = raw.peek(2)[:2] == GZIP_MAGIC
+                stream = gzip.GzipFile(fileobj=raw) if is_gzipped else raw
+                while piece := stream.read(_BLOCK_BYTES):
+                    yield piece
         except (OSError, EOFError, zlib.error) as error:
             raise ReadError(f"{self._path}: cannot be read to its end ({error})") from None
 
-    def _read_through(self, text: bytes, tag: bytes, *, first: bool) -> tuple[bytes, bytes]:
-        """Read until `tag` is seen, and split after its first or last copy. (b"", rest) if none."""
-        most = HEADER_TEXT_BYTES if first else EVENT_TEXT_BYTES
-        while tag not in text:
-            if len(text) > most:
+    def _read_until(self, tag: bytes, most_bytes: int) -> bool:
+        """Read on until the pending text holds a tag. Return False if the file ends first."""
+        while tag not in self._pending:
+            if len(self._pending) > most_bytes:
                 raise InputError(
-                    f"{self._path}: has no {tag.decode()} in the {most // MIB} MiB after event "
-                    f"{self._done}, the most that is supported"
+                    f"{self._path}: has no {tag.decode()} in the {most_bytes // MIB} MiB after "
+                    f"event {self._events_read}, the most that is supported"
                 )
-            block = next(self._reads, None)
-            if block is None:
-                return b"", text
-            text += block
-        end = (text.find(tag) if first else text.rfind(tag)) + len(tag)
-        return text[:end], text[end:]
+            piece = next(self._pieces, None)
+            if piece is None:
+                return False
+            self._pending += piece
+        return True
 
-    def blocks(self) -> Iterator[Block]:
-        """One pass over the events. A file without any gives one empty block."""
-        closing = b"</%b>" % self._root_tag
-        while True:
-            text, self._pending = self._read_through(self._pending, _END_OF_EVENT, first=False)
-            if not text:
-                break
-            if self._root_tag in text or b"</init>" in text:
-                raise self._joined()
-            block = Block(self._path, text, _EVENT.findall(text), self._done)
-            if len(block.bodies) != text.count(_END_OF_EVENT):
-                raise InputError(f"{block.where}: <event> and </event> tags do not pair up")
-            self._done += len(block.bodies)
-            yield block
-        unread, closed, after = self._pending.partition(closing)
+    def _take(self, size: int) -> bytes:
+        """Remove the first bytes from the pending text, and return them."""
+        text = self._pending[:size]
+        self._pending = self._pending[size:]
+        return text
+
+    def _require_proper_end(self) -> None:
+        """Require that the root element closes after the last event, and that no other opens."""
+        before, closing_tag, after = self._pending.partition(b"</%b>" % self._root_tag)
         if b"<" + self._root_tag in after:
-            raise self._joined()
-        if not closed or b"<event" in unread:
-            raise InputError(f"{self._path}: is cut short after {self._done} events")
-        if not self._done:
-            yield Block(self._path, b"", [], 0)
+            raise self._joined_files_error()
+        if not closing_tag or b"<event" in before:
+            raise InputError(f"{self._path}: is cut short after {self._events_read} events")
 
-    def _joined(self) -> InputError:
+    def _joined_files_error(self) -> InputError:
         return InputError(f"{self._path}: holds several files joined together. Give each.")

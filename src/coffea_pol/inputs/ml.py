@@ -9,48 +9,66 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.event_text import (
     Batch,
-    Block,
     EventText,
     ParticleRows,
+    TextBlock,
     weight_branch,
 )
 
 ROOT_TAG = b"MLEvents"
-_LEPTONS = np.array([-11, 11, -13, 13], np.int32)
+_LEPTON_CODES = np.array([-11, 11, -13, 13], np.int32)
+_EVENT_NUMBERS = 16
 _UNPOLARISED = b"UU"
+# A file without events names no weights. It gets these, so that its branches still give a ratio.
+_WEIGHTS_OF_EMPTY_FILE = (_UNPOLARISED, b"LL")
+# |p| may differ from E by this many GeV, plus this share of E. That leaves room for rounding, and
+# for the mass that a shower gives to a lepton.
+_OFF_SHELL_GEV = 0.2
+_OFF_SHELL_SHARE = 0.05
 
 
 def ml_batches(path: Path) -> Iterator[Batch]:
-    """The event weight is the unpolarised one, in pb."""
-    ids = [_UNPOLARISED, b"LL"]
-    for block in EventText(path, ROOT_TAG, b"<%b>" % ROOT_TAG).blocks():
+    """Yield a file's events in batches. The event weight is the unpolarised one, in pb."""
+    weight_ids = list(_WEIGHTS_OF_EMPTY_FILE)
+    text = EventText(path, ROOT_TAG, end_of_head=b"<%b>" % ROOT_TAG)
+    for block in text.blocks():
         leptons = _leptons(block)
-        if block.bodies and not block.done:
-            ids = block.first_weight_ids()
-            if _UNPOLARISED not in ids:
+        if block.bodies and not block.events_before:
+            weight_ids = block.first_weight_ids()
+            if _UNPOLARISED not in weight_ids:
                 raise InputError(f"{path}: its events have no weight 'UU', so they give no ratios")
-        weights = {weight_branch(name): block.named_weight(name) for name in ids}
-        yield Batch(weights[weight_branch(_UNPOLARISED)], weights, leptons)
+        named_weights = {weight_branch(name): block.named_weight(name) for name in weight_ids}
+        yield Batch(
+            weights=named_weights[weight_branch(_UNPOLARISED)],
+            named_weights=named_weights,
+            particles=leptons,
+        )
 
 
-def _leptons(block: Block) -> ParticleRows:
+def _leptons(block: TextBlock) -> ParticleRows:
+    """Parse the four leptons of each event, and check their number and their components' order."""
     numbers, starts, ends = block.numbers()
-    if (wrong := np.flatnonzero(ends - starts != 16)).size:
+    sizes = ends - starts
+    miscounted = np.flatnonzero(sizes != _EVENT_NUMBERS)
+    if miscounted.size:
         raise InputError(
-            f"{block.path}: event {block.done + wrong[0] + 1} has {(ends - starts)[wrong[0]]} "
-            "numbers, and four leptons need 16: px py pz E for each"
+            f"{block.where_event(miscounted[0])} has {sizes[miscounted[0]]} numbers, and four "
+            "leptons need 16: px py pz E for each"
         )
     momenta = np.delete(numbers, ends).reshape(-1, 4)
-    # Room for rounding, and for the mass that a shower gives to a lepton.
-    off_shell = np.abs(np.linalg.norm(momenta[:, :3], axis=1) - momenta[:, 3])
-    if (wrong := np.flatnonzero(off_shell > 0.2 + 0.05 * np.abs(momenta[:, 3]))).size:
+    energies = momenta[:, 3]
+    mismatch = np.abs(np.linalg.norm(momenta[:, :3], axis=1) - energies)
+    off_shell = np.flatnonzero(mismatch > _OFF_SHELL_GEV + _OFF_SHELL_SHARE * np.abs(energies))
+    if off_shell.size:
+        event = off_shell[0] // len(_LEPTON_CODES)
         raise InputError(
-            f"{block.path}: event {block.done + wrong[0] // 4 + 1} has a lepton whose energy is "
-            "not its momentum. The order must be px py pz E."
+            f"{block.where_event(event)} has a lepton whose energy is not its momentum. "
+            "The order must be px py pz E."
         )
     fields: dict[str, Array] = {
-        "pdgId": np.tile(_LEPTONS, len(starts)),
+        "pdgId": np.tile(_LEPTON_CODES, len(starts)),
         "status": np.ones(len(momenta), np.int32),
         "mass": np.zeros(len(momenta)),
     }
-    return ParticleRows(np.full(len(starts), 4), momenta, fields)
+    counts = np.full(len(starts), len(_LEPTON_CODES))
+    return ParticleRows(counts=counts, momenta=momenta, fields=fields)

@@ -13,20 +13,28 @@ from coffea_pol.storage.trees import Batch, create, write_tree
 
 
 def collection(counts: Array, momenta: Array, dtype: type, **fields: Array) -> ak.Array:
-    """Jagged records with pt, eta, phi and mass, from one row for each particle."""
+    """Make jagged records with pt, eta, phi and mass, from one row for each particle.
+
+    Args:
+        counts: The number of particles in each event.
+        momenta: px, py, pz and E, as (rows, 4).
+        dtype: The type in which the four coordinates are stored.
+        fields: `mass`, and any further fields, which keep their types.
+    """
     coordinates = {
         "pt": kin.transverse_momenta(momenta),
         "eta": kin.pseudorapidities(momenta),
         "phi": kin.azimuths(momenta),
         "mass": fields.pop("mass"),
     }
-    columns: dict[str, Array] = {k: v.astype(dtype) for k, v in coordinates.items()}
+    columns: dict[str, Array] = {name: values.astype(dtype) for name, values in coordinates.items()}
     return ak.unflatten(ak.zip({**columns, **fields}), counts)
 
 
 def lhe_particles(counts: Array, momenta: Array, dtype: type, **fields: Array) -> ak.Array:
-    incoming: Array = np.where(fields["status"] == -1, momenta[:, 2], 0).astype(dtype)
-    return collection(counts, momenta, dtype, incomingpz=incoming, **fields)
+    """Make a `collection` for `LHEPart`. pT and η do not show an incoming parton's pz."""
+    incoming_pz: Array = np.where(fields["status"] == -1, momenta[:, 2], 0).astype(dtype)
+    return collection(counts, momenta, dtype, incomingpz=incoming_pz, **fields)
 
 
 def write_nanoaod(
@@ -36,35 +44,41 @@ def write_nanoaod(
     cross_section: Callable[[], tuple[float, float] | None],
     markers: Iterable[str] = (),
 ) -> None:
-    """An `Events` tree of batches with a `genWeight`, and the `Runs` tree that normalises it.
+    """Write an `Events` tree, and the `Runs` tree that normalises it.
 
-    `cross_section` is called after the last batch, and gives a value and its error in pb.
+    Args:
+        path: The file to create.
+        batches: The events' branches, with `genWeight` among them.
+        sqrt_s: The collision energy in GeV, if it is known.
+        cross_section: Is called after the last batch, and gives a value and its error in pb.
+        markers: Branches whose presence says what the sample is. They are true in every event.
     """
-    totals = np.zeros(3)
     constants: dict[str, np.generic] = {nanoaod.VERSION_BRANCH: np.uint8(nanoaod.FORMAT_VERSION)}
     if sqrt_s is not None:
         constants[nanoaod.SQRT_S_BRANCH] = np.float32(sqrt_s)
     constants |= dict.fromkeys(markers, np.True_)
+    count = 0
+    sumw = 0.0
+    sumw2 = 0.0
 
-    def completed(batch: Batch) -> Batch:
+    def count_and_complete(batch: Batch) -> Batch:
+        nonlocal count, sumw, sumw2
         weights = batch["genWeight"].astype(float)
-        finite = weights[np.isfinite(weights)]
-        totals[:] += len(weights), finite.sum(), np.square(finite).sum()
-        return {**batch, **{k: np.full(len(weights), v) for k, v in constants.items()}}
+        finite_weights = weights[np.isfinite(weights)]
+        count += len(weights)
+        sumw += finite_weights.sum()
+        sumw2 += np.square(finite_weights).sum()
+        repeated = {name: np.full(len(weights), value) for name, value in constants.items()}
+        return {**batch, **repeated}
 
     with create(path) as file:
-        write_tree(file, "Events", map(completed, batches))
+        write_tree(file, "Events", map(count_and_complete, batches))
         run = {
             "run": np.uint32(1),
-            "genEventCount": np.int64(totals[0]),
-            "genEventSumw": totals[1],
-            "genEventSumw2": totals[2],
-            **dict(
-                zip(
-                    (nanoaod.CROSS_SECTION, nanoaod.CROSS_SECTION_ERROR),
-                    cross_section() or (),
-                    strict=False,
-                )
-            ),
+            "genEventCount": np.int64(count),
+            "genEventSumw": sumw,
+            "genEventSumw2": sumw2,
         }
+        if value_and_error := cross_section():
+            run[nanoaod.CROSS_SECTION], run[nanoaod.CROSS_SECTION_ERROR] = value_and_error
         write_tree(file, "Runs", [{name: np.array([value]) for name, value in run.items()}])

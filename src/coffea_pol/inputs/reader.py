@@ -13,19 +13,24 @@ from coffea_pol.inputs.outreach import Outreach, is_outreach
 from coffea_pol.inputs.source import Source
 from coffea_pol.inputs.table import Table
 
-_NAMES = {NanoAOD: "NanoAOD", Outreach: "a CMS outreach file", Delphes: "a Delphes file"}
+_FORMAT_NAMES = {NanoAOD: "NanoAOD", Outreach: "a CMS outreach file", Delphes: "a Delphes file"}
 
 
 class Reader:
-    """Reads the column map once, so that it travels with the job."""
+    """Opens chunks of events, of any format, under one analysis's settings.
+
+    It reads the column map once, so that the map travels with the job.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.column_map = read_column_map(settings.column_map) if settings.column_map else None
 
     def provenance(self) -> dict[str, Any]:
-        layout = self.column_map
-        return {"column_map": layout.model_dump(mode="json", exclude_none=True)} if layout else {}
+        """Describe the user's column map for the summary, if there is one."""
+        if self.column_map is None:
+            return {}
+        return {"column_map": self.column_map.model_dump(mode="json", exclude_none=True)}
 
     def format_of(self, branches: Branches) -> type[Source]:
         """Tell the kind of input from the column map, or else from the names of the branches."""
@@ -38,19 +43,26 @@ class Reader:
         return Outreach if is_outreach(branches) else NanoAOD
 
     def open(self, events: Events, objects: Objects) -> Source:
+        """Open a chunk in its format, with the user's own objects."""
         branches = events if isinstance(events, Branches) else ArrayBranches(events)
         if self.column_map:
             return Table(self.column_map, branches, self._settings, objects)
-        kind = self.format_of(branches)
-        layout = recognise(branches.__contains__) if kind is Table else None
-        name = layout.name if layout else _NAMES[kind]
+        source_type = self.format_of(branches)
+        layout = recognise(branches.__contains__) if source_type is Table else None
+        name = layout.name if layout else _FORMAT_NAMES[source_type]
         branches.advice = f"It was read as {name}. If it is not, describe it with --column-map."
         if layout:
             return Table(layout, branches, self._settings, objects)
-        if VERSION_BRANCH in branches:
-            version = branches.per_event(VERSION_BRANCH).max(initial=0)
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{branches.origin}: has the format version {version}. Upgrade coffea-pol."
-                )
-        return kind(branches, self._settings, objects)
+        _require_known_version(branches)
+        return source_type(branches, self._settings, objects)
+
+
+def _require_known_version(branches: Branches) -> None:
+    """Refuse a file that a later release of this package wrote in a newer format."""
+    if VERSION_BRANCH not in branches:
+        return
+    version = branches.per_event(VERSION_BRANCH).max(initial=0)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{branches.origin}: has the format version {version}. Upgrade coffea-pol."
+        )

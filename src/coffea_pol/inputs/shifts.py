@@ -1,6 +1,6 @@
 """Shifts of the momenta of leptons, jets and MET, as systematic variations make them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,9 +8,12 @@ import pydantic
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.config import Config
-from coffea_pol.physics.particles import Particles
+from coffea_pol.physics.matching import jets_holding
+from coffea_pol.physics.particles import FLAVOURS, Particles
 
 Factor = Annotated[float, pydantic.Field(gt=0.5, lt=2)]
+# Takes a kind of object and the name of a field, and gives one value for each row.
+FieldReader = Callable[[str, str], Array]
 
 
 class ShiftedMet(Config):
@@ -53,11 +56,67 @@ class Shift(Config):
         return {name: getattr(self, name) for name in self.names if name != "met"}
 
 
-def transverse_gain(nominal: Particles, shifted: Particles) -> Array:
+def shift_leptons(
+    shift: Shift, nominal: Sequence[Particles], read_field: FieldReader
+) -> list[Particles]:
+    """Shift the pT of the electrons and the muons, which come in this order.
+
+    A list may mix the flavours. A factor goes by each lepton's own flavour, and a field by its
+    list.
+    """
+    by_kind = dict(zip(FLAVOURS, nominal, strict=True))
+    for name, flavour in FLAVOURS.items():
+        change = getattr(shift, name)
+        if isinstance(change, str):
+            by_kind[name] = by_kind[name]._replace(pt=read_field(name, change))
+        elif change is not None:
+            for kind, leptons in by_kind.items():
+                factors = np.where(np.abs(leptons.pdg_id) == flavour, change, 1.0)
+                by_kind[kind] = leptons._replace(pt=leptons.pt * factors)
+    return list(by_kind.values())
+
+
+def shift_jets(shift: Shift, jets: Particles, read_field: FieldReader) -> Particles:
+    """Shift the pT of the jets, and their mass in proportion."""
+    if shift.jets is None:
+        return jets
+    factors: Array | float
+    if isinstance(shift.jets, str):
+        shifted_pt = read_field("jets", shift.jets)
+        factors = np.divide(shifted_pt, jets.pt, out=np.ones(len(jets.pt)), where=jets.pt > 0)
+    else:
+        factors = shift.jets
+    return jets._replace(pt=jets.pt * factors, mass=jets.mass * factors)
+
+
+def shift_met(
+    shift: Shift,
+    met: Array,
+    leptons: Sequence[Particles],
+    jets: Particles | None,
+    read_field: FieldReader,
+) -> Array:
+    """Take from MET what the leptons and jets gain, and then apply its own factor.
+
+    `met` is px and py, as (events, 2). All momenta come before the shift, and `jets` may be None
+    if they are not shifted.
+    """
+    for nominal, shifted in zip(leptons, shift_leptons(shift, leptons, read_field), strict=True):
+        met = met - _transverse_gain(nominal, shifted)
+    if jets is not None:
+        # A jet that is a lepton does not have the jets' energy scale.
+        for lepton_list in leptons:
+            jets = jets.where(~jets_holding(jets, lepton_list))
+        met = met - _transverse_gain(jets, shift_jets(shift, jets, read_field))
+    return met * (shift.met or 1.0)
+
+
+def _transverse_gain(nominal: Particles, shifted: Particles) -> Array:
     """Sum what the usable particles gain in px and py, as (events, 2)."""
     gain = np.where(nominal.usable, shifted.pt - nominal.pt, 0)
     phi = np.where(nominal.usable, nominal.phi, 0)
-    events = nominal.event_of_rows()
-    count = len(nominal.offsets) - 1
-    components = [np.bincount(events, gain * along(phi), count) for along in (np.cos, np.sin)]
-    return np.column_stack(components)
+    event_of_rows = nominal.event_of_rows()
+    events = len(nominal.offsets) - 1
+    px = np.bincount(event_of_rows, gain * np.cos(phi), events)
+    py = np.bincount(event_of_rows, gain * np.sin(phi), events)
+    return np.column_stack([px, py])

@@ -12,30 +12,27 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.core.objects import WHOLE_WEIGHTS, Objects
-from coffea_pol.core.settings import (
-    DEFAULT_SQRT_S,
-    BTag,
-    JetSettings,
-    Level,
-    Settings,
-)
-from coffea_pol.inputs.branches import Branches, concrete, numbers
+from coffea_pol.core.errors import InputError
+from coffea_pol.core.objects import Objects
+from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, JetSettings, Level, Settings
+from coffea_pol.inputs.branches import Branches, numbers
 from coffea_pol.inputs.collection import Collection, from_polar
-from coffea_pol.inputs.record import BOTTOM, Record
-from coffea_pol.inputs.shifts import Shift, ShiftedMet, transverse_gain
+from coffea_pol.inputs.event_weights import WeightedChunk
+from coffea_pol.inputs.record import BOTTOM, GeneratorRecord
+from coffea_pol.inputs.shifts import Shift, ShiftedMet, shift_jets, shift_leptons, shift_met
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
-from coffea_pol.inputs.weight_factors import holds_generator_weight
-from coffea_pol.physics.matching import jets_holding
 from coffea_pol.physics.particles import ELECTRON, FLAVOURS, MUON, Particles
 
+# The setting that names the file's collection, for each kind of object.
 COLLECTION_SETTINGS = {
     "electrons": "electron_collection",
     "muons": "muon_collection",
     "jets": "jet_collection",
 }
+# By the PDG code of a flavour: its kind of object, and the setting that identifies it.
+LEPTON_KINDS = {ELECTRON: "electrons", MUON: "muons"}
+LEPTON_ID_SETTINGS = {ELECTRON: "electron_id", MUON: "muon_id"}
 
 
 class Choice(NamedTuple):
@@ -46,207 +43,428 @@ class Choice(NamedTuple):
     reason: str
 
 
-class Source(abc.ABC):
-    """Gives the user's own objects where there are any, and otherwise the file's, at `level`."""
+class Source(WeightedChunk):
+    """A chunk of events as an analysis sees it: leptons, jets, MET, truth and weights.
+
+    It gives the user's own objects where there are any, and otherwise the file's, at `level`.
+    Momenta and energies are in GeV, and angles in radians. `WeightedChunk` has the weights, and
+    the attributes `count`, `settings`, `branches`, `objects`, `origin` and `notes`.
+
+    A format is a subclass that implements the `_read_*` methods, `has_record` and `identity`.
+
+    Attributes:
+        level: Whose particles `leptons`, `jets` and `met` give: `reco`, `gen` or `lhe`.
+        choices: The settings that were left to the input so far, for the summary.
+        absent: The kinds of lepton, `electrons` or `muons`, that the file turned out to lack.
+        default_btag: The format's usual b tagger, if it has one.
+        unskimmed: Whether files of this format hold every event that was generated.
+
+    Args:
+        branches: The chunk's columns.
+        settings: The analysis's settings.
+        objects: The user's own arrays, by name. Each has one entry for each event.
+    """
 
     default_btag: BTag | None = None
-    weight_branch: str | None = None
-    # Whether files of this format hold every event that was generated.
     unskimmed = False
 
     def __init__(self, branches: Branches, settings: Settings, objects: Objects) -> None:
-        self.branches, self.metadata, self.settings = branches, branches.metadata, settings
-        self.origin, self.count = branches.origin, branches.count
-        self.level: str = settings.level or self._own_level()
+        super().__init__(branches, settings, objects)
+        self.level: str = settings.level or self._read_level()
         if settings.is_data and self.level != "reco":
             raise InputError(f"{self.origin}: is given as data, which has no level {self.level}")
-        self.objects = {name: ak.Array(value) for name, value in objects.items()}
-        for name, array in self.objects.items():
-            if ak.backend(array) != "typetracer" and len(array) != self.count:
-                raise InputError(
-                    f"{self.origin}: {name} has {len(array)} entries for {self.count} events. "
-                    "Keep every event, and reject events with `mask`."
-                )
-        # What the user should know of how this file was read.
-        self.notes: list[str] = []
         self.choices: set[Choice] = set()
         self.absent: set[str] = set()
-        self.normalised_by: set[str] = set()
         self._shift: Shift | None = None
+        # The shifted copies share it, so it holds nothing that a shift changes.
         self._cache: dict[tuple[Any, ...], Any] = {}
 
-    @abc.abstractmethod
-    def _own_level(self) -> Level: ...
+    # The objects that a selection uses
 
-    @abc.abstractmethod
-    def _own_weights(self) -> Array | None:
-        """None for collision data."""
+    def leptons(self, *, with_tau_decays: bool = False) -> list[Particles]:
+        """Return the electrons and the muons.
 
-    @abc.abstractmethod
-    def _own_sqrt_s(self) -> tuple[Array | float | None, str]:
-        """Find √s in the file, and say where. It is None or NaN where the file does not show it."""
+        Args:
+            with_tau_decays: Whether to include the leptons from the decays of prompt τ leptons.
+                It matters at generator level only.
 
-    @abc.abstractmethod
-    def _own_leptons(self, flavour: int, with_tau_decays: bool) -> Particles: ...
+        Returns:
+            The `electrons`, then the `muons`, with no cut on pT or η. Those that fail the
+            identification are not `usable`. A user's list may mix the flavours, so a lepton's
+            own `pdg_id` decides.
+        """
+        nominal = self._nominal_leptons(with_tau_decays)
+        if self._shift is None:
+            return nominal
+        return shift_leptons(self._shift, nominal, self.object_field)
 
-    @abc.abstractmethod
-    def _own_jets(self, settings: JetSettings) -> tuple[Particles, Array]: ...
+    def jets(self, settings: JetSettings) -> Particles:
+        """Return the jets.
 
-    @abc.abstractmethod
-    def _own_met(self, settings: JetSettings) -> Array: ...
+        Args:
+            settings: They name the collection and the b tagger.
 
-    @abc.abstractmethod
-    def _read_record(self, level: str) -> Record: ...
+        Returns:
+            The jets, with no cut on pT or η. Those that fail the identification are not `usable`.
+            The `pdg_id` is 5 for a tagged jet, and 0 for any other.
+        """
+        nominal = self._nominal_jets(settings)
+        if self._shift is None:
+            return nominal
+        return shift_jets(self._shift, nominal, self.object_field)
 
-    @abc.abstractmethod
-    def has_record(self, level: str) -> bool: ...
+    def met(self, settings: JetSettings) -> Array:
+        """Return the missing transverse momentum.
+
+        Args:
+            settings: They name MET's collection, or else the jets that it should match.
+
+        Returns:
+            px and py in GeV, as (events, 2).
+        """
+        nominal = self._nominal_met(settings)
+        shift = self._shift
+        if shift is None:
+            return nominal
+        if isinstance(shift.met, ShiftedMet):
+            return from_polar(self.column(shift.met.pt), self.column(shift.met.phi))
+        leptons = self._nominal_leptons(with_tau_decays=True)
+        jets = None if shift.jets is None else self._nominal_jets(settings)
+        return shift_met(shift, nominal, leptons, jets, self.object_field)
+
+    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
+        """Return the b tagger that `jets` uses.
+
+        Args:
+            settings: Their `btag` comes before the format's usual tagger.
+
+        Returns:
+            The tagger; False if every jet counts as tagged; or None if no tagger is known.
+        """
+        return self.default_btag if settings.btag is None else settings.btag
+
+    def object_field(self, name: str, field: str) -> Array:
+        """Read a further field of the leptons or the jets. No shift changes it.
+
+        Args:
+            name: `electrons`, `muons` or `jets`.
+            field: Its name within the collection, such as `pfRelIso04_all`.
+
+        Returns:
+            A flat array, with one value for each row of those objects, `usable` or not.
+
+        Raises:
+            InputError: The objects have no such field.
+        """
+        if name in self.objects:
+            return UserCollection(self.objects[name], name)[field]
+        return self._read_object_field(name, field)
+
+    def start_cutflow(self, bad: Array) -> Cutflow:
+        """Start a cutflow with the two cuts that open every selection.
+
+        Args:
+            bad: Marks the events that have an object with unusable values, as (events,).
+
+        Returns:
+            A cutflow with the steps "event mask", for the user's `mask` and `mask_branches`, and
+            "finite input", for `bad` and the weights.
+        """
+        is_unmasked = np.ones(self.count, bool)
+        for mask in self._user_factors("mask", self.settings.mask_branches):
+            is_unmasked = is_unmasked & (mask > 0)
+        cutflow = Cutflow(self.count)
+        cutflow.require("event mask", is_unmasked, Status.MASKED)
+        cutflow.require_finite(~bad, np.isfinite(self.weights))
+        return cutflow
+
+    # Numbers for each event
+
+    def column(self, name: str) -> Array:
+        """Read one number for each event.
+
+        Args:
+            name: One of the user's `columns`, or else a branch. `Name[3]` is an element of a list.
+
+        Returns:
+            The values, as (events,) in double precision. A missing one is NaN.
+        """
+        if "columns" in self.objects and name in self.objects["columns"].fields:
+            return numbers(self.objects["columns"][name], name).astype(float)
+        return self.branches.column(name)
+
+    @functools.cached_property
+    def sqrt_s(self) -> Array:
+        """√s in GeV, as (events,): from the settings, the dataset's metadata, or else the file."""
+        stated = self._stated_sqrt_s()
+        if stated is not None:
+            return np.full(self.count, float(stated))
+        in_file, reason = self._read_sqrt_s()
+        energies = np.broadcast_to(np.nan if in_file is None else in_file, self.count).astype(float)
+        is_unknown = np.isnan(energies)
+        for energy in np.unique(energies[~is_unknown]):
+            self.choose("sqrt_s", f"{energy:g}", reason)
+        if is_unknown.any():
+            energies[is_unknown] = DEFAULT_SQRT_S
+            self.choose("sqrt_s", f"{DEFAULT_SQRT_S:g}", "assumed, as the file does not show it")
+        return energies
 
     @abc.abstractmethod
     def identity(self) -> dict[str, Array]:
-        """run, luminosityBlock and event, where the input has them."""
+        """Read the numbers that identify the events.
 
-    def choose(self, setting: str, value: object, reason: str) -> None:
-        """Record the value that the input gave to a setting, for the summary."""
-        self.choices.add(Choice(setting, str(value), reason))
+        Returns:
+            Those of `run`, `luminosityBlock` and `event` that the input has, each as (events,).
+        """
+
+    # The generator's information
+
+    @abc.abstractmethod
+    def has_record(self, level: str) -> bool:
+        """Tell whether the file has generator particles.
+
+        Args:
+            level: `gen` for those after the shower, or `lhe` for those of the hard process.
+
+        Returns:
+            Whether `generator_leptons` can be called at this level.
+        """
+
+    def has_partons(self, level: str) -> bool:
+        """Tell whether the generator's record holds more than the leptons.
+
+        Args:
+            level: `gen` or `lhe`.
+
+        Returns:
+            Whether `record` gives quarks and neutrinos at this level.
+        """
+        return self.has_record(level)
+
+    def record(self, level: str) -> GeneratorRecord:
+        """Return the generator's event record. It is read once, and no shift changes it.
+
+        Args:
+            level: `gen` or `lhe`. It need not be the `level` of the selection.
+
+        Returns:
+            All particles, with marks on the prompt ones, and the links to their mothers.
+
+        Raises:
+            InputError: The file has no record at this level.
+        """
+        return self._cached(self._read_record, level)
+
+    def generator_leptons(self, level: str, flavour: int, with_tau_decays: bool) -> Particles:
+        """Return the generator's prompt leptons, dressed with the photons in `dressing_cone`.
+
+        Args:
+            level: `gen` or `lhe`.
+            flavour: 11 for electrons, or 13 for muons.
+            with_tau_decays: Whether to include the leptons from the decays of prompt τ leptons.
+
+        Returns:
+            Particles among which only the leptons of this flavour are `usable`.
+        """
+        leptons = self._cached(self._dressed_leptons, level, with_tau_decays)
+        return leptons.where(np.abs(leptons.pdg_id) == flavour)
 
     def first_partons(self) -> Array | None:
-        """Give the PDG codes of the first events' incoming partons, as (events, 2), if known."""
+        """Read the incoming partons of the first few events, which show what a sample is.
+
+        Returns:
+            Their PDG codes in any order, as (first events, 2), or None if the file lacks them.
+        """
         return None
 
     def incoming_partons(self) -> Array | None:
-        """(events, 2): the PDG codes of those along +z and −z, where the file has them."""
+        """Read the incoming partons of every event.
+
+        Returns:
+            The PDG codes of those along +z and −z, as (events, 2), or None if the file lacks them.
+        """
         return None
 
-    def stored_collection(self, name: str) -> str | None:
-        """Name the collection in which a hook finds the `electrons`, `muons` or `jets`, if any."""
-        return None
-
-    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        """Scale the `electrons`, `muons` or `jets` within a hook's events, if that can be done."""
-        return None
-
-    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
-        """Add px and py, of shape (events, 2), to MET within a hook's events, if it can be done."""
-        return None
+    # Systematic shifts
 
     def shifted(self, shift: Shift) -> Self:
-        """Return the same chunk, whose `leptons`, `jets` and `met` give shifted momenta."""
+        """Make a view of the chunk under a systematic shift.
+
+        Args:
+            shift: The changes of the momenta.
+
+        Returns:
+            The same chunk, whose `leptons`, `jets` and `met` give shifted momenta.
+        """
         shifted = copy.copy(self)
         shifted._shift = shift
         return shifted
 
-    def _once(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        key = (function.__name__, *arguments)
+    def stored_collection(self, name: str) -> str | None:
+        """Name the collection in which a hook finds a kind of object.
+
+        Args:
+            name: `electrons`, `muons` or `jets`.
+
+        Returns:
+            A name such as `Muon`, or None if these objects come from no such collection.
+        """
+        return None
+
+    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
+        """Scale a kind of object within the events that a hook gets.
+
+        Args:
+            events: The chunk, as the hook gets it.
+            name: `electrons`, `muons` or `jets`.
+            factor: The factor on pT and on a jet's mass: one number, or one for each object.
+
+        Returns:
+            The changed events, or None if this input cannot be changed in that way.
+        """
+        return None
+
+    def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
+        """Move MET within the events that a hook gets.
+
+        Args:
+            events: The chunk, as the hook gets it.
+            change: What to add to px and py in GeV, as (events, 2).
+
+        Returns:
+            The changed events, or None if this input cannot be changed in that way.
+        """
+        return None
+
+    # Bookkeeping
+
+    def choose(self, setting: str, value: object, reason: str) -> None:
+        """Record, for the summary, the value that a setting got from the input.
+
+        Args:
+            setting: The setting's name.
+            value: Its value, which is kept as text.
+            reason: A phrase such as "stated in the file".
+        """
+        self.choices.add(Choice(setting=setting, value=str(value), reason=reason))
+
+    def branches_used(self) -> frozenset[str]:
+        """List the branches on which the results so far depend.
+
+        Returns:
+            The names of those that were read, and of those whose presence mattered.
+        """
+        return frozenset(self.branches.used)
+
+    # What a format implements
+
+    @abc.abstractmethod
+    def _read_level(self) -> Level:
+        """Return the level to use if the settings name none."""
+
+    @abc.abstractmethod
+    def _read_sqrt_s(self) -> tuple[Array | float | None, str]:
+        """Find √s in the file, and say where. It is None or NaN where the file does not show it."""
+
+    @abc.abstractmethod
+    def _read_leptons(self, flavour: int, with_tau_decays: bool) -> Particles:
+        """Read the file's leptons of one flavour. Only the identified ones are usable."""
+
+    @abc.abstractmethod
+    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+        """Read the file's jets, and mark the rows that are b-tagged."""
+
+    @abc.abstractmethod
+    def _read_met(self, settings: JetSettings) -> Array:
+        """Read px and py of the file's missing momentum, as (events, 2)."""
+
+    @abc.abstractmethod
+    def _read_record(self, level: str) -> GeneratorRecord:
+        """Read the generator's particles, or raise an InputError if there are none."""
+
+    def _read_object_field(self, name: str, field: str) -> Array:
+        """Read a field of the file's `electrons`, `muons` or `jets`, if the format allows it."""
+        raise InputError(f"{self.origin}: only reconstructed NanoAOD {name} have a field {field}")
+
+    # The steps that the formats share
+
+    def _cached(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method once for the chunk and all its shifted copies."""
+        key = (method.__name__, *arguments)
         if key not in self._cache:
-            self._cache[key] = function(*arguments)
+            self._cache[key] = method(*arguments)
         return self._cache[key]
 
-    def record(self, level: str) -> Record:
-        return self._once(self._read_record, level)
+    def _stated_sqrt_s(self) -> float | None:
+        """Return the √s that the settings or else the dataset's metadata give."""
+        if self.settings.sqrt_s is not None or "sqrt_s" not in self.metadata:
+            return self.settings.sqrt_s
+        stated = {"sqrt_s": self.metadata["sqrt_s"]}
+        return Settings.parse(stated, f"{self.origin}: dataset metadata").sqrt_s
 
-    def has_partons(self, level: str) -> bool:
-        """Whether its record holds more than the leptons."""
-        return self.has_record(level)
+    def _require_gev(self, pt: Array, kind: str) -> None:
+        """Refuse transverse momenta that cannot be in GeV at this √s."""
+        require_gev(pt, self.sqrt_s.max(initial=DEFAULT_SQRT_S), f"{self.origin}: its {kind}")
 
-    def _dressed(self, level: str, with_tau_decays: bool) -> Particles:
+    def _dressed_leptons(self, level: str, with_tau_decays: bool) -> Particles:
+        """Dress the generator's leptons of both flavours."""
         cone = self.settings.dressing_cone
         return self.record(level).leptons(cone, with_tau_decays=with_tau_decays)
 
-    def generator_leptons(self, level: str, flavour: int, with_tau_decays: bool) -> Particles:
-        leptons = self._once(self._dressed, level, with_tau_decays)
-        return leptons.where(np.abs(leptons.pdg_id) == flavour)
-
-    def leptons(self, *, with_tau_decays: bool = False) -> list[Particles]:
-        """Return the `electrons`, then the `muons`. A lepton's own `pdgId` decides its flavour.
-
-        `with_tau_decays` matters at generator level only.
-        """
-        return self._shifted_leptons(self._nominal_leptons(with_tau_decays))
+    def _absent_leptons(self, name: str) -> Particles:
+        """Note that the file lacks the `electrons` or the `muons`, and return empty lists."""
+        self.absent.add(name)
+        return Particles.none(self.count)
 
     def _nominal_leptons(self, with_tau_decays: bool) -> list[Particles]:
-        leptons = {}
+        """Return the electrons and the muons before any shift."""
+        by_kind = {}
         for name, flavour in FLAVOURS.items():
             if name in self.objects:
                 collection = UserCollection(self.objects[name], name)
-                leptons[name] = collection.leptons(collection.flavours(flavour))
+                leptons = collection.leptons(collection.flavours(flavour))
             else:
-                leptons[name] = self._own_leptons(flavour, with_tau_decays)
-            self._require_gev(leptons[name].pt[leptons[name].usable], name)
-        return self._each_once(leptons["electrons"], leptons["muons"])
+                leptons = self._read_leptons(flavour, with_tau_decays)
+            self._require_gev(leptons.pt[leptons.usable], name)
+            by_kind[name] = leptons
+        return self._without_double_counting(by_kind["electrons"], by_kind["muons"])
 
-    def _shifted_leptons(self, nominal: list[Particles]) -> list[Particles]:
-        """Apply the shift. A factor goes by each lepton's own flavour, and a field by its list."""
-        lists = dict(zip(FLAVOURS, nominal, strict=True))
-        for name, flavour in FLAVOURS.items():
-            change = getattr(self._shift, name, None)
-            if isinstance(change, str):
-                lists[name] = lists[name]._replace(pt=self.object_field(name, change))
-            elif change is not None:
-                for key, leptons in lists.items():
-                    factors = np.where(np.abs(leptons.pdg_id) == flavour, change, 1.0)
-                    lists[key] = leptons._replace(pt=leptons.pt * factors)
-        return list(lists.values())
-
-    def _each_once(self, electrons: Particles, muons: Particles) -> list[Particles]:
+    def _without_double_counting(self, electrons: Particles, muons: Particles) -> list[Particles]:
         """Keep a lepton that came among the other flavour from counting twice."""
         stray_muons = electrons.usable & (np.abs(electrons.pdg_id) == MUON)
         stray_electrons = muons.usable & (np.abs(muons.pdg_id) == ELECTRON)
-        for name, other, strays in (
-            ("electrons", "muons", stray_muons),
-            ("muons", "electrons", stray_electrons),
-        ):
-            if name in self.objects and other not in self.objects and strays.any():
-                raise InputError(
-                    f"{self.origin}: your {name} hold {other}, by their pdgId, which would count "
-                    f"beside the file's own. Pass {other} too, if only as empty lists."
-                )
-        is_one_list = np.array_equal(electrons.offsets, muons.offsets) and np.array_equal(
-            electrons.pdg_id, muons.pdg_id
+        self._refuse_strays("electrons", "muons", stray_muons)
+        self._refuse_strays("muons", "electrons", stray_electrons)
+        is_one_list = (
+            np.array_equal(electrons.offsets, muons.offsets)
+            and np.array_equal(electrons.pdg_id, muons.pdg_id)
+            and np.array_equal(electrons.phi, muons.phi, equal_nan=True)
         )
-        if is_one_list and np.array_equal(electrons.phi, muons.phi, equal_nan=True):
+        if is_one_list:
             return [electrons.where(~stray_muons), muons.where(~stray_electrons)]
         return [electrons, muons]
 
-    def _require_gev(self, pt: Array, what: str) -> None:
-        require_gev(pt, self.sqrt_s.max(initial=DEFAULT_SQRT_S), f"{self.origin}: its {what}")
-
-    def object_field(self, name: str, field: str) -> Array:
-        """Read a field of the `electrons`, `muons` or `jets`, with a value for each row."""
-        if name in self.objects:
-            return UserCollection(self.objects[name], name)[field]
-        return self._own_object_field(name, field)
-
-    def _own_object_field(self, name: str, field: str) -> Array:
-        raise InputError(f"{self.origin}: only reconstructed NanoAOD {name} have a field {field}")
-
-    def jets(self, settings: JetSettings) -> Particles:
-        """Return the jets. Tagged ones have the PDG code of a b quark, and the others 0."""
-        return self._shifted_jets(self._nominal_jets(settings))
-
-    def _shifted_jets(self, jets: Particles) -> Particles:
-        change = self._shift.jets if self._shift else None
-        if change is None:
-            return jets
-        factors: Any = change
-        if isinstance(change, str):
-            shifted_pt = self.object_field("jets", change)
-            factors = np.divide(shifted_pt, jets.pt, out=np.ones(len(jets.pt)), where=jets.pt > 0)
-        return jets._replace(pt=jets.pt * factors, mass=jets.mass * factors)
+    def _refuse_strays(self, name: str, other: str, strays: Array) -> None:
+        """Refuse a user's list that holds the other flavour, while that is read from the file."""
+        if name in self.objects and other not in self.objects and strays.any():
+            raise InputError(
+                f"{self.origin}: your {name} hold {other}, by their pdgId, which would count "
+                f"beside the file's own. Pass {other} too, if only as empty lists."
+            )
 
     def _nominal_jets(self, settings: JetSettings) -> Particles:
+        """Return the jets before any shift."""
         if "jets" in self.objects:
             collection = UserCollection(self.objects["jets"], "jets")
-            jets, tagged = collection.particles(0), self._tagged(collection, settings)
+            jets = collection.particles(0)
+            is_tagged = self._is_tagged(collection, settings)
         else:
-            jets, tagged = self._own_jets(settings)
+            jets, is_tagged = self._read_jets(settings)
         self._require_gev(jets.pt, "jets")
-        return jets._replace(pdg_id=np.where(tagged, BOTTOM, 0).astype(np.int32))
+        return jets._replace(pdg_id=np.where(is_tagged, BOTTOM, 0).astype(np.int32))
 
-    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
-        """Give the b tagger in use: False if every jet is tagged, and None if none is known."""
-        return self.default_btag if settings.btag is None else settings.btag
-
-    def _tagged(self, jets: Collection, settings: JetSettings) -> Array:
+    def _is_tagged(self, jets: Collection, settings: JetSettings) -> Array:
+        """Mark the rows of the jets that pass the b tagger."""
         btag = self.tagger(settings)
         if btag is False:
             return np.ones(jets.offsets[-1], bool)
@@ -254,152 +472,20 @@ class Source(abc.ABC):
         if btag is None:
             raise InputError(f"{self.origin}: no b tagger is known. {advice}")
         if btag.name not in jets:
-            present = [name for name in self.branches.names() if name.startswith("Jet_btag")]
-            listing = f" The file's taggers: {', '.join(present)}." if present else ""
-            raise jets.missing(btag.name, advice + listing)
+            taggers = [name for name in self.branches.names() if name.startswith("Jet_btag")]
+            if taggers:
+                advice += f" The file's taggers: {', '.join(taggers)}."
+            raise jets.missing(btag.name, advice)
         if settings.btag is None:
             self.choose("btag", btag, "the usual one for this format")
         return jets[btag.name] > btag.threshold
 
-    def met(self, settings: JetSettings) -> Array:
-        """Return px and py of the missing momentum, as (events, 2)."""
+    def _nominal_met(self, settings: JetSettings) -> Array:
+        """Return px and py of the missing momentum before any shift."""
         if "met" in self.objects:
             met = transverse_vector(self.objects["met"], "met")
         else:
-            met = self._own_met(settings)
+            met = self._read_met(settings)
         # Without neutrinos, generator-level MET is rightly near zero.
         self._require_gev(np.hypot(*met.T).clip(min=1), "missing momenta")
-        return self._shifted_met(met, self._shift, settings) if self._shift else met
-
-    def _shifted_met(self, met: Array, shift: Shift, settings: JetSettings) -> Array:
-        """Balance the shifted leptons and jets, and apply MET's own shift."""
-        if isinstance(shift.met, ShiftedMet):
-            return from_polar(self.column(shift.met.pt), self.column(shift.met.phi))
-        leptons = self._nominal_leptons(with_tau_decays=True)
-        for nominal, shifted in zip(leptons, self._shifted_leptons(leptons), strict=True):
-            met = met - transverse_gain(nominal, shifted)
-        if shift.jets is not None:
-            jets = self._nominal_jets(settings)
-            for flavour in leptons:  # a jet that is a lepton does not have the jets' energy scale
-                jets = jets.where(~jets_holding(jets, flavour))
-            met = met - transverse_gain(jets, self._shifted_jets(jets))
-        return met * (shift.met or 1.0)
-
-    @functools.cached_property
-    def _file_weights(self) -> Array | None:
-        if self.settings.is_data:
-            return None
-        weights = self._own_weights()
-        if weights is None and self.settings.is_data is False and self.count:
-            raise InputError(
-                f"{self.origin}: is given as simulation, but has no generator weights. In "
-                "templates, give a background that comes from data as a `histogram`."
-            )
-        return weights
-
-    def stored_weights(self) -> Array | None:
-        """Return the generator weights that the file has, even if it is given as data."""
-        return self._own_weights()
-
-    @property
-    def simulated(self) -> bool:
-        return self._file_weights is not None
-
-    @functools.cached_property
-    def generator_weights(self) -> Array:
-        weights = self._file_weights
-        return np.ones(self.count) if weights is None else weights.astype(float)
-
-    def _given(self, name: str) -> Array:
-        return numbers(concrete(self.objects[name]), name)
-
-    def _factors(self, name: str, branch_names: tuple[str, ...]) -> list[Array]:
-        factors = [self.branches.per_event(branch) for branch in branch_names]
-        if name in self.objects:
-            factors.append(self._given(name))
-        return factors
-
-    @functools.cached_property
-    def weights(self) -> Array:
-        """The generator's weight times the user's. What is stated to be data has the weight 1."""
-        return self.generator_weights if self.settings.is_data else self.weights_without(None)
-
-    def weights_without(self, branch: str | None) -> Array:
-        names = tuple(name for name in self.settings.weight_branches if name != branch)
-        is_given = WHOLE_WEIGHTS in self.objects
-        base = self._given(WHOLE_WEIGHTS).astype(float) if is_given else self.generator_weights
-        with np.errstate(invalid="ignore"):
-            return functools.reduce(np.multiply, self._factors("weights", names), base)
-
-    def require_factor(self, name: str, factor: Array, cure: str) -> None:
-        """Refuse a factor on the event weight that holds the generator's weight once more."""
-        if not self.simulated:
-            return
-        if name == self.weight_branch or holds_generator_weight(factor, self.generator_weights):
-            raise ConfigError(
-                f"{self.origin}: {name} multiplies the generator's weight, but already holds it, "
-                f"so that would count twice. {cure}"
-            )
-
-    def require_factors(self) -> None:
-        """Refuse the `weight_branches` and `weights` that hold the generator's weight."""
-        has_own_weights = "weights" in self.objects or WHOLE_WEIGHTS in self.objects
-        if self.settings.is_data:
-            if has_own_weights:
-                self.notes.append("These are data, so your weights were not used.")
-            return
-        if WHOLE_WEIGHTS in self.objects and self.settings.weight_branches:
-            raise ConfigError(
-                f"{self.origin}: your Weights object is the whole event weight, so weight_branches "
-                f"could count twice. Add {self.settings.weight_branches[0]} to the object if it "
-                "lacks it, and leave out weight_branches."
-            )
-        for branch in self.settings.weight_branches:
-            cure = "Leave it out of weight_branches, which are for the corrections alone."
-            self.require_factor(branch, self.branches.per_event(branch), cure)
-        if "weights" in self.objects:
-            cure = (
-                "Give the corrections alone, without that weight or its sign; or give the whole "
-                "weight as coffea's Weights object."
-            )
-            self.require_factor("your array of weights", self._given("weights"), cure)
-
-    def column(self, name: str) -> Array:
-        """One of the user's `columns`, or else a branch."""
-        if "columns" in self.objects and name in self.objects["columns"].fields:
-            return numbers(self.objects["columns"][name], name).astype(float)
-        return self.branches.column(name)
-
-    @functools.cached_property
-    def sqrt_s(self) -> Array:
-        """Give each event's √s: from the settings, the dataset's metadata, or else the file."""
-        value = self.settings.sqrt_s
-        if value is None and "sqrt_s" in self.metadata:
-            stated = {"sqrt_s": self.metadata["sqrt_s"]}
-            value = Settings.parse(stated, f"{self.origin}: dataset metadata").sqrt_s
-        if value is not None:
-            return np.full(self.count, float(value))
-        found, reason = self._own_sqrt_s()
-        energies = np.broadcast_to(np.nan if found is None else found, self.count).astype(float)
-        unknown = np.isnan(energies)
-        for energy in np.unique(energies[~unknown]):
-            self.choose("sqrt_s", f"{energy:g}", reason)
-        if unknown.any():
-            energies[unknown] = DEFAULT_SQRT_S
-            self.choose("sqrt_s", f"{DEFAULT_SQRT_S:g}", "assumed, as the file does not show it")
-        return energies
-
-    def start_cutflow(self, bad: Array) -> Cutflow:
-        """The two cuts that open every selection. `bad` marks events with unusable objects."""
-        masks = [factor > 0 for factor in self._factors("mask", self.settings.mask_branches)]
-        cutflow = Cutflow(self.count)
-        everything = np.ones(self.count, bool)
-        cutflow.require(
-            "event mask", functools.reduce(np.logical_and, masks, everything), Status.MASKED
-        )
-        cutflow.require_finite(~bad, np.isfinite(self.weights))
-        return cutflow
-
-    def branches_used(self) -> frozenset[str]:
-        """Those that were read, and those whose presence mattered."""
-        return frozenset(self.branches.found)
+        return met

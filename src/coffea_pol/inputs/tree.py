@@ -15,14 +15,23 @@ def branches_of(tree: Any) -> dict[str, Any]:
 
     A TTree's `Muon/Muon.PT` is also `Muon.PT`, and an RNTuple's `Muon.pt` is also `Muon_pt`.
     """
-    found = dict(tree.items())
+    branches = dict(tree.items())
     if isinstance(tree, uproot.TTree):
-        return {short: found[path] for short, path in by_last_part(found).items()} | found
-    return {name.replace(".", "_"): field for name, field in found.items()} | found
+        aliases = {short: branches[path] for short, path in by_last_part(branches).items()}
+    else:
+        aliases = {name.replace(".", "_"): field for name, field in branches.items()}
+    return aliases | branches
 
 
 class TreeBranches(Branches):
-    """`heads` keeps the file's first entries from one chunk to the next."""
+    """The branches of an open tree, within a range of entries. Each is read at most once.
+
+    Args:
+        branches: The tree's branches, from `branches_of`.
+        rows: The chunk's entries.
+        metadata: What is known of the file and its dataset.
+        heads: Keeps the file's first entries by branch. All chunks of a file share it.
+    """
 
     def __init__(
         self,
@@ -38,10 +47,12 @@ class TreeBranches(Branches):
         self._range = {"entry_start": rows.start, "entry_stop": rows.stop}
 
     def fetch(self, tree: uproot.TTree, names: Collection[str]) -> None:
-        """In one request, where a server would be asked once for each."""
-        wanted = {id(self._branches[name]): name for name in names}
+        """Read several branches in one request, where a server would be asked once for each."""
+        wanted = {id(self._branches[name]) for name in names}
         with reading(self.origin):
-            columns = tree.arrays(filter_branch=lambda b: id(b) in wanted, how=dict, **self._range)
+            columns = tree.arrays(
+                filter_branch=lambda branch: id(branch) in wanted, how=dict, **self._range
+            )
         self._columns |= {name: column for name, column in columns.items() if name in names}
 
     def names(self) -> list[str]:
@@ -60,6 +71,7 @@ class TreeBranches(Branches):
         with reading(self.origin):
             if name not in self._columns:
                 self._columns[name] = self._branches[name].array(**self._range)
-            if (found := len(self._columns[name])) != self.count:
-                raise ValueError(f"{name} gave {found} entries of {self.count}")
+            entries = len(self._columns[name])
+            if entries != self.count:
+                raise ValueError(f"{name} gave {entries} entries of {self.count}")
         return self._columns[name]

@@ -23,12 +23,14 @@ _SYNONYMS = {
 
 
 class UserCollection(Collection):
-    """An awkward array of records. An entry that is None is no object."""
+    """A user's awkward array with a list of records for each event. None is no object."""
 
     def __init__(self, array: ak.Array, name: str) -> None:
-        self._array, self._name = array, name
+        self._array = array
+        self._name = name
 
     def _spelling(self, field: str) -> str | None:
+        """Find the name under which the array has a field, if it has."""
         names = (field, *_SYNONYMS.get(field, ()))
         return next((name for name in names if name in self._array.fields), None)
 
@@ -48,55 +50,79 @@ class UserCollection(Collection):
         return f"{self._name}.{field}"
 
     def present(self) -> Array:
-        fields = ("px", "py") if self._cartesian else ("pt", "phi")
-        first, second = (ak.to_numpy(ak.is_none(ak.flatten(self._lists(f)))) for f in fields)
-        return ~(first & second)
+        """Mark the rows that hold an object. One with only some values missing is bad input."""
+
+        def is_none(field: str) -> Array:
+            return ak.to_numpy(ak.is_none(ak.flatten(self._lists(field))))
+
+        if self._is_cartesian:
+            return ~(is_none("px") & is_none("py"))
+        return ~(is_none("pt") & is_none("phi"))
 
     def groups(self, size: int) -> tuple[Array, Array]:
-        """Momenta (events, size, 4), NaN where absent, and which events have all `size` objects."""
+        """Return the momenta of events that each have `size` objects, or else are None.
+
+        Returns:
+            px, py, pz and E as (events, size, 4), with NaN for what is None; and a mask of the
+            events that have all their objects.
+        """
         counts = np.diff(self.offsets)
-        given = ~ak.to_numpy(ak.is_none(self._anchor))
-        if (wrong := np.flatnonzero(given & (counts != size))).size:
+        has_list = ~ak.to_numpy(ak.is_none(self._first_coordinate))
+        miscounted = np.flatnonzero(has_list & (counts != size))
+        if miscounted.size:
             raise InputError(
-                f"{self._name}: each event needs {size}, but event {wrong[0]} has "
-                f"{counts[wrong[0]]}. Mask such events to None."
+                f"{self._name}: each event needs {size}, but event {miscounted[0]} has "
+                f"{counts[miscounted[0]]}. Mask such events to None."
             )
-        momenta = self.momenta().reshape(-1, size, 4)
-        if not given.all():
-            momenta, listed = np.full((len(given), size, 4), np.nan), momenta
-            momenta[given] = listed
-        given[np.flatnonzero(given)[np.flatnonzero(~self.present()) // size]] = False
-        return momenta, given
+        listed_momenta = self.momenta().reshape(-1, size, 4)
+        if has_list.all():
+            momenta = listed_momenta
+        else:
+            momenta = np.full((len(has_list), size, 4), np.nan)
+            momenta[has_list] = listed_momenta
+        listed_events = np.flatnonzero(has_list)
+        absent_rows = np.flatnonzero(~self.present())
+        is_complete = has_list.copy()
+        is_complete[listed_events[absent_rows // size]] = False
+        return momenta, is_complete
 
     def check_charges(self, expected: Sequence[int]) -> None:
-        """Leptons that carry charges must come in this order."""
-        if "charge" in self or "pdgId" in self:
-            charges = self.charges().reshape(-1, len(expected))
-            if (wrong := charges[(charges * expected < 0).any(axis=1)]).size:
-                raise InputError(
-                    f"{self._name}: the charges must be in the order {list(expected)}, "
-                    f"but an event has {wrong[0].tolist()}"
-                )
+        """Refuse leptons whose charges, if they have any, do not come in this order."""
+        if "charge" not in self and "pdgId" not in self:
+            return
+        charges = self.charges().reshape(-1, len(expected))
+        misordered = charges[(charges * expected < 0).any(axis=1)]
+        if misordered.size:
+            raise InputError(
+                f"{self._name}: the charges must be in the order {list(expected)}, "
+                f"but an event has {misordered[0].tolist()}"
+            )
 
     def check_pairs(self) -> None:
-        """Each two leptons that carry codes must be of one flavour."""
-        if "pdgId" in self:
-            codes = np.abs(self["pdgId"].astype(float)).reshape(-1, 2)
-            if (wrong := codes[np.abs(codes[:, 0] - codes[:, 1]) > 0]).size:
-                raise InputError(
-                    f"{self._name}: a pair has two flavours, {wrong[0].astype(int).tolist()}"
-                )
+        """Refuse a pair of leptons with two flavours, if the leptons have PDG codes."""
+        if "pdgId" not in self:
+            return
+        flavours = np.abs(self["pdgId"].astype(float)).reshape(-1, 2)
+        # Not `!=`, which would also refuse a missing code, as that is NaN.
+        mixed = flavours[np.abs(flavours[:, 0] - flavours[:, 1]) > 0]
+        if mixed.size:
+            raise InputError(
+                f"{self._name}: a pair has two flavours, {mixed[0].astype(int).tolist()}"
+            )
 
 
 def transverse_vector(array: ak.Array, name: str) -> Array:
-    """(events, 2): px and py of one record for each event, such as MET."""
+    """Return px and py, as (events, 2), of an array with one record for each event, such as MET."""
     if array.ndim != 1:
         raise InputError(f"{name} must hold one vector for each event")
-    fields = UserCollection(array, name)
-    polar = "px" not in fields or ("pt" in fields and "phi" in fields)
-    wanted = ("pt", "phi") if polar else ("px", "py")
-    for field in wanted:
-        if field not in fields:
-            raise fields.missing(field)
-    first, second = (numbers(fields.jagged(field), fields.describe(field)) for field in wanted)
-    return from_polar(first, second) if polar else np.column_stack([first, second]).astype(float)
+    vector = UserCollection(array, name)
+
+    def read(field: str) -> Array:
+        if field not in vector:
+            raise vector.missing(field)
+        return numbers(vector.jagged(field), vector.describe(field))
+
+    is_polar = "px" not in vector or ("pt" in vector and "phi" in vector)
+    if is_polar:
+        return from_polar(read("pt"), read("phi"))
+    return np.column_stack([read("px"), read("py")]).astype(float)
