@@ -36,6 +36,7 @@ def foreign(zz_columns):
 
 
 def chosen(summary, setting):
+    """Return the reason for each value that the input gave to a setting."""
     return {c["value"]: c["reason"] for c in summary["choices"] if c["setting"] == setting}
 
 
@@ -45,7 +46,8 @@ def test_the_energy_of_simulation_comes_from_the_beams(foreign, dropped, energy)
     pz = foreign["LHEPart_incomingpz"]
     shares = {f"Generator_x{n + 1}": 2 * abs(pz[:, n]) / energy for n in range(2)}
     kept = {k: v for k, v in foreign.items() if not k.startswith(dropped)}
-    summary = run("zz", [file := write_events("a.root", kept | shares)], "out", chunk_size=399)
+    file = write_events("a.root", kept | shares)
+    summary = run("zz", [file], "out", chunk_size=399)
     assert summary["sqrt_s"] == [energy]
     assert "share of the beams" in chosen(summary, "sqrt_s")[str(energy)]
     assert set(zz.attach(nanoevents(file)).ZZPol.sqrt_s) == {energy}
@@ -74,7 +76,8 @@ def test_the_energy_of_data_comes_from_the_run(foreign):
 def test_real_files_show_their_energy_and_their_jets(public, name, energy, met):
     summary = run("ttbar", [public / f"nanoaod/{name}.root"], "out")
     ((value, reason),) = chosen(summary, "sqrt_s").items()
-    assert (value, "assumed" in reason) == (str(energy), False)
+    assert value == str(energy)
+    assert "assumed" not in reason
     assert list(chosen(summary, "met_collection")) == [met]
 
 
@@ -130,12 +133,12 @@ def test_a_fine_tuned_model_remembers_its_tagger(ttbar_file, command):
     file = write_events(
         "a.root", columns | {"Jet_btagPNetB": columns["Jet_btagDeepFlavB"][:, ::-1] ** 0}
     )
-    own = {"name": "btagPNetB", "threshold": 0.245}
+    tagger = {"name": "btagPNetB", "threshold": 0.245}
     _, card = train(
-        "ttbar_finetune", "mine.onnx", data=file, btag=own, changes={"training": {"epochs": 1}}
+        "ttbar_finetune", "mine.onnx", data=file, btag=tagger, changes={"training": {"epochs": 1}}
     )
-    assert card.btag == own
-    for name, options in (("named", {"btag": own}), ("remembered", {})):
+    assert card.btag == tagger
+    for name, options in (("named", {"btag": tagger}), ("remembered", {})):
         run("ttbar", [file], name, model="mine.onnx", **options)
     assert_same_columns(friend(Path("remembered")), friend(Path("named")))
     usual = run("ttbar", [file], "usual")
@@ -195,7 +198,10 @@ def test_quark_weights_are_refused_for_a_dataset_of_another_process(zz_file):
 def test_quark_weights_are_refused_for_a_polarised_lhe_file(command, card, polarised):
     Path("a.lhe").write_text(lhe_text().replace("<init>", f"<header>\n{card}\n</header>\n<init>"))
     outcome = command("zz", "a.lhe", "--process", "qqZZ", "-o", "out")
-    assert "already polarised" in outcome if polarised else outcome == 0
+    if polarised:
+        assert "already polarised" in outcome
+    else:
+        assert outcome == 0
 
 
 def test_quark_weights_are_refused_for_our_polarised_simulation(command):

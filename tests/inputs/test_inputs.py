@@ -20,17 +20,19 @@ pytestmark = pytest.mark.usefixtures("quick")
 
 
 def csv_text():
+    """Write the events as CMS's four-lepton CSV, with event numbers beyond a double's digits."""
     fields = ("PID", "E", "px", "py", "pz", "Q")
     lines = [",".join(["Run", "Event", *(f"{f}{n}" for n in "1234" for f in fields)])]
     for number, event in enumerate(LEPTONS):
-        cells = [
-            x for c, p in zip(CODES, event, strict=True) for x in (c, p[3], *p[:3], -np.sign(c))
-        ]
+        cells = []
+        for code, (px, py, pz, energy) in zip(CODES, event, strict=True):
+            cells += [code, energy, px, py, pz, -np.sign(code)]
         lines.append(",".join(map(str, [194479, 2**53 + number, *cells])))
     return "\n".join(lines) + "\n"
 
 
 def columns_of(path, content=None, **options):
+    """Run a file, after writing any content to it, and return its friend and the summary."""
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     summary = run("zz", [path], path.parent / "out", overwrite=True, **options)
@@ -38,10 +40,12 @@ def columns_of(path, content=None, **options):
 
 
 def assert_scored(columns, sqrt_s, prefix="ZZPol"):
+    """Require the √s, and the ratios that `predict` gives for the same leptons."""
     good = columns[f"{prefix}_status"] == 0
     assert good.sum() > 20
     assert set(columns[f"{prefix}_sqrt_s"]) == {sqrt_s}
     expected = zz.predict(vectors(LEPTONS), sqrt_s=sqrt_s).LL[good]
+    # The network works in float32, whose step near 1 is 1e-7. This allows a hundred such steps.
     np.testing.assert_allclose(columns[f"{prefix}_LL"][good], expected, atol=1e-5)
 
 
@@ -49,7 +53,9 @@ def test_lhe_gives_its_own_energy_weights_and_cross_section(tmp_path):
     columns, summary = columns_of(tmp_path / "a.lhe", lhe_text(), process="qqZZ")
     assert_scored(columns, 8000)
     assert_scored(columns, 8000, "GenZZPol")
-    assert (summary["level"], summary["sums_of_weights"]["generator"]) == ("lhe", 56)
+    assert summary["level"] == "lhe"
+    # The file has 29 events of weight 2 and one of −2, and states 0.02 pb, which is 20 fb.
+    assert summary["sums_of_weights"]["generator"] == 56
     share = summary["sums_of_weights"]["selected"]["all"]["sumw"] / 56
     assert summary["results"]["cross_sections_fb"]["UU"]["value"] == pytest.approx(20 * share)
     with pytest.raises(InputError, match="only the level lhe"):
@@ -106,7 +112,10 @@ def test_damaged_lhe_is_refused(tmp_path, damage, message):
 
 
 def with_convention(idwtup, processes, weights, codes=(1,), header=""):
-    """Events take turns at the weights and the process codes. `processes` are XSECUP and XERRUP."""
+    """Write an LHE text with this IDWTUP, and XSECUP and XERRUP for each of the `processes`.
+
+    The events take turns at the weights and at the process codes.
+    """
     rows = "\n".join(f"{value} {error} 1.0 {n}" for n, (value, error) in enumerate(processes, 1))
     text = lhe_text().replace("3 1\n2.0E-02 1.0E-04 1.0 1", f"{idwtup} {len(processes)}\n{rows}")
     turns = zip(itertools.cycle(codes), itertools.cycle(weights))
@@ -138,6 +147,7 @@ def test_each_weight_convention(tmp_path, convention, picobarns):
     assert (summary["normalisation"] or {}).get("cross_section") == pytest.approx(picobarns)
     if abs(convention[0]) < 3 and len(convention[1]) == 2:
         selected = (columns["ZZPol_status"] == 0).reshape(-1, 3)
+        # Of each three events, two are of the process of 10 fb and one is of that of 40 fb.
         expected = 10 * selected[:, :2].mean() + 40 * selected[:, 2].mean()
         assert summary["results"]["cross_sections_fb"]["all"]["value"] == pytest.approx(expected)
 
@@ -209,6 +219,7 @@ def test_damaged_csv_is_refused(tmp_path, damage, message):
 
 
 def mev_columns(prefix, leptons):
+    """Make jagged columns in MeV from momenta in GeV, with alternating charges."""
     values = {
         "pt": 1e3 * kin.transverse_momenta(leptons),
         "eta": kin.pseudorapidities(leptons),
@@ -227,7 +238,8 @@ def test_atlas_data_and_simulation_are_recognised(tmp_path, channel, weight, tot
     columns |= {"eventNumber": np.full(30, -5, np.int32), "mcWeight": np.full(30, weight)}
     found, summary = columns_of(write_events(tmp_path / "a.root", columns, "mini"))
     assert_scored(found, 13000)
-    assert (summary["sums_of_weights"]["read"], found["event"][0]) == (total, 2**32 - 5)
+    assert summary["sums_of_weights"]["read"] == total
+    assert found["event"][0] == 2**32 - 5
 
 
 def test_a_column_map_describes_any_table(tmp_path):

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("quick")
         ("ttbar", "TTPair", ["Jet_pt", "Jet_phi", "MET_pt", "MET_phi", "genWeight"]),
     ],
 )
-def test_they_are_counted_and_reach_no_bin(analysis, prefix, names, request, tmp_path):
+def test_values_not_finite_are_counted_and_reach_no_bin(analysis, prefix, names, request, tmp_path):
     columns = branches(sample := request.getfixturevalue(f"{analysis}_file"))
     run(analysis, sample, tmp_path / "clean")
     status = friend(tmp_path / "clean")[f"{prefix}_status"]
@@ -32,11 +32,9 @@ def test_they_are_counted_and_reach_no_bin(analysis, prefix, names, request, tmp
     spoilt = np.zeros(len(status), bool)
     for name in names:
         for value in (np.nan, np.inf, -np.inf):
-            here = np.arange(len(status)) == next(rows)
-            columns[name], spoilt = (
-                columns[name] + np.where(here, value, 0).astype(np.float32),
-                spoilt | here,
-            )
+            is_this_event = np.arange(len(status)) == next(rows)
+            columns[name] = columns[name] + np.where(is_this_event, value, 0).astype(np.float32)
+            spoilt |= is_this_event
     summary = run(analysis, write_events(tmp_path / "a.root", columns), tmp_path / "a")
     assert summary["status"][prefix]["bad_input"] == spoilt.sum() == 3 * len(names)
     assert all(np.isfinite(values).all() for values in friend(tmp_path / "a").values())
@@ -45,6 +43,7 @@ def test_they_are_counted_and_reach_no_bin(analysis, prefix, names, request, tmp
         write_events(tmp_path / "b.root", {k: v[~spoilt] for k, v in columns.items()}),
         tmp_path / "b",
     )
+    # Both files sum the same numbers, so only the rounding of doubles may differ.
     for name, expected in histograms(tmp_path / "b").items():
         np.testing.assert_allclose(
             histograms(tmp_path / "a")[name], expected, rtol=1e-12, atol=1e-15
@@ -59,6 +58,7 @@ def test_negative_masses_and_leptons_without_pt_change_nothing(zz_file):
     odd = ak.concatenate([ak.with_field(muons, muons.mass - 1e-3, "mass"), padding], axis=1)
     found = zz.attach(events, muons=odd).ZZPol.LL.to_numpy()
     np.testing.assert_array_equal(found.mask, expected.mask)
+    # The network works in float32, whose step near 1 is 1e-7. This allows a hundred such steps.
     np.testing.assert_allclose(found.compressed(), expected.compressed(), atol=1e-5)
 
 
@@ -92,6 +92,7 @@ def test_too_many_objects(zz_columns, tmp_path, count, message):
 
 
 def logarithm_model(path, kind=TensorProto.FLOAT, events="events"):
+    """Write a model that gives log(cos θ), and so NaN for half of the events."""
     ports = [[helper.make_tensor_value_info(name, kind, [events, 1])] for name in "xy"]
     graph = helper.make_graph([helper.make_node("Log", ["x"], ["y"])], "log", *ports)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -15,29 +15,36 @@ from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick", "command")
 MAPS = Path(__file__).parents[2] / "datasets/column_maps"
+# The networks work in float32, whose step near 1 is 1e-7, and this allows a hundred such steps.
+# Rounding the momenta in another unit or other coordinates moves these scores by up to 4e-7.
+SCORE_ROUNDING = 1e-5
 
 
 @pytest.fixture(scope="module")
 def pairs(zz_columns):
+    """Simulated boson pairs, without the branches that mark this package's files."""
     return {k: v[:400] for k, v in zz_columns.items() if not k.startswith("CoffeaPol")}
 
 
 @pytest.fixture(scope="module")
 def tops(ttbar_file):
+    """Simulated top pairs."""
     return {k: v[:600] for k, v in branches(ttbar_file).items()}
 
 
 def assert_as_nanoaod(analysis, columns, names, **settings):
-    """Compares the run in `out` with `attach` on these columns."""
+    """Require that the run in `out` gave what `attach` gives on these NanoAOD columns."""
     expected = analysis.attach(ak.Array(columns), **settings)
     found = friend(Path("out"))
     for name in names:
         values = ak.fill_none(expected[tuple(name.split("_", 1))], 0)
         assert np.count_nonzero(values) > 20
-        np.testing.assert_allclose(found[name], values, atol=2e-3, err_msg=name)
+        np.testing.assert_allclose(found[name], values, atol=SCORE_ROUNDING, err_msg=name)
 
 
 def as_atlas(columns, per_gev, energy):
+    """Convert to ATLAS's open data, with `per_gev` units in a GeV and this name for energy."""
+
     def both(field):
         return ak.concatenate([columns[f"Electron_{field}"], columns[f"Muon_{field}"]], axis=1)
 
@@ -70,7 +77,8 @@ def test_each_release_of_atlas_open_data(pairs, tree, per_gev, energy, number, s
 
 @pytest.mark.parametrize("release", [2016, 2025])
 def test_the_jets_and_met_of_atlas_open_data(tops, command, release):
-    tag, met = tops["Jet_btagDeepFlavB"], tops["MET_pt"]
+    tag = tops["Jet_btagDeepFlavB"]
+    met = tops["MET_pt"]
     if release == 2016:
         table = as_atlas(tops, 1000, "E") | {"jet_MV1": tag, "met_et": 1000 * met}
     else:
@@ -78,21 +86,8 @@ def test_the_jets_and_met_of_atlas_open_data(tops, command, release):
     table |= {"runNumber": np.full(600, 195_847), "met_phi": tops["MET_phi"], "jet_other": 1 - tag}
     run("ttbar", [write_events("a.root", table, "mini")], "out")
     assert_as_nanoaod(ttbar, tops, ["TTPair_score"])
-    assert (
-        command(
-            "ttbar",
-            "a.root",
-            "--btag",
-            "jet_other",
-            0.3,
-            "-o",
-            "out",
-            "--overwrite",
-            "--set",
-            "cuts.tags_min=1",
-        )
-        == 0
-    )
+    options = ["--btag", "jet_other", 0.3, "--set", "cuts.tags_min=1"]
+    assert command("ttbar", "a.root", *options, "-o", "out", "--overwrite") == 0
     flipped = tops | {"Jet_btagDeepFlavB": 1 - tag}
     assert_as_nanoaod(ttbar, flipped, ["TTPair_score"], cuts={"tags_min": 1})
 
@@ -104,6 +99,7 @@ def test_cms_outreach_simulation(pairs):
     )
     summary = run("zz", [file], "out", process="qqZZ", cross_section=1, luminosity=1)
     assert_as_nanoaod(zz, pairs, ["ZZPol_LL", "GenZZPol_LL"], process="qqZZ", sqrt_s=8000)
+    # 1 pb times 1 fb⁻¹ is 1000 events, which 400 unweighted ones stand for.
     assert summary["results"]["yields"]["all"]["value"] == 2.5 * summary["events_selected"]
     with pytest.raises(InputError, match="no branch Muon_looseId"):
         run("zz", [file], "named", muon_id={"looseId": {"min": 1}})
@@ -126,7 +122,7 @@ def test_a_skim_without_electrons(pairs):
 
 
 def write_delphes(path, columns):
-    """With a hadron that decays to a muon pair, beside the prompt leptons."""
+    """Write NanoAOD columns as Delphes does, adding a hadron that decays to a muon pair."""
     count = len(columns["genWeight"])
     names = {"pt": "PT", "eta": "Eta", "phi": "Phi", "mass": "Mass", "charge": "Charge"}
     names |= {"pdgId": "PID", "status": "Status", "genPartIdxMother": "M1", "btagDeepFlavB": "BTag"}
@@ -186,7 +182,8 @@ def test_files_that_delphes_wrote(data):
     assert run("zz", [file], "out", process="qqZZ")["sqrt_s"] == [13000]
     run("zz", [file], "hooked", process="qqZZ", hook="own.py:objects")
     events = NanoEventsFactory.from_root({str(file): "Delphes"}, schemaclass=DelphesSchema).events()
-    events, found = zz.attach(events, process="qqZZ"), friend(Path("out"))
+    events = zz.attach(events, process="qqZZ")
+    found = friend(Path("out"))
     for other in (friend(Path("hooked"))["ZZPol_LL"], ak.fill_none(events.ZZPol.LL, 0)):
         np.testing.assert_array_equal(other, found["ZZPol_LL"])
     # The dressed leptons have the mass of the hard process, but for photons beyond the cone.
@@ -200,6 +197,7 @@ def test_files_that_delphes_wrote(data):
         file = data / "data/simulated/delphes_ttbar_30.root"
         summary = run("ttbar", [file], level, level=level, cuts={"tags_min": 0})
         assert summary["sqrt_s"] == [14000]
+        # The shipped models give 1 and 0.8 ± 0.1 on these few events. This is one error below.
         assert summary["results"]["purity"]["given_true_jets"]["value"] > 0.7
 
 
@@ -212,6 +210,7 @@ def test_the_other_public_files(public):
     summary = run("zz", [file], "physlite", column_map=MAPS / "physlite.toml")
     with uproot.open(file) as stored:
         nominal = stored["CollectionTree"]["EventInfoAuxDyn.mcEventWeights"].array()[:, 0]
+    # The expected sum is made in float32, whose step is 1e-7 of the value.
     assert summary["sums_of_weights"]["generator"] == pytest.approx(ak.sum(nominal), rel=1e-6)
 
     # The 40 events with two pairs were counted for the files' own README.
@@ -226,7 +225,7 @@ def test_the_other_public_files(public):
             assert pairs["events"] == 40
         flat, objects = (friend(Path(name))[column] for name in ("HZZ", "HZZ-objects"))
         assert flat.any()
-        np.testing.assert_allclose(flat, objects, atol=1e-5)
+        np.testing.assert_allclose(flat, objects, atol=SCORE_ROUNDING)
 
 
 def test_a_column_map_with_lists_members_and_slots(tops):

@@ -10,6 +10,7 @@ from helpers import assert_same_columns, friend, nanoevents
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import InputError
 from coffea_pol.workflows.run import run
+from coffea_pol.zz.constants import M_Z
 
 NO_CUTS = dict.fromkeys(("leading_pt_min", "subleading_pt_min", "delta_r_min", "m4l_min"), 0)
 NO_CUTS |= {"pair_mass_min": 0, "pair_mass_max": 1e4}
@@ -23,13 +24,16 @@ def test_cms_masses_match_the_csvs_own(public):
     leptons = zz.select(ak.Array(rows.to_dict("list")), cuts=NO_CUTS | wide)
     found = zz.features(leptons, ["m_z1", "m_z2", "m4l"])
     assert len(found) == 278
+    # The files round to six digits. The largest difference is 0.006 GeV, an eighth of this bound.
     np.testing.assert_allclose(found.m4l.to_numpy(False), rows.M, atol=0.05)
     ours = np.sort([found.m_z1.to_numpy(False), found.m_z2.to_numpy(False)], axis=0)
     theirs = np.sort([rows.mZ1, rows.mZ2], axis=0)
     same = (abs(ours - theirs) < 0.05).all(axis=0)
     # CMS takes the pair nearest M_Z first, so in 4e and 4μ it may choose the other pairing.
     assert same[abs(rows.PID1 * rows.PID2 * rows.PID3 * rows.PID4) == 11 * 11 * 13 * 13].all()
-    assert (abs(ours - 91.1535).sum(axis=0) < abs(theirs - 91.1535).sum(axis=0))[~same].all()
+    our_distance = abs(ours - M_Z).sum(axis=0)
+    their_distance = abs(theirs - M_Z).sum(axis=0)
+    assert (our_distance < their_distance)[~same].all()
     assert same.sum() == 267
 
 
@@ -96,14 +100,17 @@ def test_truth_in_nanoaod_agrees_with_the_status_flags(public):
     quarks = events.GenPart[events.GenPart.hasFlags(["fromHardProcess", "isLastCopy"])]
     for side, code in (("jet_plus", 5), ("jet_minus", -5)):
         jet = ak.firsts(events.Jet[ak.singletons(events.GenTTPair[side])])
+        # Within the radius of NanoAOD's jets.
         assert ak.all(ak.any(quarks[quarks.pdgId == code].delta_r(jet) < 0.4, axis=1))
 
 
 @pytest.mark.filterwarnings("ignore:Branch Photon_.* already exists")
 def test_a_hook_may_filter_and_sort_the_jets_of_real_nanoaod(public):
     events = nanoevents(public / "nanoaod/NanoAODv5_sample.root")
-    own = ttbar.Processor(jets=lambda e: e.Jet[e.Jet.jetId >= 2][:, ::-1], cuts={"tags_min": 0})
-    found = own.evaluate(events).columns["TTPair"].to_awkward()
+    processor = ttbar.Processor(
+        jets=lambda e: e.Jet[e.Jet.jetId >= 2][:, ::-1], cuts={"tags_min": 0}
+    )
+    found = processor.evaluate(events).columns["TTPair"].to_awkward()
     assert found.tolist() == ttbar.attach(events, cuts={"tags_min": 0}).TTPair.tolist()
     assert ak.sum(found.status == 0) > 5
 
@@ -117,10 +124,12 @@ def test_truth_from_lhe_mothers(data, public, tmp_path):
     with uproot.open(sample) as file:
         codes = file["LHEF"]["Particle.PID"].array()[good]
     assert set(codes[np.arange(good.sum()), columns["GenTTPair_jet_plus"][good]]) == {5}
+    # The shipped model gives 0.951 ± 0.013 here, so the bound is six errors below.
     assert summary["results"]["purity"]["all_selected"]["value"] > 0.87
     summary = run(
         "ttbar", [data / "data/simulated/ttbar_lo_2k.lhe.gz"], tmp_path / "b", model="parton"
     )
     purity = summary["results"]["purity"]
     assert purity["all_selected"] == purity["given_true_jets"]
+    # It gives 0.934 ± 0.007 here, so the bound is five errors below.
     assert purity["all_selected"]["value"] > 0.9

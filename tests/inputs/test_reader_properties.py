@@ -32,6 +32,7 @@ def folder(tmp_path_factory):
 
 
 def lhe(events, exponent="E", newline="\n"):
+    """Write events, each a weight and a list of momenta, as the bytes of an LHE file."""
     lines = [
         "<LesHouchesEvents>",
         "<init>",
@@ -47,6 +48,7 @@ def lhe(events, exponent="E", newline="\n"):
 
 
 def ml(events):
+    """Write the events' weights as the bytes of a `.ml` file, with fixed leptons."""
     lines = ["<MLEvents>"]
     for weight, _ in events:
         weights = (f"<weight id='{state}'> {weight!r} </weight>" for state in ("UU", "LL"))
@@ -55,15 +57,13 @@ def ml(events):
 
 
 def read(path, content, block=2**20):
+    """Write a file, and read its events back in blocks of this many bytes."""
     path.write_bytes(content)
     with mock.patch.object(event_text, "_BLOCK_BYTES", block):
         batches = list(LHEFile(path).batches() if path.suffix == ".lhe" else ml_batches(path))
-    weights, counts, momenta = (
-        np.concatenate(column)
-        for column in zip(
-            *((b.weights, b.particles.counts, b.particles.momenta) for b in batches), strict=True
-        )
-    )
+    weights = np.concatenate([batch.weights for batch in batches])
+    counts = np.concatenate([batch.particles.counts for batch in batches])
+    momenta = np.concatenate([batch.particles.momenta for batch in batches])
     rows = np.split(momenta, counts.cumsum()[:-1])
     return [(w, list(map(tuple, p))) for w, p in zip(weights, rows, strict=False)]
 
@@ -84,7 +84,8 @@ def test_lhe_comes_back_in_any_spelling_and_block_size(
 
 @given(EVENTS, st.sampled_from([lhe, ml]), st.floats(0, 1, exclude_max=True), st.booleans())
 def test_a_file_cut_anywhere_is_refused(folder, events, form, share, packed):
-    path, content = folder / f"a.{form.__name__}", form(events)
+    path = folder / f"a.{form.__name__}"
+    content = form(events)
     assert [weight for weight, _ in read(path, content)] == [weight for weight, _ in events]
     content = gzip.compress(content) if packed else content
     with pytest.raises(InputError, match=r"a\.(lhe|ml): "):
@@ -136,11 +137,14 @@ def test_any_rows_give_numbers_or_an_error_of_ours(folder, rows):
 )
 def test_powheg_histograms_come_back_and_a_cut_one_is_refused(folder, bins, suffix, data):
     edges = np.linspace(-1, 1, len(bins) + 1)
-    rows = [[n + 1] * (suffix == "dat") + [*edges[n : n + 2], *own] for n, own in enumerate(bins)]
-    text = "# cthep index 4\n" + "".join(
-        " ".join(f"{x:.17E}".replace("E", "D") for x in r) + "\n" for r in rows
-    )
-    (path := folder / f"a.{suffix}").write_text(text)
+    text = "# cthep index 4\n"
+    for index, value_and_error in enumerate(bins):
+        row = [edges[index], edges[index + 1], *value_and_error]
+        if suffix == "dat":
+            row.insert(0, index + 1)
+        text += " ".join(f"{number:.17E}".replace("E", "D") for number in row) + "\n"
+    path = folder / f"a.{suffix}"
+    path.write_text(text)
     found = read_reference({"UU": path}, "")["UU"].histograms["cos_theta_star_1"]
     np.testing.assert_allclose(
         found, np.array(bins).T * np.diff(edges) * (1e3 if suffix == "top" else 1)
