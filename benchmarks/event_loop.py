@@ -65,7 +65,7 @@ def products(processor, sample):
         branches = branches_of(file["Events"])
         rows = range(file["Events"].num_entries)
         for start in rows[::CHUNK]:
-            chunk = TreeBranches(branches, rows[start : start + CHUNK], {})
+            chunk = TreeBranches(branches, rows[start : start + CHUNK], metadata={}, heads={})
             evaluation = processor.evaluate(chunk)
             batches.append(friend_columns(evaluation))
             selected += evaluation.cutflow.alive.sum()
