@@ -19,14 +19,14 @@ import numpy as np
 from coffea_pol import ttbar, zz
 from coffea_pol.inference.card import CARD_KEY, Card
 from coffea_pol.learning.export import network_graph
-from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.physics.kinematics import with_recoil
 from coffea_pol.studies.ttbar_paper.networks import paper_network
-from coffea_pol.studies.zz_paper.networks import PaperNetwork
+from coffea_pol.studies.zz_paper.networks import RatioNetwork
 from coffea_pol.ttbar.methods import METHODS
 from coffea_pol.ttbar.scores import RAW
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.training.parton_table import in_acceptance
+from coffea_pol.workflows.train import read_recipe
 from coffea_pol.zz.observables import COMPONENTS, FRAME
 from coffea_pol.zz.simulation.generator import Generator
 
@@ -39,7 +39,7 @@ FEW, MANY = 4 * 4096, 200_000
 def untrained(name, folder):
     recipe = read_recipe(name, "paper")
     network, outputs = (
-        (PaperNetwork(recipe), ["LL"])
+        (RatioNetwork(recipe), ["LL"])
         if recipe.task == "zz"
         else (paper_network(recipe), ["logit", *RAW])
     )

@@ -8,8 +8,7 @@ from helpers import four_leptons, needs_torch, table, vectors
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.inference.model import load_model
-from coffea_pol.learning.recipes import read_recipe
-from coffea_pol.workflows.train import train
+from coffea_pol.workflows.train import read_recipe, train
 
 RECIPES = sorted((Path(__file__).parents[2] / "training").glob("*.toml"))
 SHIPPED = [path for path in RECIPES if path.read_text().startswith("# The shipped")]

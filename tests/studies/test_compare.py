@@ -192,7 +192,7 @@ def test_a_study_simulates_trains_and_draws_and_does_not_train_twice(
             "loss",
         }
     first = json.loads((tmp_path / "out/summary.json").read_text())
-    monkeypatch.setattr("coffea_pol.workflows.train.write_model", None)
+    monkeypatch.setattr("coffea_pol.learning.model_files.write_model", None)
     monkeypatch.setattr(compare, "render_study", lambda *a: (a[2] / "figures").mkdir() or "")
     assert command("compare", "zz", "study.toml", "-o", "out") == 0
     assert json.loads((tmp_path / "out/summary.json").read_text())["samples"] == first["samples"]

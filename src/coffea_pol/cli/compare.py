@@ -86,7 +86,7 @@ def compare_zz(
     """The ZZ paper's tables and figures: labels, models and direct simulations, side by side."""
     from coffea_pol.cli.printing import print_study
     from coffea_pol.studies.folder import read_study
-    from coffea_pol.studies.zz_paper.study import Study
+    from coffea_pol.studies.zz_paper.study import ZZStudy
     from coffea_pol.workflows import compare as workflow
 
     running = _take_running(settings)
@@ -99,10 +99,10 @@ def compare_zz(
         }
     )
     if _is_study(files, sample | settings):
-        study = read_study(Study, files[0]).model_dump()
+        study = read_study(ZZStudy, files[0]).model_dump()
     else:
         study = {"samples": {order or "sample": {**sample, "files": files, "settings": settings}}}
-    usual_models = study.get("models", Study.model_fields["models"].default)
+    usual_models = study.get("models", ZZStudy.model_fields["models"].default)
     study |= _typed({"models": [*usual_models, *(model or ())], "size": size})
     summary = workflow.compare_zz(study, output, data=data, overwrite=overwrite, **running)
     print_study(summary, output)
@@ -141,7 +141,7 @@ def compare_ttbar(
     """The ttbar paper's table and figures: every pairing method on the same events."""
     from coffea_pol.cli.printing import print_pairing
     from coffea_pol.studies.folder import read_study
-    from coffea_pol.studies.ttbar_paper.study import Study, study_of
+    from coffea_pol.studies.ttbar_paper.study import TTbarStudy, study_of
     from coffea_pol.workflows import compare_ttbar as workflow
 
     running = _take_running(settings)
@@ -156,7 +156,7 @@ def compare_ttbar(
         }
     )
     if _is_study(files, sample | settings):
-        study = read_study(Study, files[0]).model_dump()
+        study = read_study(TTbarStudy, files[0]).model_dump()
     else:
         study = study_of(files, data, sample, settings)
     study |= _typed({"size": size})

@@ -1,1 +1,1 @@
-"""Networks, training and ONNX export. The only place that imports torch."""
+"""What every model's training shares: recipes, the training loop, checkpoints and export."""

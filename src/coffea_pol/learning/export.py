@@ -19,11 +19,20 @@ from coffea_pol.inference.model import Model
 OPSET = 18
 _IR_VERSION = 8
 _CHECKED_EVENTS = 8192
+_BLOCK_EVENTS = 4096
 
 
-@dataclass(frozen=True)
-class Trained:
-    """`outputs` are the trained model's own for the validation `inputs`, whose loss is `loss`."""
+@dataclass(frozen=True, kw_only=True)
+class TrainedModel:
+    """What a trainer returns.
+
+    Attributes:
+        card: The model's card.
+        loss: The validation loss, by which a search ranks its trials.
+        graph: Makes the ONNX graph. That is slow, so a search calls it only for the best trial.
+        inputs: The validation events, (events, the card's inputs).
+        outputs: The model's own results for them, against which the graph is checked.
+    """
 
     card: Card
     loss: float
@@ -32,11 +41,12 @@ class Trained:
     outputs: Array
 
     def to_onnx(self) -> tuple[Card, bytes]:
-        """The card gains the largest difference between the file and the trained model."""
-        graph, inputs = self.graph(), self.inputs[:_CHECKED_EVENTS]
-        features = dict(zip(self.card.inputs, inputs.T, strict=True))
-        found = Model.of(self.card, graph.SerializeToString())(features, np.ones(len(inputs), bool))
-        differences = np.abs(np.column_stack(list(found.values())) - self.outputs[: len(inputs)])
+        """Export the model, and return its card and the file's content.
+
+        The card gains the largest difference between the file and the trained model.
+        """
+        graph = self.graph()
+        differences = self._differences_from(graph)
         if not np.median(differences) < 1e-5:
             raise ModelError("the ONNX graph does not give the trained model's results")
         accuracy = {**self.card.accuracy, "onnx_largest_difference": float(differences.max())}
@@ -44,14 +54,23 @@ class Trained:
         graph.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
         return card, graph.SerializeToString()
 
+    def _differences_from(self, graph: ModelProto) -> Array:
+        """Run the graph as scoring would, and compare it with the trained model's outputs."""
+        inputs = self.inputs[:_CHECKED_EVENTS]
+        features = dict(zip(self.card.inputs, inputs.T, strict=True))
+        exported = Model.of(self.card, graph.SerializeToString())
+        outputs = exported(features, np.ones(len(inputs), bool))
+        return np.abs(np.column_stack(list(outputs.values())) - self.outputs[: len(inputs)])
+
 
 @torch.no_grad()
 def in_blocks(network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-    """For more events than the layers' memory could take at once."""
-    return torch.cat([network(block) for block in inputs.split(4096)])
+    """Run a network on more events than its layers' memory could take at once."""
+    return torch.cat([network(block) for block in inputs.split(_BLOCK_EVENTS)])
 
 
 def network_graph(module: torch.nn.Module, card: Card) -> ModelProto:
+    """Export a network as a graph that takes the card's inputs, for any number of events."""
     # The exporter reports on optional packages and on its own deprecations.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
+_MOMENTUM = 0.95
+_MEMORY = 0.99
 _STEPS_PER_BASIS = 20
 
 
@@ -17,7 +18,8 @@ class Soap:
     """Optimises one weight matrix. `state` is all that a checkpoint needs."""
 
     def __init__(self, weight: Tensor, weight_decay: float) -> None:
-        self._weight, self._weight_decay = weight, weight_decay
+        self._weight = weight
+        self._weight_decay = weight_decay
         self.state: dict[str, Any] = {
             "steps": 0,
             "mean": torch.zeros_like(weight),
@@ -27,13 +29,16 @@ class Soap:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        gradient, state = self._weight.grad, self.state
+        """Update the matrix from its gradient, at this learning rate."""
+        gradient = self._weight.grad
+        state = self.state
         for covariance, side in zip(state["covariances"], (gradient, gradient.T), strict=True):
             covariance.addmm_(side, side.T, beta=_MEMORY, alpha=1 - _MEMORY)
         if state["steps"] % _STEPS_PER_BASIS == 0:
             # Sorted by eigenvalue, so the variances keep their places from one basis to the next.
             state["bases"] = [
-                torch.linalg.eigh(c.double())[1].float() for c in state["covariances"]
+                torch.linalg.eigh(covariance.double()).eigenvectors.float()
+                for covariance in state["covariances"]
             ]
         state["steps"] += 1
         left, right = state["bases"]

@@ -14,4 +14,5 @@ FEWEST_EVENTS = 100
 
 
 def in_split(entry: Array, split: Split) -> Array:
+    """Mark the events of one split, from their entry numbers."""
     return np.equal(_SPLIT_OF_ENTRY, split)[entry % len(_SPLIT_OF_ENTRY)]

@@ -13,11 +13,19 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from coffea_pol.core.arrays import Array
 from coffea_pol.learning.export import OPSET
 
-_LESS_OR_EQUAL, _SUM = 0, 1
+# ONNX's codes for a node's comparison, and for how the trees are combined.
+_LESS_OR_EQUAL = 0
+_SUM = 1
+# The float64 tensors between which the nodes of `graph_of_nodes` work.
+GRAPH_INPUT = "wide"
+GRAPH_OUTPUT = "found"
 
 
-class Trees(NamedTuple):
-    """One row for each node. A leaf has `left` −1. An event goes left if feature ≤ threshold."""
+class TreeNodes(NamedTuple):
+    """Trees as a table with one row for each node, and the rows of their `roots`.
+
+    An event goes `left` if its `feature` ≤ `threshold`. A leaf has `left` −1, and a `value`.
+    """
 
     roots: Array
     left: Array
@@ -27,69 +35,96 @@ class Trees(NamedTuple):
     value: Array
 
 
-def joined(parts: Sequence[Trees]) -> Trees:
-    starts = np.cumsum([0, *(len(part.left) for part in parts)])
-    moved = [
-        part._replace(
-            roots=part.roots + start,
-            left=np.where(part.left < 0, -1, part.left + start),
-            right=part.right + start,
+def joined(parts: Sequence[TreeNodes]) -> TreeNodes:
+    """Put several tables of trees into one."""
+    renumbered = []
+    first_row = 0
+    for part in parts:
+        left = np.where(part.left < 0, -1, part.left + first_row)
+        right = part.right + first_row
+        renumbered.append(part._replace(roots=part.roots + first_row, left=left, right=right))
+        first_row += len(part.left)
+    columns = zip(*renumbered, strict=True)
+    return TreeNodes(*map(np.concatenate, columns))
+
+
+def of_sklearn(forest: Any) -> TreeNodes:
+    """Read the trees of a scikit-learn forest."""
+    trees = []
+    for estimator in forest.estimators_:
+        tree = estimator.tree_
+        nodes = TreeNodes(
+            roots=np.zeros(1, int),
+            left=tree.children_left,
+            right=tree.children_right,
+            feature=tree.feature,
+            threshold=tree.threshold,
+            value=tree.value.ravel(),
         )
-        for part, start in zip(parts, starts, strict=False)
-    ]
-    return Trees(*map(np.concatenate, zip(*moved, strict=True)))
+        trees.append(nodes)
+    return joined(trees)
 
 
-def of_forest(forest: Any) -> Trees:
-    trees = (estimator.tree_ for estimator in forest.estimators_)
-    root = np.zeros(1, int)
-    return joined(
-        [
-            Trees(root, t.children_left, t.children_right, t.feature, t.threshold, t.value.ravel())
-            for t in trees
-        ]
-    )
-
-
-def of_booster(booster: Any) -> Trees:
+def of_lightgbm(booster: Any) -> TreeNodes:
+    """Read the trees of a LightGBM booster."""
     table = booster.trees_to_dataframe().set_index("node_index")
-    features = {name: number for number, name in enumerate(booster.feature_name())}
-    return Trees(
-        np.flatnonzero(table.parent_index.isna()),
-        table.index.get_indexer(table.left_child),
-        table.index.get_indexer(table.right_child),
-        table.split_feature.map(features).fillna(0).to_numpy(int),
-        table.threshold.to_numpy(float),
-        table.value.to_numpy(float),
+    feature_numbers = {name: number for number, name in enumerate(booster.feature_name())}
+    return TreeNodes(
+        roots=np.flatnonzero(table.parent_index.isna()),
+        left=table.index.get_indexer(table.left_child),
+        right=table.index.get_indexer(table.right_child),
+        feature=table.split_feature.map(feature_numbers).fillna(0).to_numpy(int),
+        threshold=table.threshold.to_numpy(float),
+        value=table.value.to_numpy(float),
     )
 
 
-def of_xgboost(booster: Any) -> Trees:
-    """XGBoost goes left below its float32 threshold, and keeps a leaf's value in that place."""
-    model, parts = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"], []
+def of_xgboost(booster: Any) -> TreeNodes:
+    """Read the trees of an XGBoost booster.
+
+    XGBoost goes left strictly below its float32 threshold, and keeps a leaf's value in that place.
+    """
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    trees = []
     for tree in model["trees"]:
-        left, right = np.array([tree["left_children"], tree["right_children"]])
-        feature, values = np.array(tree["split_indices"]), np.array(tree["split_conditions"], "f4")
-        below = np.nextafter(values, -np.inf)
-        parts.append(Trees(np.zeros(1, int), left, right, feature, below, values))
-    return joined(parts)
+        conditions = np.array(tree["split_conditions"], np.float32)
+        nodes = TreeNodes(
+            roots=np.zeros(1, int),
+            left=np.array(tree["left_children"]),
+            right=np.array(tree["right_children"]),
+            feature=np.array(tree["split_indices"]),
+            threshold=np.nextafter(conditions, -np.inf),
+            value=conditions,
+        )
+        trees.append(nodes)
+    return joined(trees)
 
 
-def _with_stumps(trees: Trees) -> Trees:
-    """ONNX cannot hold a tree that is one leaf, so that gets a split with it on both sides."""
-    lone = trees.left[trees.roots] < 0
-    leaves, roots = trees.roots[lone], trees.roots.copy()
-    roots[lone] = len(trees.left) + np.arange(len(leaves))
-    added = leaves, leaves, 0 * leaves, 0 * leaves, 0 * leaves
-    return Trees(roots, *(np.concatenate(pair) for pair in zip(trees[1:], added, strict=True)))
+def _with_stumps(trees: TreeNodes) -> TreeNodes:
+    """Give each tree that is one leaf a split with it on both sides, since ONNX needs a split."""
+    is_lone_leaf = trees.left[trees.roots] < 0
+    leaves = trees.roots[is_lone_leaf]
+    roots = trees.roots.copy()
+    roots[is_lone_leaf] = len(trees.left) + np.arange(len(leaves))
+    zeros = np.zeros_like(leaves)
+    return TreeNodes(
+        roots=roots,
+        left=np.append(trees.left, leaves),
+        right=np.append(trees.right, leaves),
+        feature=np.append(trees.feature, zeros),
+        threshold=np.append(trees.threshold, zeros),
+        value=np.append(trees.value, zeros),
+    )
 
 
-def ensemble_node(trees: Trees, scale: float, source: str, target: str) -> NodeProto:
-    """`scale` times the sum over the trees. `source` is float64, like the thresholds."""
+def ensemble_node(trees: TreeNodes, scale: float, source: str, target: str) -> NodeProto:
+    """Make the node that gives `scale` times the sum over the trees, from a float64 `source`."""
     trees = _with_stumps(trees)
     leaf = trees.left < 0
+    # ONNX numbers the leaves and the splits separately.
     number = np.where(leaf, np.cumsum(leaf), np.cumsum(~leaf)) - 1
-    left, right = trees.left[~leaf], trees.right[~leaf]
+    left = trees.left[~leaf]
+    right = trees.right[~leaf]
     node = helper.make_node(
         "TreeEnsemble",
         [source],
@@ -117,15 +152,15 @@ def ensemble_node(trees: Trees, scale: float, source: str, target: str) -> NodeP
     return node
 
 
-def model_of(
+def graph_of_nodes(
     nodes: Sequence[NodeProto], constants: Mapping[str, Any], inputs: int, outputs: int
 ) -> ModelProto:
-    """`nodes` make `found` from `wide`, both in float64."""
+    """Make a model of nodes that compute GRAPH_OUTPUT from GRAPH_INPUT."""
     graph = helper.make_graph(
         [
-            helper.make_node("Cast", ["features"], ["wide"], to=TensorProto.DOUBLE),
+            helper.make_node("Cast", ["features"], [GRAPH_INPUT], to=TensorProto.DOUBLE),
             *nodes,
-            helper.make_node("Cast", ["found"], ["outputs"], to=TensorProto.FLOAT),
+            helper.make_node("Cast", [GRAPH_OUTPUT], ["outputs"], to=TensorProto.FLOAT),
         ],
         "forest",
         [helper.make_tensor_value_info("features", TensorProto.FLOAT, ["events", inputs])],

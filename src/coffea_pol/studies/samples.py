@@ -1,4 +1,4 @@
-"""What the study files of both analyses share."""
+"""What the study files of all the papers share."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +14,8 @@ from coffea_pol.storage.addresses import checked
 
 
 class FilesOrSimulation(Config):
+    """The events of a study's sample: `files`, or the settings with which to `simulate` one."""
+
     files: tuple[Text, ...] = ()
     simulate: Any = None
 
@@ -24,7 +26,7 @@ class FilesOrSimulation(Config):
         return self
 
     def paths(self, name: str, data: Path, output: Path) -> list[Path]:
-        """A simulated sample's file need not exist yet."""
+        """Return the sample's files. A simulated one lies in `output`, and need not exist yet."""
         if self.simulate:
             stem = f"{file_stem(name)}-{digest(self.simulate.model_dump_json())[:8]}"
             return [output / "samples" / f"{stem}.root"]
@@ -34,6 +36,7 @@ class FilesOrSimulation(Config):
 
 
 def _distinct(samples: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Refuse samples whose figures and models would get the same file names."""
     if len({file_stem(name).casefold() for name in samples}) < len(samples):
         raise ValueError("the samples' names must differ in their first letters and digits")
     return samples
@@ -43,7 +46,11 @@ DistinctNames = pydantic.AfterValidator(_distinct)
 
 
 def named_models(names: Sequence[str], task: Task) -> dict[str, Model]:
-    """Named as on their cards, or as the user named them where two cards agree."""
+    """Load models under their cards' names, or under the user's where two cards agree."""
     models = {name: load_model(name, task) for name in names}
-    on_cards = [model.card.name for model in models.values()]
-    return {m.card.name if on_cards.count(m.card.name) == 1 else k: m for k, m in models.items()}
+    card_names = [model.card.name for model in models.values()]
+    by_name = {}
+    for name, model in models.items():
+        is_unique = card_names.count(model.card.name) == 1
+        by_name[model.card.name if is_unique else name] = model
+    return by_name

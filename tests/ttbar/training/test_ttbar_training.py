@@ -12,11 +12,10 @@ from helpers import branches, nanoevents, needs_torch, vectors, write_events
 
 from coffea_pol import ttbar
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.studies.ttbar_paper import running as workflow
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.training.parton_table import PARTICLES, in_acceptance
-from coffea_pol.workflows.train import train
+from coffea_pol.workflows.train import read_recipe, train
 
 HELD = 1000
 QUICK = {"epochs": 6, "batch_size": 128, "learning_rate": 0.01}
@@ -151,7 +150,9 @@ def test_compare_on_a_parton_table(command, partons, tables, monkeypatch):
     for figure in ("purity_efficiency", "scores", "raw_sums", "training", "calibration", "m_tt"):
         assert page.count(f'alt="{figure}"') == 2
 
-    monkeypatch.setattr("coffea_pol.workflows.train.write_model", None)  # a repeat trains nothing
+    monkeypatch.setattr(
+        "coffea_pol.learning.model_files.write_model", None
+    )  # a repeat trains nothing
     monkeypatch.setattr(workflow, "render_pairing", lambda _, __, f: (f / "figures").mkdir() or "")
     assert command(*arguments) == 0
     assert json.loads(Path("out/summary.json").read_text())["samples"] == summary["samples"]

@@ -13,9 +13,8 @@ from helpers import branches, friend, nanoevents, needs_torch, table, write_even
 
 from coffea_pol import zz
 from coffea_pol.core.errors import ConfigError, InputError, ModelError
-from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.workflows.simulate import simulate_zz
-from coffea_pol.workflows.train import train
+from coffea_pol.workflows.train import read_recipe, train
 
 pytestmark = needs_torch
 TINY = {"network": {"width": 32}, "training": {"epochs": 12, "batch_size": 128}}
@@ -46,10 +45,10 @@ def fresh(zz_file):
 )
 def test_the_networks_have_the_published_sizes(recipe, published):
     from coffea_pol.learning.trainer import parameter_count
-    from coffea_pol.studies.zz_paper.networks import PaperNetwork
+    from coffea_pol.studies.zz_paper.networks import RatioNetwork
 
-    assert parameter_count(PaperNetwork(read_recipe(recipe))) == published
-    assert parameter_count(PaperNetwork(read_recipe(recipe, "small"))) < published / 5
+    assert parameter_count(RatioNetwork(read_recipe(recipe))) == published
+    assert parameter_count(RatioNetwork(read_recipe(recipe, "small"))) < published / 5
     assert read_recipe(recipe).size == "paper"
     assert read_recipe(recipe, changes={"network": {"width": 64}}).size == "custom"
 
@@ -137,7 +136,7 @@ def test_an_interrupted_search_goes_on_to_the_same_model(tmp_path, zz_file, monk
     whole, card = train(recipe, tmp_path / "whole.onnx", **options)
     assert card.recipe["training"]["learning_rate"] != read_recipe(recipe).training.learning_rate
 
-    epochs, epoch = [], trainer._Run.epoch
+    epochs, epoch = [], trainer._TrainingRun.epoch
 
     def counted(*arguments):
         epochs.append(None)
@@ -145,7 +144,7 @@ def test_an_interrupted_search_goes_on_to_the_same_model(tmp_path, zz_file, monk
             raise KeyboardInterrupt
         epoch(*arguments)
 
-    monkeypatch.setattr(trainer._Run, "epoch", counted)
+    monkeypatch.setattr(trainer._TrainingRun, "epoch", counted)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "parts.onnx", **options)
     assert train(recipe, tmp_path / "parts.onnx", **options)[0].read_bytes() == whole.read_bytes()

@@ -24,13 +24,22 @@ _REPLICAS = 60
 
 
 def _choices(events: PairedEvents, rows: Array, verdict: Verdict) -> Choices:
+    """Judge a verdict on one pair of jets in each event. On the wrong jets any order is wrong."""
     truth = events.truth[rows]
-    return Choices((np.abs(truth) + truth * verdict.choice) / 2, verdict.confidence, events.weight)
+    right = (np.abs(truth) + truth * verdict.choice) / 2
+    return Choices(right=right, confidence=verdict.confidence, weight=events.weight)
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One method's answers. `raw_sum` is that of the two outputs of one of the paper's models."""
+@dataclass(frozen=True, kw_only=True)
+class ComparedMethod:
+    """The answers of one classical method or model.
+
+    Attributes:
+        name: Its name in the table.
+        choices: How well it chose in each event.
+        card: A model's card.
+        raw_sum: The sum of the two outputs of one of the paper's models.
+    """
 
     name: str
     choices: Choices
@@ -38,109 +47,155 @@ class Entry:
     raw_sum: Array | None = None
 
     @classmethod
-    def of_method(cls, name: str, verdict: Verdict, events: PairedEvents) -> Self:
-        return cls(name, _choices(events, events.pairs.first, verdict))
+    def of_verdict(cls, name: str, verdict: Verdict, events: PairedEvents) -> Self:
+        """Judge a classical method, which saw the leading tagged jets."""
+        return cls(name=name, choices=_choices(events, events.pairs.first, verdict))
 
     @classmethod
     def of_model(cls, name: str, model: Model, events: PairedEvents, leading: Features) -> Self:
-        """`leading` describes the leading tagged jets. An event out of range is unresolved."""
+        """Run a model and judge it. An event out of its range is unresolved.
+
+        A model that cannot choose the jets gets `leading`, the features of the leading tagged ones.
+        """
         if chooses_jets(model) and events.pairs.open_choice:
             best = assign(model, events.pairs)
-            verdict = Verdict.of_lead(best.logit * (best.status == Status.OK.value), best.score)
-            return cls(name, _choices(events, best.row, verdict), model.card)
+            logit = np.where(best.status == Status.OK.value, best.logit, 0)
+            choices = _choices(events, best.row, Verdict.of_lead(logit, best.score))
+            return cls(name=name, choices=choices, card=model.card)
         outputs = dict(model_columns(model, leading).filled())
         choices = _choices(events, events.pairs.first, Verdict.of_logit(outputs["logit"]))
         raw_sum = outputs[RAW[0]] + outputs[RAW[1]] if set(RAW) <= set(outputs) else None
-        return cls(name, choices, model.card, raw_sum)
+        return cls(name=name, choices=choices, card=model.card, raw_sum=raw_sum)
 
     @property
     def gives_probabilities(self) -> bool:
+        """Whether its confidence is a probability, and so can be calibrated."""
         return self.card is not None or self.name == CEILING
 
     @property
     def size(self) -> str | None:
+        """`paper`, `small` or `custom`, for a model of the paper."""
         return self.card.recipe.get("size") if self.card else None
 
 
-def _resampled(entries: Sequence[Entry]) -> Array:
-    """(1 + replicas, entries, FIGURES). All share each Poisson bootstrap, so errors are paired."""
-    weight, rng = entries[0].choices.weight, np.random.default_rng(0)
-    found = []
-    for replica in range(1 + _REPLICAS):
-        drawn = weight * rng.poisson(size=len(weight)) if replica else weight
-        points = [entry.choices.working_points(drawn) for entry in entries]
-        found.append([[point[name] for name in FIGURES] for point in points])
-    return np.array(found)
+def _figures(methods: Sequence[ComparedMethod], weight: Array) -> list[list[float]]:
+    """Compute each method's FIGURES with these event weights."""
+    rows = []
+    for method in methods:
+        points = method.choices.working_points(weight)
+        rows.append([points[name] for name in FIGURES])
+    return rows
 
 
-def _with_errors(replicas: Array) -> dict[str, Any]:
-    errors = np.ma.masked_invalid(replicas[1:]).std(axis=0).filled(np.nan)
-    return {name: as_json(Measured(replicas[0, i], errors[i])) for i, name in enumerate(FIGURES)}
+def _bootstrapped(methods: Sequence[ComparedMethod]) -> Array:
+    """Compute (1 + replicas, methods, FIGURES): of the events, then of each Poisson bootstrap.
+
+    All the methods share each replica, so the errors of their differences are paired.
+    """
+    weight = methods[0].choices.weight
+    rng = np.random.default_rng(0)
+    figures = [_figures(methods, weight)]
+    for _ in range(_REPLICAS):
+        figures.append(_figures(methods, weight * rng.poisson(size=len(weight))))
+    return np.array(figures)
 
 
-def _share(values: Array, weight: Array) -> dict[str, float] | None:
-    with np.errstate(all="ignore"):
-        mean = weight @ values / weight.sum()
-        return as_json(Measured(mean, np.linalg.norm(weight * (values - mean)) / abs(weight.sum())))
-
-
-def _calibration(choices: Choices) -> dict[str, Any]:
-    score, purity = choices.calibration()
-    tenths = [
-        {"score": float(mean), "purity": as_json(Measured(*found))}
-        for mean, *found in zip(score, *purity, strict=True)
-        if math.isfinite(mean)
-    ]
-    worst = np.nanargmax(np.abs(purity.value - score))
-    gap = as_json(Measured(purity.value[worst] - score[worst], purity.error[worst]))
-    return {"deciles": tenths, "largest_gap": gap}
-
-
-def _described(entry: Entry) -> dict[str, Any]:
-    choices, card = entry.choices, entry.card
-    resolved, points = choices.confidence > 0, choices.working_points()
+def _with_errors(bootstrapped: Array) -> dict[str, Any]:
+    """Give each of one method's FIGURES the spread of its replicas as an error."""
+    values = bootstrapped[0]
+    errors = np.ma.masked_invalid(bootstrapped[1:]).std(axis=0).filled(np.nan)
     return {
-        "name": entry.name,
-        "size": entry.size,
-        "parameters": card and card.parameters,
-        "trained_on": card and card.data,
-        "resolved": _share(resolved, choices.weight),
-        "purity_of_resolved": _share(choices.right, choices.weight * resolved),
-        "cuts": {
-            str(purity): points[f"cut_for_{purity}"] if points[f"efficiency_at_{purity}"] else None
-            for purity in PURITIES
-        },
-        "calibration": _calibration(choices) if entry.gives_probabilities else None,
+        name: as_json(Measured(value, error))
+        for name, value, error in zip(FIGURES, values, errors, strict=True)
     }
 
 
-@dataclass(frozen=True)
-class SampleResult:
-    """The first entry is the one that the others are measured against.
+def _weighted_mean(values: Array, weight: Array) -> dict[str, float] | None:
+    """Compute a weighted mean and its error, or None if the weights add up to nothing."""
+    with np.errstate(all="ignore"):
+        mean = weight @ values / weight.sum()
+        error = np.linalg.norm(weight * (values - mean)) / abs(weight.sum())
+        return as_json(Measured(mean, error))
 
-    `smeared` is known for a parton table alone, which is what the paper's figures describe.
+
+def _calibration(choices: Choices) -> dict[str, Any]:
+    """Describe the purity in each decile of the score, and the largest gap between the two."""
+    scores, purity = choices.calibration()
+    deciles = [
+        {"score": float(score), "purity": as_json(Measured(value, error))}
+        for score, value, error in zip(scores, purity.value, purity.error, strict=True)
+        if math.isfinite(score)
+    ]
+    gaps = purity.value - scores
+    worst = np.nanargmax(np.abs(gaps))
+    return {"deciles": deciles, "largest_gap": as_json(Measured(gaps[worst], purity.error[worst]))}
+
+
+def _described(method: ComparedMethod) -> dict[str, Any]:
+    """Return the part of a method's row that needs no bootstrap."""
+    choices = method.choices
+    resolved = choices.confidence > 0
+    points = choices.working_points()
+    cuts = {}
+    for purity in PURITIES:
+        is_reached = points[f"efficiency_at_{purity}"] > 0
+        cuts[str(purity)] = points[f"cut_for_{purity}"] if is_reached else None
+    return {
+        "name": method.name,
+        "size": method.size,
+        "parameters": method.card.parameters if method.card else None,
+        "trained_on": method.card.data if method.card else None,
+        "resolved": _weighted_mean(resolved, choices.weight),
+        "purity_of_resolved": _weighted_mean(choices.right, choices.weight * resolved),
+        "cuts": cuts,
+        "calibration": _calibration(choices) if method.gives_probabilities else None,
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class TTbarSampleResult:
+    """What the study found on one sample.
+
+    Attributes:
+        name: The sample's name.
+        events: The events that every method saw.
+        methods: Their answers. The first is the one that the others are measured against.
+        smeared: Whether a parton table was smeared. It is None for other files, which the
+            paper's figures do not describe.
+        test_split: Whether the events are only those of the test split.
     """
 
     name: str
     events: PairedEvents
-    entries: Sequence[Entry]
+    methods: Sequence[ComparedMethod]
     smeared: bool | None
     test_split: bool
 
+    def _method_rows(self) -> list[dict[str, Any]]:
+        """Compute the table, with a row for each method."""
+        bootstrapped = _bootstrapped(self.methods)
+        rows = []
+        for number, method in enumerate(self.methods):
+            figures = bootstrapped[:, number]
+            row = _described(method) | _with_errors(figures)
+            row["minus_first"] = _with_errors(figures - bootstrapped[:, 0]) if number else None
+            row["published"] = {}
+            if self.smeared is not None:
+                row["published"] = published(method.name, smeared=self.smeared)
+            rows.append(row)
+        return rows
+
     def summary(self) -> dict[str, Any]:
-        events, replicas, methods = self.events, _resampled(self.entries), []
-        for number, entry in enumerate(self.entries):
-            own = replicas[:, number]
-            quoted = {} if self.smeared is None else published(entry.name, smeared=self.smeared)
-            behind = _with_errors(own - replicas[:, 0]) if number else None
-            methods.append(
-                _described(entry) | _with_errors(own) | {"minus_first": behind, "published": quoted}
-            )
-        true, first = events.truth != 0, events.pairs.first
+        """Return the sample's entry in `summary.json`."""
+        events = self.events
+        is_true_pair = events.truth != 0
+        has_true_pair = np.logical_or.reduceat(is_true_pair, events.pairs.first)
         return {
             "events": len(events),
             "test_split": self.test_split,
-            "leading_tags_are_true": _share(true[first], events.weight),
-            "true_jets_are_on_offer": _share(np.logical_or.reduceat(true, first), events.weight),
-            "methods": methods,
+            "leading_tags_are_true": _weighted_mean(
+                is_true_pair[events.pairs.first], events.weight
+            ),
+            "true_jets_are_on_offer": _weighted_mean(has_true_pair, events.weight),
+            "methods": self._method_rows(),
         }

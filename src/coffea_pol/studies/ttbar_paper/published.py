@@ -21,5 +21,7 @@ _PUBLISHED: dict[str, tuple[tuple[float | None, ...], ...]] = {
 
 
 def published(method: str, *, smeared: bool) -> dict[str, float]:
-    values = _PUBLISHED.get(method, ((), ()))[smeared]
+    """Return the figures that the paper gives for a method, if any."""
+    of_exact, of_smeared = _PUBLISHED.get(method, ((), ()))
+    values = of_smeared if smeared else of_exact
     return {name: value for name, value in zip(_FIGURES, values, strict=False) if value}

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,19 @@ import numpy as np
 
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
-from coffea_pol.core.progress import say
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints, digest
-from coffea_pol.learning.recipes import read_recipe
+from coffea_pol.learning.model_files import kept_model
+from coffea_pol.learning.recipe_parts import Size
 from coffea_pol.learning.splits import in_split
 from coffea_pol.running import samples
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.storage.addresses import checked, stamps
 from coffea_pol.studies.folder import StudyFolder, read_study
 from coffea_pol.studies.samples import named_models
-from coffea_pol.studies.ttbar_paper.comparison import Entry, SampleResult
+from coffea_pol.studies.ttbar_paper.comparison import ComparedMethod, TTbarSampleResult
 from coffea_pol.studies.ttbar_paper.report import render_pairing
-from coffea_pol.studies.ttbar_paper.study import Study
+from coffea_pol.studies.ttbar_paper.study import TTbarStudy, table_recipe
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
@@ -32,104 +33,145 @@ from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.simulation.sample import simulate_ttbar
 from coffea_pol.ttbar.tagger import require_same_tagger
 from coffea_pol.ttbar.training import reading
-from coffea_pol.ttbar.training.data import PartonEvents
+from coffea_pol.ttbar.training.data import PartonTable
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import is_parton_table, read_parton_table
-from coffea_pol.ttbar.training.recipes import TableRecipe
-from coffea_pol.workflows.train import kept_model
+from coffea_pol.ttbar.training.recipes import PartonTableRecipe
+
+logger = logging.getLogger(__name__)
 
 
-class _Part:
-    """One sample of a study. Making it checks what can be checked before the long work."""
+class _TTbarSampleRunner:
+    """Does the work on one sample. Making it checks what can be checked before the long work."""
 
     def __init__(
-        self, name: str, study: Study, data: Path, output: Path, running: Mapping[str, Any]
+        self, name: str, study: TTbarStudy, data: Path, output: Path, running: Mapping[str, Any]
     ) -> None:
-        self.name, self._output, self._sample = name, output, study.samples[name]
-        sample = self._sample
+        sample = study.samples[name]
+        self.name = name
+        self._sample = sample
+        self._output = output
         self._options = {**sample.settings, **running}
-        given = split_options(RunOptions, self._options, TTbarAnalysis)[1]
-        settings = AnalysisProcessor(TTbarAnalysis, **given).analysis.settings
+        _, of_processor = split_options(RunOptions, self._options, TTbarAnalysis)
+        settings = AnalysisProcessor(TTbarAnalysis, **of_processor).analysis.settings
         self._paths = sample.paths(name, data, output)
-        self._table = any(map(is_parton_table, self._paths))
-        if self._table and (len(self._paths) > 1 or sample.settings):
-            raise ConfigError(f"{name}: a parton table comes alone, and takes no settings")
-        if sample.smear and not self._table:
-            raise ConfigError(f"{name}: smear is for a parton table. Put it among the settings.")
-        exact = settings.level == "lhe" and not sample.settings.get("smear")
-        self._smeared = sample.smear if self._table else not exact
+        self._is_table = any(map(is_parton_table, self._paths))
+        if self._is_table:
+            if len(self._paths) > 1 or sample.settings:
+                raise ConfigError(f"{name}: a parton table comes alone, and takes no settings")
+            self._smeared = sample.smear
+        else:
+            if sample.smear:
+                raise ConfigError(
+                    f"{name}: smear is for a parton table. Put it among the settings."
+                )
+            self._smeared = settings.level != "lhe" or bool(sample.settings.get("smear"))
         known = {
             "smeared": self._smeared,
             **settings.model_dump(include={"sqrt_s"}, exclude_none=True),
         }
-        self._assumed = Assumptions.parse(known | sample.assume, f"{name}: assume")
-        self._models = named_models(sample.models, TASK)
-        self._recipes = [self._recipe(recipe, study) for recipe in sample.recipe_names()]
-        self._train = data / (sample.train or "")
+        self._assumptions = Assumptions.parse(known | sample.assume, f"{name}: assume")
+        self._ready_models = named_models(sample.models, TASK)
+        self._recipes = [self._read_recipe(recipe, study.size) for recipe in sample.recipe_names()]
+        self._training_table = data / (sample.train or "")
         if sample.train:
-            checked([self._train])
-            if any(path.exists() and path.samefile(self._train) for path in self._paths):
-                raise ConfigError(
-                    f"{self._train}: methods cannot be tested on their training events"
-                )
+            self._check_training_table()
 
-    def _recipe(self, name: str, study: Study) -> TableRecipe:
-        if not isinstance(recipe := read_recipe(name, study.size), TableRecipe):
+    def _read_recipe(self, name: str, size: Size) -> PartonTableRecipe:
+        """Read a recipe, and make it smear its events if this sample's are smeared."""
+        recipe = table_recipe(name, size)
+        if recipe is None:
             raise ConfigError(f"{self.name}: the recipe {name} does not learn from a parton table")
         return recipe.model_copy(update={"smear": self._smeared})
 
-    def _events(self) -> tuple[PairedEvents, bool]:
-        """Also whether they are the test split, as they are if a model may have seen the others."""
+    def _check_training_table(self) -> None:
+        """Refuse a table that is missing, or that is also the sample."""
+        table = self._training_table
+        checked([table])
+        if any(path.exists() and path.samefile(table) for path in self._paths):
+            raise ConfigError(f"{table}: methods cannot be tested on their training events")
+
+    def _needs_test_split(self) -> bool:
+        """Tell whether a model learned from event files, and so may have seen these."""
+        if self._is_table:
+            return False
+        shipped = load_model("default", TASK).sha256
+        return any(
+            model.card.level and model.sha256 != shipped for model in self._ready_models.values()
+        )
+
+    def _table_events(self) -> PairedEvents:
+        """Read the sample's parton table."""
+        momenta, lepton_ids = read_parton_table(self._paths[0])
+        first = slice(self._sample.events)
+        return PairedEvents.of_partons(momenta[first], lepton_ids[first], smear=self._sample.smear)
+
+    def _file_events(self, *, test_split: bool) -> PairedEvents:
+        """Select the events of the sample's files, after simulating them if need be."""
         sample = self._sample
         if sample.simulate and not self._paths[0].exists():
-            say(f"{self.name}: simulating")
+            logger.info("%s: simulating", self.name)
             simulate_ttbar(self._paths[0], **sample.simulate.model_dump())
-        if self._table:
-            columns = (column[: sample.events] for column in read_parton_table(self._paths[0]))
-            return PairedEvents.of_partons(*columns, smear=sample.smear), False
         paired = reading.read_paired(self._paths, self._options)
-        for model, tagger in itertools.product(self._models.values(), paired.taggers):
+        for model, tagger in itertools.product(self._ready_models.values(), paired.taggers):
             require_same_tagger(model, tagger, paired.origin)
         events = paired.events
-        shipped = load_model("default", TASK).sha256
-        split = any(m.card.level and m.sha256 != shipped for m in self._models.values())
-        events = events.where(in_split(events.entry, "test")) if split else events
-        events = events.where(np.arange(len(events)) < (sample.events or len(events)))
+        if test_split:
+            events = events.where(in_split(events.entry, "test"))
+        if sample.events:
+            events = events.where(np.arange(len(events)) < sample.events)
         if not events.weight.sum() > 0:
             raise InputError(f"{samples.listing(self._paths)}: no events are selected for the test")
-        return events, split
+        return events
 
-    def _trained(self) -> list[tuple[str, Model]]:
-        """A model that an earlier call made from the same recipe and events is used again."""
-        read, found = functools.cache(lambda: PartonEvents(self._train)), []
+    def _train(self) -> list[tuple[str, Model]]:
+        """Train each recipe, unless an earlier call left a model of it and of the same table."""
+        read_once = functools.cache(lambda: PartonTable(self._training_table))
+        trained = []
         for recipe in self._recipes:
-            key = digest(json.dumps(stamps([self._train])), recipe.model_dump_json())[:8]
+            key = digest(json.dumps(stamps([self._training_table])), recipe.model_dump_json())[:8]
             level = "smeared" if recipe.smear else "parton"
             path = self._output / "models" / f"{level}-{recipe.name}-{key}.onnx"
-            found.append((recipe.name, kept_model(recipe, path, read, TASK, self.name)))
-        return found
+            trained.append((recipe.name, kept_model(recipe, path, read_once, TASK, self.name)))
+        return trained
 
-    def _classical(self, seen: Candidates, events: PairedEvents) -> Iterator[Entry]:
-        """Verdicts are kept, since the matrix element takes minutes."""
-        assumed = self._assumed
-        given = seen.jets, seen.leptons, seen.met, events.lepton_ids, assumed.model_dump_json()
-        kept = Checkpoints(self._output / "methods").of(*given)
+    def _classical_methods(
+        self, candidates: Candidates, events: PairedEvents
+    ) -> Iterator[ComparedMethod]:
+        """Run each classical method. Verdicts are kept, since the matrix element takes minutes."""
+        verdicts = Checkpoints(self._output / "methods").keyed_by(
+            candidates.jets,
+            candidates.leptons,
+            candidates.met,
+            events.lepton_ids,
+            self._assumptions.model_dump_json(),
+        )
         for method in self._sample.methods:
             name = f"{method}.npy"
-            if not kept.path(name).exists():
-                say(f"{self.name}: running {method}")
-                with kept.writing(name) as path:
-                    np.save(path, METHODS[method](seen, assumed, events.lepton_ids))
-            yield Entry.of_method(method, Verdict(*np.load(kept.path(name))), events)
+            if not verdicts.path(name).exists():
+                logger.info("%s: running %s", self.name, method)
+                with verdicts.writing(name) as path:
+                    np.save(path, METHODS[method](candidates, self._assumptions, events.lepton_ids))
+            verdict = Verdict(*np.load(verdicts.path(name)))
+            yield ComparedMethod.of_verdict(method, verdict, events)
 
-    def result(self) -> SampleResult:
-        events, split = self._events()
+    def compare(self) -> TTbarSampleResult:
+        """Run every model and classical method on the sample's events."""
+        test_split = self._needs_test_split()
+        events = (
+            self._table_events() if self._is_table else self._file_events(test_split=test_split)
+        )
         leading = Features(events.pairs.candidates[events.pairs.first])
-        models = [*self._models.items(), *self._trained()]
-        entries = [Entry.of_model(name, model, events, leading) for name, model in models]
-        entries += self._classical(leading.candidates, events)
-        smeared = self._smeared if self._table else None
-        return SampleResult(self.name, events, entries, smeared, split)
+        models = [*self._ready_models.items(), *self._train()]
+        methods = [ComparedMethod.of_model(name, model, events, leading) for name, model in models]
+        methods.extend(self._classical_methods(leading.candidates, events))
+        return TTbarSampleResult(
+            name=self.name,
+            events=events,
+            methods=methods,
+            smeared=self._smeared if self._is_table else None,
+            test_split=test_split,
+        )
 
 
 def compare_ttbar(
@@ -140,13 +182,34 @@ def compare_ttbar(
     overwrite: bool = False,
     **running: Any,
 ) -> dict[str, Any]:
-    """Run a study, given as a TOML file or as its content, and return the summary.
+    """Make the tt̄ paper's table and figures: every pairing method on the same events.
 
-    Its files are looked for in `data`. `running` is the executor and its options.
+    Repeating the call uses the samples, models and verdicts that are already in `output`.
+
+    Args:
+        study: A TOML study file, or its content.
+        output: The folder for the summary, the report, its figures and the trained models.
+        data: The folder in which the study's files are looked for.
+        overwrite: Whether to replace the results of another study.
+        **running: How the work is done: `executor`, `workers` and `chunk_size`.
+
+    Returns:
+        The content of `summary.json`.
+
+    Example:
+        >>> from coffea_pol.workflows.compare_ttbar import compare_ttbar
+        >>> from coffea_pol.workflows.simulate import simulate_ttbar
+        >>> simulate_ttbar("ttbar.root", 1000, shower=False)
+        >>> sample = {"files": ["ttbar.root"], "models": ["smeared"], "methods": []}
+        >>> summary = compare_ttbar({"samples": {"LO": sample}}, "study")
+        >>> summary["samples"]["LO"]["methods"][0]["purity"]["value"] > 0.5
+        True
     """
-    plan = read_study(Study, study)
+    plan = read_study(TTbarStudy, study)
     folder = StudyFolder(Path(output), plan, Path(data), overwrite=overwrite)
-    parts = [_Part(name, plan, Path(data), folder.path, running) for name in plan.samples]
-    found = [part.result() for part in parts]
-    summaries = {sample.name: sample.summary() for sample in found}
-    return folder.publish(summaries, functools.partial(render_pairing, found))
+    runners = [
+        _TTbarSampleRunner(name, plan, Path(data), folder.path, running) for name in plan.samples
+    ]
+    results = [runner.compare() for runner in runners]
+    summaries = {result.name: result.summary() for result in results}
+    return folder.publish(summaries, functools.partial(render_pairing, results))

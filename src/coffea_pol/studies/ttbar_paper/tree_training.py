@@ -12,24 +12,24 @@ from sklearn.ensemble import RandomForestRegressor
 from coffea_pol.core.arrays import Array
 from coffea_pol.learning import tree_graph
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.export import Trained
+from coffea_pol.learning.export import TrainedModel
 from coffea_pol.learning.trainer import History
-from coffea_pol.learning.tree_graph import Trees
-from coffea_pol.studies.ttbar_paper.networks import MARGIN
+from coffea_pol.learning.tree_graph import GRAPH_INPUT, GRAPH_OUTPUT, TreeNodes
+from coffea_pol.studies.ttbar_paper.networks import SCORE_MARGIN
+from coffea_pol.studies.ttbar_paper.recipes import PairingTreesRecipe
 from coffea_pol.ttbar.model_inputs.features import of_both
 from coffea_pol.ttbar.scores import RAW, TASK, probability
-from coffea_pol.ttbar.training.data import PAPER_INPUTS, PartonEvents, observed, pairing_card
+from coffea_pol.ttbar.training.data import PartonTable, observed, pairing_card
 from coffea_pol.ttbar.training.performance import Choices
-from coffea_pol.ttbar.training.recipes import PairingTreesRecipe
 
 # Rounds without a better validation loss, before boosting stops.
 _PATIENCE = 20
 
 
-class _Fitted(NamedTuple):
-    """The trees' sum, times `scale` and through the ONNX operator `link`, is `predict`."""
+class _FittedTrees(NamedTuple):
+    """A fitted ensemble. Its sum, times `scale` and through the operator `link`, is `predict`."""
 
-    trees: Trees
+    trees: TreeNodes
     scale: float
     link: str
     predict: Callable[[Array], Array]
@@ -37,12 +37,12 @@ class _Fitted(NamedTuple):
 
 
 def _labels(rows: Array) -> Array:
-    """Rows alternate: an event's true pairing, and then its other one."""
+    """Label the rows, which alternate: an event's true pairing, and then its other one."""
     return 1 - np.arange(len(rows)) % 2
 
 
-def _forest(recipe: PairingTreesRecipe, rows: Array, held: Array) -> _Fitted:
-    """On labels of 0 and 1, squared error splits as the Gini index does."""
+def _fit_forest(recipe: PairingTreesRecipe, rows: Array) -> _FittedTrees:
+    """Fit a random forest. On labels of 0 and 1, squared error splits as the Gini index does."""
     shape = recipe.trees
     forest = RandomForestRegressor(
         shape.count,
@@ -54,10 +54,17 @@ def _forest(recipe: PairingTreesRecipe, rows: Array, held: Array) -> _Fitted:
         random_state=recipe.seed,
     ).fit(rows, _labels(rows))
     forest.set_params(n_jobs=1)  # threads would add the trees in a changing order
-    return _Fitted(tree_graph.of_forest(forest), 1 / shape.count, "Identity", forest.predict, {})
+    return _FittedTrees(
+        trees=tree_graph.of_sklearn(forest),
+        scale=1 / shape.count,
+        link="Identity",
+        predict=forest.predict,
+        history={},
+    )
 
 
-def _boosted(recipe: PairingTreesRecipe, rows: Array, held: Array) -> _Fitted:
+def _fit_boosted(recipe: PairingTreesRecipe, rows: Array, validation_rows: Array) -> _FittedTrees:
+    """Fit boosted trees, and keep them up to the round with the best validation loss."""
     shape = recipe.trees
     settings = {
         "objective": "binary:logistic",
@@ -69,7 +76,8 @@ def _boosted(recipe: PairingTreesRecipe, rows: Array, held: Array) -> _Fitted:
         "min_child_weight": shape.leaf_share * shape.row_share * len(rows) / 4,
         "seed": recipe.seed,
     }
-    training, validation = (xgboost.DMatrix(part, _labels(part)) for part in (rows, held))
+    training = xgboost.DMatrix(rows, _labels(rows))
+    validation = xgboost.DMatrix(validation_rows, _labels(validation_rows))
     losses: dict[str, History] = {}
     booster = xgboost.train(
         settings,
@@ -81,13 +89,19 @@ def _boosted(recipe: PairingTreesRecipe, rows: Array, held: Array) -> _Fitted:
         verbose_eval=False,
     )
     booster = booster[: booster.best_iteration + 1]
-    history = {"validation": losses["validation"]["logloss"]}
-    return _Fitted(tree_graph.of_xgboost(booster), 1, "Sigmoid", booster.inplace_predict, history)
+    return _FittedTrees(
+        trees=tree_graph.of_xgboost(booster),
+        scale=1,
+        link="Sigmoid",
+        predict=booster.inplace_predict,
+        history={"validation": losses["validation"]["logloss"]},
+    )
 
 
-def _graph(fitted: _Fitted, width: int) -> ModelProto:
+def _graph(fitted: _FittedTrees, width: int) -> ModelProto:
+    """Make the graph that gives the logit of P = (f(a) + 1 − f(b)) / 2, then f(a) and f(b)."""
     nodes = [
-        helper.make_node("Reshape", ["wide", "one_pairing"], ["rows"]),
+        helper.make_node("Reshape", [GRAPH_INPUT, "one_pairing"], ["rows"]),
         tree_graph.ensemble_node(fitted.trees, fitted.scale, "rows", "sum"),
         helper.make_node(fitted.link, ["sum"], ["scores"]),
         helper.make_node("Reshape", ["scores", "two"], ["raw"]),
@@ -96,32 +110,44 @@ def _graph(fitted: _Fitted, width: int) -> ModelProto:
         helper.make_node("Sub", ["one", "lead"], ["against"]),
         helper.make_node("Div", ["for", "against"], ["odds"]),
         helper.make_node("Log", ["odds"], ["logit"]),
-        helper.make_node("Concat", ["logit", "raw"], ["found"], axis=1),
+        helper.make_node("Concat", ["logit", "raw"], [GRAPH_OUTPUT], axis=1),
     ]
     shapes = {"one_pairing": [-1, width], "two": [-1, 2]}
-    constants = {**shapes, "difference": [[1.0], [-1.0]], "one": 1 + MARGIN}
-    return tree_graph.model_of(nodes, constants, 2 * width, 1 + len(RAW))
+    constants = {**shapes, "difference": [[1.0], [-1.0]], "one": 1 + SCORE_MARGIN}
+    return tree_graph.graph_of_nodes(nodes, constants, inputs=2 * width, outputs=1 + len(RAW))
 
 
-def train(recipe: PairingTreesRecipe, table: PartonEvents, checkpoints: Checkpoints) -> Trained:
-    names, splits = PAPER_INPUTS[recipe.inputs], table.paper_split(recipe)
+def train(recipe: PairingTreesRecipe, table: PartonTable, checkpoints: Checkpoints) -> TrainedModel:
+    """Fit the trees to both pairings of each event of a parton table."""
+    features = recipe.features()
     rng = np.random.default_rng(recipe.seed)
-    seen = (
-        observed(table.momenta[s], table.lepton_ids[s], recipe.smear, None, rng) for s in splits
-    )
-    rows, held = (part.matrix(of_both(names)).reshape(-1, len(names)) for part in seen)
-    fitted = (_forest if recipe.architecture == "forest" else _boosted)(recipe, rows, held)
-    raw = fitted.predict(held).astype(float).reshape(-1, 2)
-    logit = 2 * np.arctanh(np.subtract(*raw.T) / (1 + MARGIN))
+
+    def pairings_of(rows: Array) -> Array:
+        events = observed(table.momenta[rows], table.lepton_ids[rows], rng, smear=recipe.smear)
+        return events.matrix(of_both(features)).reshape(-1, len(features))
+
+    training_rows, validation_rows = recipe.split(table)
+    training = pairings_of(training_rows)
+    validation = pairings_of(validation_rows)
+    if recipe.architecture == "forest":
+        fitted = _fit_forest(recipe, training)
+    else:
+        fitted = _fit_boosted(recipe, training, validation)
+    raw = fitted.predict(validation).astype(float).reshape(-1, 2)
+    logit = 2 * np.arctanh((raw[:, 0] - raw[:, 1]) / (1 + SCORE_MARGIN))
     card = pairing_card(
         recipe,
-        of_both(names),
-        (*TASK.outputs, *RAW),
-        data=table.describe(*splits),
+        inputs=of_both(features),
+        outputs=(*TASK.outputs, *RAW),
+        data=table.describe(training_rows, validation_rows),
         parameters=len(fitted.trees.left),
         history=fitted.history,
         accuracy=Choices.of_scores(probability(logit)).card_figures(),
     )
-    loss, outputs = np.logaddexp(0, -logit).mean(), np.column_stack([logit, raw])
-    inputs = held.reshape(len(raw), -1)
-    return Trained(card, loss, lambda: _graph(fitted, len(names)), inputs, outputs)
+    return TrainedModel(
+        card=card,
+        loss=np.logaddexp(0, -logit).mean(),
+        graph=lambda: _graph(fitted, len(features)),
+        inputs=validation.reshape(len(raw), -1),
+        outputs=np.column_stack([logit, raw]),
+    )

@@ -1,4 +1,4 @@
-"""The processor that sets models against labels on the same events."""
+"""The collector that sets models against labels on the same events."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,13 +13,17 @@ from coffea_pol.physics.moments import Moments
 from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.ratios import Amplitudes, RatioSource
-from coffea_pol.zz.training.labelled import LabelledEvents, labelled_events
+from coffea_pol.zz.training.labelled import LabelledEvents, labelled_events, place_among
 from coffea_pol.zz.training.scores import log_squared_error
 
 OBSERVABLES = ("cos_theta_star_1", "pt_l1plus", "y_l1plus", "dphi_pair_1", "pt4l", "m4l")
 GROUPS = ("LL", "LT+TL", "TT")
-# Curves that are not models. A model's key is its number.
-ALL, LABELS, EXACT = "UU", "labels", "exact"
+# The names of curves. That of a compared model is its number.
+UNPOLARISED = "UU"
+LABELS = "labels"
+EXACT = "exact"
+# The analysis's own model, as opposed to the compared ones.
+MODEL = "model"
 RATIO_EDGES = np.linspace(0, 0.8, 41)
 SCATTER_EDGES = np.linspace(-0.05, 0.8, 86)
 _SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(0, 1, 500) ** 2, [np.inf]])
@@ -27,82 +31,126 @@ _SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(0, 1, 500) ** 2, [np.inf]]
 _EXACT_MEAN = {"born": Amplitudes("lo"), "weights": Amplitudes("nlo")}
 
 
-def _groups(prefix: str, ratios: Mapping[str, Array]) -> dict[str, Array]:
-    known = (group for group in GROUPS if set(group.split("+")) <= set(ratios))
-    return {f"{prefix} {g}": np.sum([ratios[s] for s in g.split("+")], axis=0) for g in known}
+def curve_name(source: str, group: str) -> str:
+    """Name the closure's curve of one of GROUPS, with ratios from LABELS or from MODEL."""
+    return f"{source} {group}"
+
+
+def _group_curves(source: str, ratios: Mapping[str, Array]) -> dict[str, Array]:
+    """Add up the ratios of each of GROUPS whose states are all there."""
+    curves = {}
+    for group in GROUPS:
+        states = group.split("+")
+        if all(state in ratios for state in states):
+            curves[curve_name(source, group)] = np.sum([ratios[state] for state in states], axis=0)
+    return curves
 
 
 class ComparisonCollector(Collector):
-    """`closure` covers the labels and the analysis's own model; `test`, the `models`.
+    """Sums what the study's tables and figures need.
 
-    `match` names a branch with a further weight: the closure is made with it and without.
+    Args:
+        models: The compared models, by the names of their curves.
+        edges: Bin edges that replace the analysis's, such as a reference's.
+        match: A branch with a further weight. The closure is made with it and without.
     """
 
     def __init__(
         self, models: Mapping[str, Model], edges: Mapping[str, Array], match: str | None
     ) -> None:
-        binnings = {name: ZZAnalysis.binnings[name] for name in OBSERVABLES}
-        own = {name: np.linspace(b.low, b.high, b.bins + 1) for name, b in binnings.items()}
-        self.models, self.edges, self.match = models, {**own, **edges}, match
+        self.models = models
+        self.match = match
+        self.edges = {}
+        for name in OBSERVABLES:
+            binning = ZZAnalysis.binnings[name]
+            self.edges[name] = np.linspace(binning.low, binning.high, binning.bins + 1)
+        self.edges.update(edges)
 
     def collect(self, processor: AnalysisProcessor, evaluation: ZZEvaluation) -> dict[str, Any]:
+        """Sum a chunk: `closure` for the labels and the analysis's model, `test` for `models`."""
         assert evaluation.truth is not None
-        source = evaluation.chunk
+        label_origin = evaluation.truth.label_origin
         events, rows = labelled_events(evaluation)
-        test = events.in_split("test")
-        columns = evaluation.reconstruction.scored.columns
-        among_scored = np.cumsum(columns.good)[rows] - 1
-        own = {s: columns.values[s][among_scored] for s in STATES if s in columns.values}
-        curves = {
-            ALL: np.ones(len(rows)),
-            **_groups(LABELS, events.ratios),
-            **_groups("model", own),
-        }
-        # A model that learned from events may have learned from these.
-        weights = {
-            "plain": events.weight * (test if evaluation.reconstruction.model.card.level else 1)
-        }
-        if self.match:
-            if not np.isfinite(factor := source.column(self.match)).all():
-                raise InputError(f"{source.origin}: {self.match} is not finite in every event")
-            weights["matched"] = weights["plain"] * factor[rows]
-        features = events.features()
+        is_test = events.in_split("test")
         return {
-            "labels": {evaluation.truth.label_origin},
+            "labels": {label_origin},
             "scored_by": {evaluation.reconstruction.model.card.name},
-            "labelled": {"events": len(events), "test_events": int(test.sum())},
-            "closure": {k: self._binned(curves, w, features) for k, w in weights.items()},
-            "test": self._test(events[test], _EXACT_MEAN.get(evaluation.truth.label_origin)),
+            "labelled": {"events": len(events), "test_events": int(is_test.sum())},
+            "closure": self._closure(evaluation, events, rows),
+            "test": self._test(events[is_test], _EXACT_MEAN.get(label_origin)),
         }
+
+    def _closure(
+        self, evaluation: ZZEvaluation, events: LabelledEvents, rows: Array
+    ) -> dict[str, dict[str, Moments]]:
+        """Bin each group of states, under each weighting. `rows` are the events' in the chunk."""
+        columns = evaluation.reconstruction.scored.columns
+        among_scored = place_among(columns.good, rows)
+        predicted = {
+            state: columns.values[state][among_scored]
+            for state in STATES
+            if state in columns.values
+        }
+        curves = {
+            UNPOLARISED: np.ones(len(rows)),
+            **_group_curves(LABELS, events.ratios),
+            **_group_curves(MODEL, predicted),
+        }
+        weight = events.weight
+        # A model that learned from events may have learned from these.
+        if evaluation.reconstruction.model.card.level:
+            weight = weight * events.in_split("test")
+        features = events.features()
+        closure = {"plain": self._binned(curves, weight, features)}
+        if self.match:
+            source = evaluation.chunk
+            factor = source.column(self.match)
+            if not np.isfinite(factor).all():
+                raise InputError(f"{source.origin}: {self.match} is not finite in every event")
+            closure["matched"] = self._binned(curves, weight * factor[rows], features)
+        return closure
 
     def _binned(
         self, curves: Mapping[str, Array], weight: Array, features: Mapping[str, Array]
     ) -> dict[str, Moments]:
+        """Sum each curve's factor times the weight, in bins of each observable and in `total`."""
         weights = {name: weight * factor for name, factor in curves.items()}
-        binned = {k: Moments.of(weights, features[k], edges) for k, edges in self.edges.items()}
+        binned = {
+            observable: Moments.of(weights, features[observable], edges)
+            for observable, edges in self.edges.items()
+        }
         return {**binned, "total": Moments.total(weights)}
 
     def _test(self, events: LabelledEvents, exact: RatioSource | None) -> dict[str, Any]:
-        """Models are also run beyond their range: how they fail there is part of the comparison."""
-        features, true, weight = events.features(), events.ratios["LL"], events.weight
+        """Sum each model's r_LL, its loss and its power as a tagger, on the test events.
+
+        Models are also run beyond their range: how they fail there is part of the comparison.
+        """
+        features = events.features()
+        true = events.ratios["LL"]
+        weight = events.weight
         everything = np.ones(len(events), bool)
         fitted = {key: model(features, everything)["LL"] for key, model in self.models.items()}
         if exact:
-            covered, fitted[EXACT] = exact.covers(features), np.zeros(len(events))
+            covered = exact.covers(features)
+            fitted[EXACT] = np.zeros(len(events))
             fitted[EXACT][covered] = exact(features, covered)["LL"]
         ratios = {LABELS: true, **fitted}
-        losses = {key: log_squared_error(r, true) for key, r in fitted.items()}
+        ratio_matrix = np.column_stack(list(ratios.values()))
+        losses = {key: log_squared_error(ratio, true) for key, ratio in fitted.items()}
         tagged = {"signal": weight * true, "background": weight * (1 - true)}
         return {
-            "binned": self._binned({ALL: everything, **ratios}, weight, features),
-            "r_LL": Moments.of(
-                dict.fromkeys(ratios, weight), np.column_stack(list(ratios.values())), RATIO_EDGES
-            ),
-            "loss": Moments.total({ALL: everything, **losses}),
-            "tagging": {key: Moments.of(tagged, r, _SCORE_EDGES) for key, r in ratios.items()},
-            "scatter": {
-                key: np.histogram2d(true, r, SCATTER_EDGES, weights=weight)[0]
-                for key, r in fitted.items()
+            "binned": self._binned({UNPOLARISED: everything, **ratios}, weight, features),
+            "r_LL": Moments.of(dict.fromkeys(ratios, weight), ratio_matrix, RATIO_EDGES),
+            "loss": Moments.total({UNPOLARISED: everything, **losses}),
+            "tagging": {
+                key: Moments.of(tagged, ratio, _SCORE_EDGES) for key, ratio in ratios.items()
             },
-            "beyond_range": {k: int((~m.covers(features)).sum()) for k, m in self.models.items()},
+            "scatter": {
+                key: np.histogram2d(true, ratio, SCATTER_EDGES, weights=weight)[0]
+                for key, ratio in fitted.items()
+            },
+            "beyond_range": {
+                key: int((~model.covers(features)).sum()) for key, model in self.models.items()
+            },
         }

@@ -7,15 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.learning.recipe_parts import Network
+from coffea_pol.learning.recipe_parts import NetworkShape
+from coffea_pol.studies.zz_paper.recipes import RatioNetworkRecipe
 from coffea_pol.zz.observables import FEATURE_SETS
-from coffea_pol.zz.training.recipes import PaperRecipe
 
 _MOMENTA = FEATURE_SETS["eq23"]
 _DROPOUT = 0.1
 
 
 def _dense(widths: Sequence[int]) -> nn.Module:
+    """Build a dense ReLU network on the leptons' momenta, with these hidden layers."""
     # The inputs never change, so their statistics are averaged over all batches, not the last few.
     layers: list[nn.Module] = [nn.BatchNorm1d(len(_MOMENTA), momentum=None)]
     for inputs, outputs in itertools.pairwise([len(_MOMENTA), *widths]):
@@ -23,8 +24,8 @@ def _dense(widths: Sequence[int]) -> nn.Module:
     return nn.Sequential(*layers, nn.Linear(widths[-1], 1))
 
 
-def _autoencoder(shape: Network) -> nn.Module:
-    """The width halves `depth` − 1 times, then doubles back."""
+def _autoencoder(shape: NetworkShape) -> nn.Module:
+    """Build a dense network whose width halves `depth` − 1 times, then doubles back."""
     narrowing = [shape.width >> step for step in range(shape.depth)]
     if not narrowing[-1]:
         raise ConfigError(f"a width of {shape.width} cannot be halved {shape.depth - 1} times")
@@ -32,6 +33,7 @@ def _autoencoder(shape: Network) -> nn.Module:
 
 
 def _embedding(inputs: int, width: int) -> nn.Module:
+    """Build the layers that embed one lepton's features."""
     return nn.Sequential(
         nn.LayerNorm(inputs),
         nn.Linear(inputs, width),
@@ -42,33 +44,41 @@ def _embedding(inputs: int, width: int) -> nn.Module:
 
 
 class _EdgeConv(nn.Module):
-    """Over all 16 ordered pairs of the leptons."""
+    """An edge convolution over all 16 ordered pairs of the leptons."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            *(nn.Linear(2 * width, width), nn.LayerNorm(width), nn.GELU()),
-            *(nn.Linear(width, width), nn.LayerNorm(width), nn.GELU()),
+            nn.Linear(2 * width, width),
+            nn.LayerNorm(width),
+            nn.GELU(),
+            nn.Linear(width, width),
+            nn.LayerNorm(width),
+            nn.GELU(),
         )
 
     def forward(self, leptons: Tensor) -> Tensor:
-        own = leptons[:, :, None].expand(-1, -1, 4, -1)
-        return self.layers(torch.cat([own, leptons[:, None] - own], dim=-1)).mean(2)
+        """Replace each lepton, of (events, 4, width), by the mean over its edges."""
+        centres = leptons[:, :, None].expand(-1, -1, 4, -1)
+        edges = torch.cat([centres, leptons[:, None] - centres], dim=-1)
+        return self.layers(edges).mean(2)
 
 
 class ParticleNet(nn.Module):
-    """`depth` EdgeConv blocks after the Lorentz layer."""
+    """The paper's graph network: `depth` EdgeConv blocks after the Lorentz layer."""
 
-    def __init__(self, shape: Network) -> None:
+    def __init__(self, shape: NetworkShape) -> None:
         super().__init__()
         width = shape.width
-        self.invariants, self.components = _embedding(6, width), _embedding(4, width)
+        self.invariants = _embedding(6, width)
+        self.components = _embedding(4, width)
         self.blocks = nn.Sequential(*(_EdgeConv(width) for _ in range(shape.depth)))
         self.head = nn.Sequential(
             nn.Linear(width, width), nn.GELU(), nn.Dropout(_DROPOUT), nn.Linear(width, 1)
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Map the momenta and the two cos θ* to the target, (events, 1)."""
         flat, cos = inputs.split([len(_MOMENTA), 2], dim=1)
         momenta = flat.reshape(-1, 4, 4)
         # The two leptons of a boson are back to back in its rest frame.
@@ -82,15 +92,16 @@ class ParticleNet(nn.Module):
         return self.head(self.blocks(leptons).mean(1))
 
 
-class PaperNetwork(nn.Module):
-    """(events, `inputs`) → r_LL. `body` gives the recipe's target."""
+class RatioNetwork(nn.Module):
+    """Any of the paper's networks. Its `body` gives the recipe's target, and the whole r_LL."""
 
-    def __init__(self, recipe: PaperRecipe) -> None:
+    def __init__(self, recipe: RatioNetworkRecipe) -> None:
         super().__init__()
-        self.inputs, shape = _MOMENTA, recipe.network
+        shape = recipe.network
+        self.inputs = _MOMENTA
         self.logarithmic = recipe.training.target == "log1p"
         if recipe.architecture == "ffnn":
-            self.body = _dense([shape.width] * shape.depth)
+            self.body = _dense(shape.hidden_widths())
         elif recipe.architecture == "autoencoder":
             self.body = _autoencoder(shape)
         else:
@@ -98,11 +109,13 @@ class PaperNetwork(nn.Module):
             self.inputs = (*_MOMENTA, "cos_theta_star_1", "cos_theta_star_2")
 
     def target(self, ratio: Tensor) -> Tensor:
-        """Eq. 26, floored for the rare NLO event with r_LL ≤ −1."""
+        """Turn r_LL into the target: Eq. 26, floored for the rare NLO event with r_LL ≤ −1."""
         return (1 + ratio.double()).clamp(min=1e-10).log().float() if self.logarithmic else ratio
 
     def ratio(self, target: Tensor) -> Tensor:
+        """Turn the target back into r_LL."""
         return target.exp() - 1 if self.logarithmic else target
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Map (events, inputs) to r_LL, (events, 1)."""
         return self.ratio(self.body(inputs))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,97 +34,144 @@ _CUT_NUMBER = re.compile(r"[DEe][+-]\d\d+[ \t]+[-\d.]+([DEe][+-]?\d?)?\Z")
 
 
 @dataclass(frozen=True)
-class Direct:
-    """One state. Cross sections are in fb, and histograms in fb per bin."""
+class DirectSimulation:
+    """One polarised state, simulated directly.
+
+    Attributes:
+        cross_section: In fb.
+        edges: The bin edges of each observable.
+        histograms: Each observable's histogram, in fb per bin.
+    """
 
     cross_section: Measured
     edges: dict[str, Array]
     histograms: dict[str, Measured]
 
 
-Reference = dict[str, Direct]
+# The direct simulation of each state.
+Reference = dict[str, DirectSimulation]
 
 
-def _per_bin(edges: Array, density: Array, error: Array, where: str) -> Measured:
+def _per_bin(edges: Array, density: Array, error: Array, origin: str) -> Measured:
+    """Check a density, and turn it into the content of each bin."""
     if len(density) > REFERENCE_BINS:
-        raise InputError(f"{where}: has more than {REFERENCE_BINS:,} bins, the most supported")
+        raise InputError(f"{origin}: has more than {REFERENCE_BINS:,} bins, the most supported")
     if not (np.isfinite([density, error]).all() and (np.diff(edges) > 0).all()):
-        raise InputError(f"{where}: its bins must rise, and its values be finite")
+        raise InputError(f"{origin}: its bins must rise, and its values be finite")
     return Measured(density, error).scaled(np.diff(edges))
 
 
-def _read_powheg(path: Path) -> Direct:
+def _powheg_histogram(body: str, first_column: int, origin: str) -> tuple[Array, Measured]:
+    """Parse the rows under one header, and return the edges and the content of each bin."""
+    lines = [line for line in body.splitlines() if line.strip()]
+    rows = [parse_numbers(line.encode(), origin) for line in lines[: REFERENCE_BINS + 1]]
+    if len({len(row) for row in rows}) != 1 or len(rows[0]) < first_column + 4:
+        raise InputError(f"{origin}: every row needs its edges, a value and an error")
+    low, high, density, error = np.array(rows).T[first_column : first_column + 4]
+    if not np.allclose(low[1:], high[:-1]):
+        raise InputError(f"{origin}: its bins do not follow one another")
+    edges = np.append(low, high[-1])
+    return edges, _per_bin(edges, density, error, origin)
+
+
+def _read_powheg(path: Path) -> DirectSimulation:
+    """Read one state's `.top` or `.dat` file."""
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"{path}: a state's histograms must be a .top (pb) or .dat (fb) file")
-    first, femtobarns = _FORMATS[path.suffix.lower()]
-    if _CUT_NUMBER.search((text := read_text(path, REFERENCE_BYTES))[-200:]):
+    first_column, femtobarns = _FORMATS[path.suffix.lower()]
+    text = read_text(path, REFERENCE_BYTES)
+    if _CUT_NUMBER.search(text[-200:]):
         raise InputError(f"{path}: is cut short within its last number")
     _, *pieces = _HEADER.split(text)
-    edges, histograms = {}, {}
-    for theirs, body in zip(pieces[::2], pieces[1::2], strict=True):
-        if not (name := "total" if theirs == "totxsec" else _OBSERVABLES.get(theirs)):
+    edges = {}
+    histograms = {}
+    for header, body in zip(pieces[::2], pieces[1::2], strict=True):
+        name = "total" if header == "totxsec" else _OBSERVABLES.get(header)
+        if not name:
             continue
-        where = f"{path}: histogram {theirs}"
-        lines = [line for line in body.splitlines() if line.strip()][: REFERENCE_BINS + 1]
-        rows = [parse_numbers(line.encode(), where) for line in lines]
+        origin = f"{path}: histogram {header}"
         if name in edges:
-            raise InputError(f"{where} is there twice. Give one file for each state.")
-        if len({len(row) for row in rows}) != 1 or len(rows[0]) < first + 4:
-            raise InputError(f"{where}: every row needs its edges, a value and an error")
-        low, high, density, error = np.array(rows).T[first : first + 4]
-        if not np.allclose(low[1:], high[:-1]):
-            raise InputError(f"{where}: its bins do not follow one another")
-        edges[name] = np.append(low, high[-1])
-        histograms[name] = _per_bin(edges[name], density, error, where).scaled(femtobarns)
-    whole = "total" if "total" in edges else "cos_theta_star_1"
-    if whole not in edges or (whole != "total" and not np.allclose(edges[whole][[0, -1]], [-1, 1])):
+            raise InputError(f"{origin} is there twice. Give one file for each state.")
+        edges[name], contents = _powheg_histogram(body, first_column, origin)
+        histograms[name] = contents.scaled(femtobarns)
+    cos_edges = edges.get("cos_theta_star_1")
+    if "total" in histograms:
+        del edges["total"]
+        whole = histograms.pop("total")
+    elif cos_edges is not None and np.allclose(cos_edges[[0, -1]], [-1, 1]):
+        whole = histograms["cos_theta_star_1"]
+    else:
         raise InputError(f"{path}: has neither totxsec nor a whole cthep, so no cross section")
-    total = histograms[whole].merged(np.array([0, len(edges[whole]) - 1]))
-    edges.pop("total", None)
-    return Direct(total, edges, {name: histograms[name] for name in edges})
+    cross_section = whole.merged(np.array([0, len(whole.value)]))
+    return DirectSimulation(cross_section=cross_section, edges=edges, histograms=histograms)
+
+
+def _json_state(entry: Mapping[str, Any], origin: str) -> DirectSimulation:
+    """Convert one state's entry in a JSON reference."""
+    cross_section = Measured(
+        np.array([entry["sigma_fb"]], float), np.array([entry["sigma_error_fb"]], float)
+    )
+    edges = {}
+    histograms = {}
+    for key, histogram in entry.get("histograms", {}).items():
+        if name := _OBSERVABLES.get(key):
+            edges[name] = np.array(histogram["edges"], float)
+            density = np.array(histogram["values"], float)
+            error = np.array(histogram["errors"], float)
+            histograms[name] = _per_bin(edges[name], density, error, f"{origin} {key}")
+    return DirectSimulation(cross_section=cross_section, edges=edges, histograms=histograms)
 
 
 def _read_json(path: Path, order: str) -> Reference:
-    text, states = read_text(path, REFERENCE_BYTES), {}
+    """Read every state of one order."""
+    text = read_text(path, REFERENCE_BYTES)
     try:
         orders = json.loads(text)["orders"]
         if order not in orders:
             raise ConfigError(
                 f"{path}: has no order {order!r}. Set order to one of {', '.join(orders)}."
             )
-        for state, entry in orders[order].items():
-            total = Measured(*np.array([[entry["sigma_fb"]], [entry["sigma_error_fb"]]], float))
-            states[state] = direct = Direct(total, {}, {})
-            for theirs in filter(_OBSERVABLES.__contains__, entry.get("histograms", {})):
-                name, found = _OBSERVABLES[theirs], entry["histograms"][theirs]
-                edges, *density = (np.array(found[k], float) for k in ("edges", "values", "errors"))
-                direct.edges[name], where = edges, f"{path}: {state} {theirs}"
-                direct.histograms[name] = _per_bin(edges, density[0], density[1], where)
+        entries = orders[order]
+        return {state: _json_state(entry, f"{path}: {state}") for state, entry in entries.items()}
     except (ConfigError, InputError):
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: is not a JSON of direct simulations ({error!r})") from None
-    return states
+
+
+def _require_same_bins(states: Reference, origin: str) -> None:
+    """Refuse a reference in which a state cannot be divided by the unpolarised one."""
+    if "UU" not in states:
+        raise InputError(f"{origin}: the reference needs the unpolarised state UU")
+    for state, direct in states.items():
+        for name, edges in direct.edges.items():
+            unpolarised = states["UU"].edges.get(name, np.empty(0))
+            if len(edges) != len(unpolarised) or not np.allclose(edges, unpolarised):
+                raise InputError(f"{origin}: {state} and UU do not have the same bins in {name}")
+
+
+def _summed(first: DirectSimulation, second: DirectSimulation) -> DirectSimulation:
+    """Add two states, in the observables that both have."""
+    histograms = {
+        name: histogram.plus(second.histograms[name])
+        for name, histogram in first.histograms.items()
+        if name in second.histograms
+    }
+    cross_section = first.cross_section.plus(second.cross_section)
+    return DirectSimulation(cross_section=cross_section, edges=first.edges, histograms=histograms)
 
 
 def read_reference(source: Path | Mapping[str, Path], order: str) -> Reference:
-    """From the `order` of a JSON file, or from one histogram file for each state. Adds LT+TL."""
+    """Read the `order` of a JSON file, or one histogram file for each state, and add LT+TL."""
     if isinstance(source, Path):
-        states, origin = _read_json(source, order), str(source)
+        states = _read_json(source, order)
+        origin = str(source)
     else:
         if unknown := set(source) - {"UU", *STATES}:
             raise ConfigError(f"reference: {min(unknown)!r} is not UU, LL, LT, TL or TT")
         states = {state: _read_powheg(path) for state, path in source.items()}
         origin = ", ".join(map(str, source.values()))
-    if "UU" not in states:
-        raise InputError(f"{origin}: the reference needs the unpolarised state UU")
-    for state, direct in states.items():
-        for name, edges in direct.edges.items():
-            theirs = states["UU"].edges.get(name, np.empty(0))
-            if len(edges) != len(theirs) or not np.allclose(edges, theirs):
-                raise InputError(f"{origin}: {state} and UU do not have the same bins in {name}")
+    _require_same_bins(states, origin)
     if "LT" in states and "TL" in states:
-        lt, tl = states["LT"], states["TL"]
-        sums = {k: h.plus(tl.histograms[k]) for k, h in lt.histograms.items() if k in tl.edges}
-        states["LT+TL"] = Direct(lt.cross_section.plus(tl.cross_section), lt.edges, sums)
+        states["LT+TL"] = _summed(states["LT"], states["TL"])
     return states

@@ -7,11 +7,12 @@ from typing import Any
 from coffea_pol.report.pages import render_comparison, with_error
 from coffea_pol.studies.zz_paper.comparison import GROUPS
 from coffea_pol.studies.zz_paper.figures import sample_figures
-from coffea_pol.studies.zz_paper.results import SampleResult
+from coffea_pol.studies.zz_paper.results import ZZSampleResult
 from coffea_pol.zz.truth import ORIGINS
 
 
 def percent(result: Mapping[str, float] | None) -> str:
+    """Format a relative difference and its error in percent."""
     if result is None:
         return "–"
     decimals = 3 if result["error"] < 5e-5 else 2
@@ -20,17 +21,20 @@ def percent(result: Mapping[str, float] | None) -> str:
 
 
 def _table_3(samples: Mapping[str, Any]) -> dict[str, Any]:
-    """Columns are models by name and size. Those that the study did not train span the rows."""
+    """Lay out Table 3, whose columns are models by name and size. Ready models span the rows."""
     models = next(iter(samples.values()))["models"]
     trained = [model for model in models if model["trained_on"] is not None]
     return {
         "columns": list(dict.fromkeys((model["name"], model["size"]) for model in trained)),
         "rows": list(dict.fromkeys(model["trained_on"] for model in trained)) or [None],
-        "given": [model for model in models if model["trained_on"] is None],
+        "ready": [model for model in models if model["trained_on"] is None],
     }
 
 
-def render_study(samples: Sequence[SampleResult], summary: Mapping[str, Any], folder: Path) -> str:
+def render_study(
+    samples: Sequence[ZZSampleResult], summary: Mapping[str, Any], folder: Path
+) -> str:
+    """Write the figures into `folder`, and return the page."""
     return render_comparison(
         "studies/zz_paper/study.html.jinja",
         summary,

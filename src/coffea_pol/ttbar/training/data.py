@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import pydantic
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.config import Config, NotNegative
 from coffea_pol.core.errors import InputError
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
@@ -14,74 +16,86 @@ from coffea_pol.learning.recipe_parts import Recipe
 from coffea_pol.learning.splits import FEWEST_EVENTS
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
-from coffea_pol.ttbar.model_inputs import paper_inputs
 from coffea_pol.ttbar.model_inputs.features import FRAME, Features
 from coffea_pol.ttbar.training.parton_table import candidates_of, read_parton_table
-from coffea_pol.ttbar.training.recipes import PaperPairingRecipe, Recoil
 
 VALID_RANGE = {
     "min_pt_lepton": (10.0, 7000.0),
     "min_pt_jet": (1.0, 7000.0),
     "max_abs_eta": (0.0, 3.0),
 }
-PAPER_INPUTS = {
-    "momenta": paper_inputs.MOMENTA,
-    "visible": paper_inputs.VISIBLE,
-    "variables": paper_inputs.VARIABLES,
-    "both": paper_inputs.MOMENTA + paper_inputs.VARIABLES,
-}
-_PAPER_VALIDATION_SHARE = 0.1
+
+
+class Recoil(Config):
+    """A share of the events gets a recoil of this median pT, and a MET resolution in this range."""
+
+    recoil_share: Annotated[float, pydantic.Field(ge=0, le=1)]
+    recoil: pydantic.PositiveFloat = 40.0
+    met_resolution: tuple[NotNegative, NotNegative] = (0.0, 35.0)
 
 
 def observed(
-    momenta: Array, lepton_ids: Array, smear: bool, recoil: Recoil | None, rng: np.random.Generator
+    momenta: Array,
+    lepton_ids: Array,
+    rng: np.random.Generator,
+    *,
+    smear: bool,
+    recoil: Recoil | None = None,
 ) -> Features:
-    """With detector effects drawn anew. Pairing `a` is the true one."""
-    resolution = np.zeros(len(momenta))
+    """Draw new detector effects for partons, and return the features. Pairing `a` is true."""
+    met_resolution = np.zeros(len(momenta))
     if recoil:
-        momenta, disturbed = momenta.copy(), rng.random(len(momenta)) < recoil.recoil_share
-        momenta[disturbed] = kin.with_recoil(momenta[disturbed], recoil.recoil, rng)
-        resolution = disturbed * rng.uniform(*recoil.met_resolution, len(momenta))
-    seen = candidates_of(momenta)
+        recoiling = rng.random(len(momenta)) < recoil.recoil_share
+        momenta = momenta.copy()
+        momenta[recoiling] = kin.with_recoil(momenta[recoiling], recoil.recoil, rng)
+        met_resolution = recoiling * rng.uniform(*recoil.met_resolution, len(momenta))
+    candidates = candidates_of(momenta)
     if smear:
-        seen = smear_candidates(seen, lepton_ids, int(rng.integers(2**32)))
-    noise = rng.normal(size=seen.met.shape) * resolution[:, None]
-    return Features(Candidates(seen.jets, seen.leptons, seen.met + noise))
+        candidates = smear_candidates(candidates, lepton_ids, int(rng.integers(2**32)))
+    met = candidates.met + rng.normal(size=candidates.met.shape) * met_resolution[:, None]
+    return Features(Candidates(jets=candidates.jets, leptons=candidates.leptons, met=met))
 
 
-class PartonEvents:
-    """A parton table, held in memory."""
+class PartonTable:
+    """A parton table to learn from, held in memory."""
 
     def __init__(self, path: Path) -> None:
-        self.name, (self.momenta, self.lepton_ids) = path.name, read_parton_table(path)
+        self.name = path.name
+        self.momenta, self.lepton_ids = read_parton_table(path)
         if len(self.momenta) < FEWEST_EVENTS:
             raise InputError(
                 f"{path}: has {len(self.momenta)} events; training needs {FEWEST_EVENTS}"
             )
 
     def digest(self) -> str:
+        """Hash the events, so that a training on others is never resumed."""
         return digest(self.momenta, self.lepton_ids)
 
-    def split(self, seed: int, share: float, most: int | None = None) -> tuple[Array, Array]:
-        """The rows for training, and for validation."""
-        order = np.random.default_rng(seed).permutation(len(self.momenta[:most]))
-        held = min(max(int(len(order) * share), 1), len(order) - 2)
+    def split(
+        self, seed: int, validation_share: float, most_events: int | None = None
+    ) -> tuple[Array, Array]:
+        """Deal the first events at random into rows for training and rows for validation."""
+        order = np.random.default_rng(seed).permutation(len(self.momenta[:most_events]))
+        held = int(len(order) * validation_share)
+        held = min(max(held, 1), len(order) - 2)
         return order[held:], order[:held]
 
-    def describe(self, training: Array, validation: Array) -> str:
-        return f"{len(training)} events of {self.name}; {len(validation)} more for validation"
-
-    def paper_split(self, recipe: PaperPairingRecipe) -> tuple[Array, Array]:
-        return self.split(recipe.seed, _PAPER_VALIDATION_SHARE, recipe.events)
+    def describe(self, training_rows: Array, validation_rows: Array) -> str:
+        """Say what a model learned from, for its card."""
+        return (
+            f"{len(training_rows)} events of {self.name}; "
+            f"{len(validation_rows)} more for validation"
+        )
 
 
 def pairing_card(
-    recipe: Recipe, inputs: Sequence[str], outputs: Sequence[str], **more: Any
+    recipe: Recipe, *, inputs: Sequence[str], outputs: Sequence[str], **fields: Any
 ) -> Card:
+    """Make the card of a pairing model, with the frame and the range that all of them have."""
     return recipe.card(
         inputs=tuple(inputs),
         outputs=tuple(outputs),
         frame=FRAME,
         valid_range=VALID_RANGE,
-        **more,
+        **fields,
     )

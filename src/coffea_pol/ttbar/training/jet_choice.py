@@ -1,8 +1,5 @@
 """The network that also chooses the two b jets, and its training on simulated events."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,17 +8,23 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.export import Trained, in_blocks, network_graph
+from coffea_pol.learning.export import TrainedModel, in_blocks, network_graph
 from coffea_pol.learning.perceptron import Perceptron, stored_perceptron
-from coffea_pol.learning.recipe_parts import Network
+from coffea_pol.learning.recipe_parts import NetworkShape
 from coffea_pol.learning.schedules import FallingSoap
-from coffea_pol.learning.trainer import Problem, device, fit, parameter_count, repeatable
+from coffea_pol.learning.trainer import (
+    TrainingProblem,
+    device,
+    fit_network,
+    parameter_count,
+    repeatable,
+)
 from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_PAIRS
 from coffea_pol.ttbar.model_inputs.features import Features, of_both
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
 from coffea_pol.ttbar.scores import PAIR_LOGIT, TASK, best_assignment, chooses_jets, probability
 from coffea_pol.ttbar.training.data import pairing_card
-from coffea_pol.ttbar.training.jet_choice_data import JetChoiceData
+from coffea_pol.ttbar.training.jet_choice_data import PairedSplits
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.performance import Choices
 from coffea_pol.ttbar.training.recipes import JetChoiceRecipe
@@ -30,32 +33,41 @@ _PAIRINGS = of_both(PAIRING_FEATURES)
 INPUTS = (*_PAIRINGS, *CONTEXT)
 # An event of negative weight gains from a wrong answer. The gain stops at this probability.
 _LOG_FLOOR = -7.0
+_BLOCK_EVENTS = 4096
+_PAIRS_TO_STANDARDISE = 100_000
 
 
 class JetChoiceNetwork(nn.Module):
-    """The order of two jets is the pairing network's, and depends on those two alone.
+    """Says of a pair of jets in which order they go with the leptons, and if they are the b jets.
 
-    A second perceptron says whether they are the b jets, from the first one's last layer and
-    from the rest of the event.
+    The order is the pairing network's, and depends on those two alone. A second perceptron
+    chooses the jets, from the first one's last layer and from the rest of the event.
     """
 
     def __init__(self, perceptron: Perceptron, chooser: Perceptron) -> None:
         super().__init__()
-        self.perceptron, self.chooser = perceptron, chooser
+        # These names are the prefixes by which fine-tuning finds the layers in a model's file.
+        self.perceptron = perceptron
+        self.chooser = chooser
 
-    def describe(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The order's logit, and the chooser's inputs."""
-        a, b, context = inputs.T.split([len(PAIRING_FEATURES)] * 2 + [len(CONTEXT)])
-        a, b = self.perceptron.hidden(a), self.perceptron.hidden(b)
-        logit = self.perceptron.output(a) - self.perceptron.output(b)
-        return logit, torch.cat([b + logit.sigmoid() * (a - b), context])
+    def order_and_chooser_inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute the order's logit, and the chooser's inputs."""
+        width = len(PAIRING_FEATURES)
+        pairing_a, pairing_b, context = inputs.T.split([width, width, len(CONTEXT)])
+        hidden_a = self.perceptron.hidden(pairing_a)
+        hidden_b = self.perceptron.hidden(pairing_b)
+        logit = self.perceptron.output(hidden_a) - self.perceptron.output(hidden_b)
+        expected_hidden = hidden_b + logit.sigmoid() * (hidden_a - hidden_b)
+        return logit, torch.cat([expected_hidden, context])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        logit, described = self.describe(inputs)
-        return torch.cat([logit, self.chooser(described)]).T
+        """Map (pairs, INPUTS) to the logits of the order and of the pair, (pairs, 2)."""
+        logit, chooser_inputs = self.order_and_chooser_inputs(inputs)
+        return torch.cat([logit, self.chooser(chooser_inputs)]).T
 
 
-def _network(start: Model, shape: Network, sample: Tensor) -> JetChoiceNetwork:
+def _starting_network(start: Model, shape: NetworkShape, sample: Tensor) -> JetChoiceNetwork:
+    """Rebuild the network of `start`. If it has no chooser, add one standardised on `sample`."""
     if start.card.inputs not in (_PAIRINGS, INPUTS):
         raise ModelError(
             f"{start.card.name}: start must be default, smeared, or a model made from them"
@@ -65,80 +77,109 @@ def _network(start: Model, shape: Network, sample: Tensor) -> JetChoiceNetwork:
         return JetChoiceNetwork(perceptron, stored_perceptron(start.content, "chooser"))
     width = perceptron.layers[-1].in_features + len(CONTEXT)
     network = JetChoiceNetwork(perceptron, Perceptron(width, shape, 1))
-    network.chooser.standardise(in_blocks(lambda rows: network.describe(rows)[1].T, sample).T)
+    chooser_inputs = in_blocks(lambda rows: network.order_and_chooser_inputs(rows)[1].T, sample)
+    network.chooser.standardise(chooser_inputs.T)
     return network
 
 
-@dataclass(frozen=True)
-class _Table:
-    """`inputs` and `truth` have a row for each pair. `events`: first rows, counts and weights."""
+def _tensor(column: Array) -> Tensor:
+    return torch.from_numpy(column).to(device())
 
-    inputs: Tensor
-    truth: Tensor
-    events: Sequence[Tensor]
 
-    @classmethod
-    def of(cls, events: PairedEvents) -> "_Table":
-        pairs, weight = events.pairs, events.weight / np.abs(events.weight).mean()
-        inputs = np.hstack([Features(pairs.candidates).matrix(_PAIRINGS), pairs.context])
-        columns = inputs, events.truth, pairs.first, np.diff(pairs.offsets), weight.astype("f4")
-        inputs, truth, *of_events = (torch.from_numpy(column).to(device()) for column in columns)
-        return cls(inputs, truth, of_events)
+class _PairTensors:
+    """Events as the loss reads them.
+
+    Attributes:
+        inputs: The network's inputs, with a row for each pair of jets.
+        truth: Each pair's `PairedEvents.truth`.
+        events: Each event's first row, its number of rows, and its weight.
+    """
+
+    def __init__(self, events: PairedEvents) -> None:
+        pairs = events.pairs
+        pairings = Features(pairs.candidates).matrix(_PAIRINGS)
+        weight = (events.weight / np.abs(events.weight).mean()).astype(np.float32)
+        self.inputs = _tensor(np.hstack([pairings, pairs.context]))
+        self.truth = _tensor(events.truth)
+        self.events = [_tensor(pairs.first), _tensor(np.diff(pairs.offsets)), _tensor(weight)]
 
     def losses(self, network: nn.Module, first: Tensor, count: Tensor, weight: Tensor) -> Tensor:
-        """The cross-entropy of the true assignment, or of there being none."""
+        """Compute each event's cross-entropy of the true assignment, or of there being none."""
         slots = torch.arange(MOST_PAIRS, device=first.device)
         exists = slots < count[:, None]
         rows = (first[:, None] + slots)[exists]
-        (logit, pair_logit), truth = network(self.inputs[rows]).T, self.truth[rows]
-        of_truth = (truth != 0) * (pair_logit + nn.functional.logsigmoid(truth * logit))
+        logit, pair_logit = network(self.inputs[rows]).T
+        truth = self.truth[rows]
+        true_log_odds = (truth != 0) * (pair_logit + nn.functional.logsigmoid(truth * logit))
         blank = torch.zeros(exists.shape, device=first.device)
-        odds = nn.functional.pad((blank - torch.inf).masked_scatter(exists, pair_logit), (1, 0))
-        log_p = blank.masked_scatter(exists, of_truth).sum(1) - odds.logsumexp(1)
+        log_odds = (blank - torch.inf).masked_scatter(exists, pair_logit)
+        # The choice that no pair is the true one has the odds 1.
+        log_odds = nn.functional.pad(log_odds, (1, 0))
+        log_p = blank.masked_scatter(exists, true_log_odds).sum(1) - log_odds.logsumexp(1)
         return -weight * torch.where(weight < 0, log_p.clamp(min=_LOG_FLOOR), log_p)
 
     def mean_loss(self, network: nn.Module) -> Tensor:
-        blocks = zip(*(column.split(4096) for column in self.events), strict=True)
+        """Compute the mean loss of all the events, a block at a time."""
+        blocks = zip(*(column.split(_BLOCK_EVENTS) for column in self.events), strict=True)
         return torch.cat([self.losses(network, *block) for block in blocks]).mean()
 
 
-def _figures(outputs: Array, events: PairedEvents) -> dict[str, float]:
-    """Of `score`; and of `order_score`, on the true jets. `events` own the first `outputs`."""
+def _accuracy(outputs: Array, events: PairedEvents) -> dict[str, float]:
+    """Compute a card's figures: of `score`, and of `order_score` on the true jets.
+
+    The first rows of `outputs` are those of `events`.
+    """
     logit, pair_logit = outputs[: len(events.truth)].T
     best = best_assignment(events.pairs, np.zeros(len(logit), np.int8), logit, pair_logit)
-    right = events.truth[best.row] * best.logit > 0
-    figures = Choices(right, best.score, events.weight).card_figures()
-    true, weight = events.truth != 0, events.pairs.spread(events.weight)
-    order = Choices((events.truth * logit)[true] > 0, probability(abs(logit[true])), weight[true])
-    return figures | {f"order_{name}": value for name, value in order.card_figures().items()}
+    assignments = Choices(
+        right=events.truth[best.row] * best.logit > 0, confidence=best.score, weight=events.weight
+    )
+    true_jets = events.truth != 0
+    orders = Choices(
+        right=(events.truth * logit)[true_jets] > 0,
+        confidence=probability(abs(logit[true_jets])),
+        weight=events.pairs.spread(events.weight)[true_jets],
+    )
+    of_orders = {f"order_{name}": value for name, value in orders.card_figures().items()}
+    return assignments.card_figures() | of_orders
 
 
-def train(recipe: JetChoiceRecipe, data: JetChoiceData, checkpoints: Checkpoints) -> Trained:
+def train(recipe: JetChoiceRecipe, data: PairedSplits, checkpoints: Checkpoints) -> TrainedModel:
+    """Fit the order and the choice of the jets together, starting from a trained model."""
     start = load_model(recipe.start, TASK)
-    training, validation = _Table.of(data.train), _Table.of(PairedEvents.joined(data.validation))
+    checkpoints = checkpoints.keyed_by(start.sha256)
+    training = _PairTensors(data.train)
+    validation = _PairTensors(PairedEvents.joined(data.validation))
     with repeatable(recipe.seed, one_thread=True):
-        sample = training.inputs[:: len(training.inputs) // 100_000 + 1].cpu()
-        network = _network(start, recipe.network, sample).to(device())
-        problem = Problem(
-            network,
-            lambda *batch: training.losses(network, *batch).mean(),
-            lambda: training.events,
-            lambda: validation.mean_loss(network),
-            (),
+        stride = len(training.inputs) // _PAIRS_TO_STANDARDISE + 1
+        sample = training.inputs[::stride].cpu()
+        network = _starting_network(start, recipe.network, sample).to(device())
+        problem = TrainingProblem(
+            network=network,
+            loss=lambda *batch: training.losses(network, *batch).mean(),
+            epoch_data=lambda: training.events,
+            validation_loss=lambda: validation.mean_loss(network),
+            validation=(),
         )
         schedule = FallingSoap(network, recipe.training)
-        best, history = fit(problem, schedule, recipe.training, checkpoints.of(start.sha256))
+        best_loss, history = fit_network(problem, schedule, recipe.training, checkpoints)
         inputs = validation.inputs.cpu()
         outputs = in_blocks(network, inputs).numpy()
     card = pairing_card(
         recipe,
-        INPUTS,
-        (*TASK.outputs, PAIR_LOGIT),
+        inputs=INPUTS,
+        outputs=(*TASK.outputs, PAIR_LOGIT),
         level=data.level,
         btag=data.tagger.model_dump() if data.tagger else data.tagger,
         data=data.description,
         parameters=parameter_count(network),
         history=history,
-        accuracy=_figures(outputs, data.validation[0]),
+        accuracy=_accuracy(outputs, data.validation[0]),
     )
-    return Trained(card, best, lambda: network_graph(network, card), inputs.numpy(), outputs)
+    return TrainedModel(
+        card=card,
+        loss=best_loss,
+        graph=lambda: network_graph(network, card),
+        inputs=inputs.numpy(),
+        outputs=outputs,
+    )

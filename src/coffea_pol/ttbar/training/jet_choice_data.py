@@ -11,54 +11,64 @@ from coffea_pol.core.settings import Level
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.learning.splits import FEWEST_EVENTS, in_split
 from coffea_pol.ttbar.tagger import Tagger
-from coffea_pol.ttbar.training.labelled import PairedEvents
+from coffea_pol.ttbar.training.labelled import PairedEvents, PairedSample
 
 
-@dataclass(frozen=True)
-class Paired:
-    events: PairedEvents
-    level: Level
-    origin: str
-    taggers: frozenset[Tagger] = frozenset()
+@dataclass(frozen=True, kw_only=True)
+class PairedSplits:
+    """The training and validation events of a sample that was read under several selections.
 
-
-@dataclass(frozen=True)
-class JetChoiceData:
-    """`validation` keeps the selections apart, since a card's figures are those of the first."""
+    Attributes:
+        train: The training events of all the selections.
+        validation: Those of each selection apart, since a card's figures are the first one's.
+        level: The level of the objects.
+        description: What the card says of the events.
+        tagger: The b tagger, or None unless all the events were tagged in one way.
+    """
 
     train: PairedEvents
     validation: Sequence[PairedEvents]
     level: Level
     description: str
-    # None unless all the events were tagged in one way.
     tagger: Tagger
 
     @classmethod
-    def of(cls, selections: Sequence[Paired], *, keep_test_split: bool) -> Self:
-        train, validation, first = [], [], selections[0]
-        for events in (selection.events for selection in selections):
-            held = in_split(events.entry, "validation")
-            train.append(
-                events.where(in_split(events.entry, "train") if keep_test_split else ~held)
-            )
-            validation.append(events.where(held))
-        matched = [np.count_nonzero(part.truth) for part in (first.events, train[0], validation[0])]
-        if matched[0] < FEWEST_EVENTS or not all(matched):
+    def of(cls, selections: Sequence[PairedSample], *, keep_test_split: bool) -> Self:
+        """Split each selection's events, or raise an InputError if the first has too few."""
+        train = []
+        validation = []
+        for selection in selections:
+            events = selection.events
+            validates = in_split(events.entry, "validation")
+            trains = in_split(events.entry, "train") if keep_test_split else ~validates
+            train.append(events.where(trains))
+            validation.append(events.where(validates))
+        first = selections[0]
+        matched = np.count_nonzero(first.events.truth)
+        if matched < FEWEST_EVENTS or not train[0].truth.any() or not validation[0].truth.any():
             raise InputError(
-                f"{first.origin}: only {matched[0]} selected events have both true jets, and "
+                f"{first.origin}: only {matched} selected events have both true jets, and "
                 f"training needs {FEWEST_EVENTS}, from files of at least five"
             )
-        text = f"{len(train[0])} events, and {len(validation[0])} for validation, of {first.origin}"
+        description = (
+            f"{len(train[0])} events, and {len(validation[0])} for validation, of {first.origin}"
+        )
         if len(selections) > 1:
-            text += f"; {sum(map(len, train))} under all {len(selections)} selections"
+            description += f"; {sum(map(len, train))} under all {len(selections)} selections"
         taggers = {tagger for selection in selections for tagger in selection.taggers}
-        tagger = taggers.pop() if len(taggers) == 1 else None
-        return cls(PairedEvents.joined(train), validation, first.level, text, tagger)
+        return cls(
+            train=PairedEvents.joined(train),
+            validation=validation,
+            level=first.level,
+            description=description,
+            tagger=taggers.pop() if len(taggers) == 1 else None,
+        )
 
     def digest(self) -> str:
-        columns = [
-            (seen.jets, seen.leptons, seen.met, part.pairs.context, part.truth, part.weight)
-            for part in (self.train, *self.validation)
-            for seen in [part.pairs.candidates]
-        ]
-        return digest(*(column for part in columns for column in part))
+        """Hash the events, so that a training on others is never resumed."""
+        columns = []
+        for events in (self.train, *self.validation):
+            candidates = events.pairs.candidates
+            columns += [candidates.jets, candidates.leptons, candidates.met]
+            columns += [events.pairs.context, events.truth, events.weight]
+        return digest(*columns)

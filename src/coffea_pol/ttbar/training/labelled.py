@@ -9,21 +9,54 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
+from coffea_pol.core.settings import Level
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.ttbar.analysis import TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
 from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
+from coffea_pol.ttbar.tagger import Tagger
 from coffea_pol.ttbar.training.parton_table import candidates_of
 from coffea_pol.ttbar.truth import right_and_swapped
 
 _OF_EVENTS = ("weight", "entry", "m_tt", "jet_count", "lepton_ids")
 
 
-@dataclass(frozen=True)
+def _concatenated(name: str, owners: Sequence[Any]) -> Array:
+    """Concatenate one attribute of several objects."""
+    return np.concatenate([getattr(owner, name) for owner in owners])
+
+
+def _joined_pairs(parts: Sequence[JetPairs]) -> JetPairs:
+    """Concatenate the jet pairs of several chunks."""
+    counts = np.concatenate([np.diff(part.offsets) for part in parts])
+    candidates = [part.candidates for part in parts]
+    return JetPairs(
+        offsets=np.append(0, counts.cumsum()),
+        jets=_concatenated("jets", parts),
+        candidates=Candidates(
+            jets=_concatenated("jets", candidates),
+            leptons=_concatenated("leptons", candidates),
+            met=_concatenated("met", candidates),
+        ),
+        context=_concatenated("context", parts),
+        open_choice=parts[0].open_choice,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class PairedEvents:
-    """`truth` has a value for each pair: 1 if its first jet is ℓ⁺'s and its second ℓ⁻'s, −1 for
-    the reverse, and otherwise 0. `m_tt` is the true mass, or NaN.
+    """Selected events with their pairs of jets, and which pair is the true one.
+
+    Attributes:
+        pairs: Every pair of jets on offer.
+        truth: For each pair, 1 if its first jet is ℓ⁺'s and its second ℓ⁻'s, −1 for the reverse,
+            and otherwise 0.
+        weight: The event weight.
+        entry: Each event's number in its file, which decides its split.
+        m_tt: The true mass of the top pair, or NaN.
+        jet_count: The number of selected jets.
+        lepton_ids: The PDG codes of ℓ⁺ and ℓ⁻.
     """
 
     pairs: JetPairs
@@ -38,50 +71,60 @@ class PairedEvents:
         return len(self.weight)
 
     def where(self, keep: Array) -> Self:
-        columns = (getattr(self, name)[keep] for name in _OF_EVENTS)
-        return type(self)(self.pairs.of_events(keep), self.truth[self.pairs.spread(keep)], *columns)
+        """Return the events of a mask, each with all its pairs."""
+        columns = {name: getattr(self, name)[keep] for name in _OF_EVENTS}
+        truth = self.truth[self.pairs.spread(keep)]
+        return type(self)(pairs=self.pairs.of_events(keep), truth=truth, **columns)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        def column(name: str, owners: Sequence[Any]) -> Array:
-            return np.concatenate([getattr(owner, name) for owner in owners])
-
-        pairs = [part.pairs for part in parts]
-        offsets = np.concatenate([[0], *(np.diff(p.offsets) for p in pairs)]).cumsum()
-        seen = [p.candidates for p in pairs]
-        candidates = Candidates(*(column(name, seen) for name in ("jets", "leptons", "met")))
-        whole = JetPairs(
-            offsets,
-            column("jets", pairs),
-            candidates,
-            column("context", pairs),
-            pairs[0].open_choice,
-        )
-        return cls(whole, *(column(name, parts) for name in ("truth", *_OF_EVENTS)))
+        """Concatenate the events of several chunks."""
+        columns = {name: _concatenated(name, parts) for name in ("truth", *_OF_EVENTS)}
+        return cls(pairs=_joined_pairs([part.pairs for part in parts]), **columns)
 
     @classmethod
     def of_partons(cls, momenta: Array, lepton_ids: Array, *, smear: bool) -> Self:
-        """From the rows of a parton table, whose order is the answer: the jets go by pT instead."""
-        seen, count = candidates_of(momenta), len(momenta)
-        seen = smear_candidates(seen, lepton_ids, 0) if smear else seen
-        reverse = np.less(*kin.transverse_momenta(seen.jets).T)
-        seen.jets[reverse] = seen.jets[reverse, ::-1]
-        jets, context = np.arange(2 * count).reshape(-1, 2), np.zeros((count, len(CONTEXT)))
+        """Make events of a parton table. Its order is the answer, so the jets go by pT instead."""
+        count = len(momenta)
+        candidates = candidates_of(momenta)
+        if smear:
+            candidates = smear_candidates(candidates, lepton_ids, 0)
+        pt_of_b, pt_of_bbar = kin.transverse_momenta(candidates.jets).T
+        reverse = pt_of_b < pt_of_bbar
+        candidates.jets[reverse] = candidates.jets[reverse, ::-1]
+        pairs = JetPairs(
+            offsets=np.arange(count + 1),
+            jets=np.arange(2 * count).reshape(-1, 2),
+            candidates=candidates,
+            context=np.zeros((count, len(CONTEXT))),
+            open_choice=False,
+        )
         return cls(
-            JetPairs(np.arange(count + 1), jets, seen, context, open_choice=False),
-            np.where(reverse, -1, 1),
-            np.ones(count),
-            np.arange(count),
-            kin.masses(momenta.sum(axis=1)),
-            np.full(count, 2),
-            lepton_ids,
+            pairs=pairs,
+            truth=np.where(reverse, -1, 1),
+            weight=np.ones(count),
+            entry=np.arange(count),
+            m_tt=kin.masses(momenta.sum(axis=1)),
+            jet_count=np.full(count, 2),
+            lepton_ids=lepton_ids,
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class PairedSample:
+    """A sample's events, their objects' level, its files in words, and its b taggers."""
+
+    events: PairedEvents
+    level: Level
+    origin: str
+    taggers: frozenset[Tagger]
+
+
 class PairedEventsCollector(Collector):
-    """Collects `events`, by file and first entry, with all their pairs of jets; and `taggers`."""
+    """Collects the selected events of each chunk, with all their pairs of jets."""
 
     def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
+        """Return `events`, under their file and first entry, and the chunk's b tagger."""
         source = evaluation.chunk
         if evaluation.truth is None:
             raise InputError(

@@ -18,7 +18,7 @@ _IDS = ["lplus_pdgId", "lminus_pdgId"]
 
 
 def read_parton_table(path: Path) -> tuple[Array, Array]:
-    """The momenta (events, PARTICLES, 4), and the leptons' PDG codes."""
+    """Read the momenta (events, PARTICLES, 4), and the leptons' PDG codes."""
     try:
         file = pq.ParquetFile(path)
         if missing := [name for name in _MOMENTA + _IDS if name not in file.schema_arrow.names]:
@@ -34,19 +34,24 @@ def read_parton_table(path: Path) -> tuple[Array, Array]:
 
 
 def candidates_of(momenta: Array) -> Candidates:
-    """What a perfect detector sees. The first jet goes with ℓ⁺."""
-    jets, leptons = momenta[:, :2].copy(), momenta[:, 2:4].copy()
-    return Candidates(jets, leptons, momenta[:, 4:, :2].sum(axis=1))
+    """Return what a perfect detector sees. The first jet goes with ℓ⁺."""
+    return Candidates(
+        jets=momenta[:, :2].copy(),
+        leptons=momenta[:, 2:4].copy(),
+        met=momenta[:, 4:, :2].sum(axis=1),
+    )
 
 
 def in_acceptance(momenta: Array) -> Array:
-    """The cuts on b quarks and leptons of the table that our models learned from."""
+    """Apply the cuts on b quarks and leptons of the table that our models learned from."""
     visible = momenta[:, :4]
     central = np.abs(pseudorapidities(visible)) < 2.5
-    return np.logical_and.reduce(central & (transverse_momenta(visible) > [30, 30, 20, 20]), axis=1)
+    hard = transverse_momenta(visible) > [30, 30, 20, 20]
+    return np.logical_and.reduce(central & hard, axis=1)
 
 
 def is_parton_table(path: Path) -> bool:
+    """Tell a parton table from any other file, by its first momentum column."""
     try:
         return _MOMENTA[0] in pq.read_schema(path).names
     except (OSError, pa.ArrowException):

@@ -8,15 +8,19 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.ttbar.analysis import TTbarAnalysis
-from coffea_pol.ttbar.training.jet_choice_data import Paired
-from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector
+from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector, PairedSample
 
 
-def read_paired(paths: Sequence[Path], options: Mapping[str, Any]) -> Paired:
+def read_paired(paths: Sequence[Path], options: Mapping[str, Any]) -> PairedSample:
+    """Read into memory the selected events, with their true pairing."""
     # The model only decides which events are in range, and the quickest will do.
-    how, settings = split_options(RunOptions, {"model": "smeared", **options}, TTbarAnalysis)
-    totals = process(
-        AnalysisProcessor(TTbarAnalysis, collector=PairedEventsCollector(), **settings), paths, how
+    options = {"model": "smeared", **options}
+    run_options, settings = split_options(RunOptions, options, TTbarAnalysis)
+    processor = AnalysisProcessor(TTbarAnalysis, collector=PairedEventsCollector(), **settings)
+    totals = process(processor, paths, run_options)
+    return PairedSample(
+        events=PairedEvents.joined(in_order(totals)),
+        level=totals["level"],
+        origin=listing(paths),
+        taggers=frozenset(totals["taggers"]),
     )
-    events = PairedEvents.joined(in_order(totals))
-    return Paired(events, totals["level"], listing(paths), frozenset(totals["taggers"]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.core.settings import Level
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
+from coffea_pol.learning.recipe_parts import Recipe
 from coffea_pol.learning.splits import FEWEST_EVENTS
 from coffea_pol.zz.observables import FRAME
-from coffea_pol.zz.training.labelled import LabelledEvents
-from coffea_pol.zz.training.recipes import EventRecipe
+from coffea_pol.zz.training.labelled import LabelledEvents, LabelledSample
 from coffea_pol.zz.training.scores import log_squared_error
 
 _RANGE_FEATURES = ("sqrt_s", "m_z1", "m_z2", "m4l", "min_pt_lepton", "max_pt_lepton", "max_abs_eta")
@@ -24,22 +25,18 @@ _MARGIN = 0.02
 def training_columns(
     events: LabelledEvents, inputs: Sequence[str], states: Sequence[str]
 ) -> list[Array]:
-    """In float32: the inputs, the labels (events, states), and weights whose mean size is 1."""
+    """Return in float32 the inputs, the labels (events, states), and weights of mean size 1."""
     labels = np.column_stack([events.ratios[state] for state in states])
     weight = events.weight / np.abs(events.weight).mean()
     return [events.features().matrix(inputs), labels.astype(np.float32), weight.astype(np.float32)]
 
 
-@dataclass(frozen=True)
-class Labelled:
-    events: LabelledEvents
-    level: Level
-    origin: str
+@dataclass(frozen=True, kw_only=True)
+class LabelledSplits:
+    """A sample's training and validation events, and their description for a card.
 
-
-@dataclass(frozen=True)
-class TrainingData:
-    """The test split is not here, so nothing can be trained or tuned on it."""
+    The test split is not here, so nothing can be trained or tuned on it.
+    """
 
     train: LabelledEvents
     validation: LabelledEvents
@@ -47,29 +44,35 @@ class TrainingData:
     description: str
 
     @classmethod
-    def of(cls, sample: Labelled, most: int | None) -> "TrainingData":
-        events, level, origin = sample.events[:most], sample.level, sample.origin
-        train, validation = (events[events.in_split(name)] for name in ("train", "validation"))
-        if len(events) < FEWEST_EVENTS or not (len(train) and len(validation)):
+    def of(cls, sample: LabelledSample, most_events: int | None) -> Self:
+        """Split a sample's first events, or raise an InputError if they are too few."""
+        events = sample.events[:most_events]
+        train = events[events.in_split("train")]
+        validation = events[events.in_split("validation")]
+        if len(events) < FEWEST_EVENTS or not len(train) or not len(validation):
             raise InputError(
-                f"{origin}: only {len(events)} selected events have a label, and training needs "
-                f"{FEWEST_EVENTS}, from files of at least five"
+                f"{sample.origin}: only {len(events)} selected events have a label, and training "
+                f"needs {FEWEST_EVENTS}, from files of at least five"
             )
-        text = f"{len(train)} events, and {len(validation)} for validation, of {origin}"
-        return cls(train, validation, level, text)
+        description = (
+            f"{len(train)} events, and {len(validation)} for validation, of {sample.origin}"
+        )
+        return cls(train=train, validation=validation, level=sample.level, description=description)
 
     def digest(self) -> str:
-        parts = self.train, self.validation
-        return digest(
-            *(a for p in parts for a in (p.leptons, p.sqrt_s, p.weight, *p.ratios.values()))
-        )
+        """Hash the events, so that a training on others is never resumed."""
+        columns = []
+        for events in (self.train, self.validation):
+            columns += [events.leptons, events.sqrt_s, events.weight, *events.ratios.values()]
+        return digest(*columns)
 
     def _valid_range(self) -> dict[str, tuple[float, float]]:
+        """Return the range of the training events, a little widened."""
         features = self.train.features()
-        found = {name: (features[name].min(), features[name].max()) for name in _RANGE_FEATURES}
-        limits = {
-            k: (low * (1 - _MARGIN), high * (1 + _MARGIN)) for k, (low, high) in found.items()
-        }
+        limits = {}
+        for name in _RANGE_FEATURES:
+            values = features[name]
+            limits[name] = values.min() * (1 - _MARGIN), values.max() * (1 + _MARGIN)
         # Soft extremes are rare, so their edge moves with the sample's size; no cut lies there.
         limits["max_pt_lepton"] = 0, limits["max_pt_lepton"][1]
         limits["min_pt_lepton"] = limits["min_pt_lepton"][0], limits["max_pt_lepton"][1]
@@ -80,15 +83,17 @@ class TrainingData:
 
     def card(
         self,
-        recipe: EventRecipe,
+        recipe: Recipe,
+        *,
         inputs: Sequence[str],
         outputs: Sequence[str],
         fitted_ll: Array,
         parameters: int,
         history: dict[str, list[float]] | None = None,
     ) -> Card:
-        """`fitted_ll` is the model's r_LL for the validation events."""
-        true, weight = self.validation.ratios["LL"], self.validation.weight
+        """Make a model's card. `fitted_ll` is its r_LL for the validation events."""
+        true = self.validation.ratios["LL"]
+        weight = self.validation.weight
         return recipe.card(
             inputs=tuple(inputs),
             outputs=tuple(outputs),

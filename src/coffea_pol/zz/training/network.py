@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pol.learning.perceptron import Perceptron
-from coffea_pol.learning.recipe_parts import Network
+from coffea_pol.learning.recipe_parts import NetworkShape
 from coffea_pol.zz.constants import M_Z, MIN_RECOIL, THRESHOLD
 from coffea_pol.zz.observables import DECAY_1, DECAY_2
 from coffea_pol.zz.one_loop import apply_factors
@@ -13,12 +13,14 @@ from coffea_pol.zz.ratios import PRODUCTION, Order
 from coffea_pol.zz.spin_density import BLOCKS, ODD, decay_terms
 
 INPUTS = (*PRODUCTION, *DECAY_1, *DECAY_2)
-_COEFFICIENTS = 81
+# One for each product of the two bosons' nine decay terms.
+COEFFICIENTS = 81
+# The most that an event's four ratios may add up to.
 _LARGEST_SUM = 20
 
 
 def _group_of_each_coefficient() -> np.ndarray:
-    """0–3 for the states and 4 for interference; 5 more where the sign follows sin Φ."""
+    """Number the groups: 0–3 the states, 4 interference; 5 more if the sign follows sin Φ."""
     group = np.full((9, 9), 4)
     for state, block in enumerate(BLOCKS):
         group[block] = state
@@ -26,12 +28,18 @@ def _group_of_each_coefficient() -> np.ndarray:
 
 
 def _square(values: Tensor) -> Tensor:
-    """onnxruntime multiplies ten times faster than it raises to a power."""
+    """Square by multiplying, which onnxruntime does ten times faster than a power."""
     return values * values
 
 
 def _sign(values: Tensor) -> Tensor:
+    """Return −1 for negative values, and 1 for the others, zero included."""
     return 1 - 2 * (values < 0).float()
+
+
+def _decay_terms(direction: Tensor) -> Tensor:
+    """Compute a boson's nine decay terms from its lepton's direction, (3, events)."""
+    return torch.cat(decay_terms(*direction.split(1)))
 
 
 def fold(production: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,19 +55,20 @@ def fold(production: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class SpinDensityNetwork(nn.Module):
-    """(events, INPUTS) → (events, 4). Beam, boson and mirror symmetry hold by construction."""
+    """Gives the four ratios. Beam, boson and mirror symmetry hold by construction."""
 
-    def __init__(self, shape: Network, order: Order) -> None:
+    def __init__(self, shape: NetworkShape, order: Order) -> None:
         super().__init__()
         self.order = order
-        features, _ = self.describe(torch.ones(len(PRODUCTION), 1))
+        features, _ = self.perceptron_inputs(torch.ones(len(PRODUCTION), 1))
         # After the coefficients: ln of the LL, LT and TL scales, and of two one-loop factors.
-        self.perceptron = Perceptron(len(features), shape, _COEFFICIENTS + 5)
+        self.perceptron = Perceptron(len(features), shape, COEFFICIENTS + 5)
         self.perceptron.start_at_zero()
+        # (groups, coefficients): 1 where the coefficient belongs to the group.
         self.register_buffer("members", torch.eye(10)[:, _group_of_each_coefficient()])
 
-    def describe(self, folded: Tensor) -> tuple[Tensor, Tensor]:
-        """The perceptron's inputs, all even in Φ, and the one odd factor."""
+    def perceptron_inputs(self, folded: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute the perceptron's inputs, all even in Φ, and the one odd factor."""
         m4l, pt, rapidity, sqrt_s, cos, sin, cos_phi, sin_phi = folded.split(1)
         pt = pt * (pt >= MIN_RECOIL) * (self.order == "nlo")
         inverse_gamma = THRESHOLD / m4l
@@ -67,8 +76,10 @@ class SpinDensityNetwork(nn.Module):
         mt = (_square(m4l) + _square(pt)).sqrt()
         # The beams make this angle with the z axis. Φ enters only with its sine, so that the
         # result does not depend on Φ when there is no recoil.
-        sin_tilt, cos_tilt = pt / mt, m4l / mt
-        toward, odd = sin_tilt * sin * cos_phi, sin_tilt * sin_phi
+        sin_tilt = pt / mt
+        cos_tilt = m4l / mt
+        toward = sin_tilt * sin * cos_phi
+        odd = sin_tilt * sin_phi
         along = cos_tilt * cos
         # 1 − β cos(angle) of each boson to each beam: the t- and u-channel propagators.
         alignments = torch.cat([along - toward, along + toward])
@@ -100,9 +111,14 @@ class SpinDensityNetwork(nn.Module):
         return torch.cat([logarithms, inverse_gamma, beta, *angles, rapidity, x_1, slow]), odd
 
     def production(self, folded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Raw coefficients (81, n), the scale of each group (10, n), ln one-loop factors (2, n)."""
-        features, odd = self.describe(folded)
-        raw, log_scales, log_factors = self.perceptron(features).split([_COEFFICIENTS, 3, 2])
+        """Predict the spin density of folded points.
+
+        Returns:
+            The raw coefficients (81, events), the scale of each group (10, events), and ln of
+            the one-loop factors (2, events).
+        """
+        features, odd = self.perceptron_inputs(folded)
+        raw, log_scales, log_factors = self.perceptron(features).split([COEFFICIENTS, 3, 2])
         # At high energy LL falls as 1/m⁴ and LT as 1/m², so these have scales of their own.
         falling = _square(THRESHOLD / folded[:1])
         expected = 0.2 * torch.cat([_square(falling), falling, falling])
@@ -110,16 +126,17 @@ class SpinDensityNetwork(nn.Module):
         return raw, torch.cat([scales, scales * odd]), log_factors
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Map (events, INPUTS) to the ratios, (events, 4)."""
         production, decay_1, decay_2 = inputs.T.split([len(PRODUCTION), 3, 3])
         folded, beams, bosons = fold(production)
         raw, scales, log_factors = self.production(folded)
 
-        keep, swap = (1 + bosons) / 2, (1 - bosons) / 2
+        # The decays follow the exchanges of `fold`.
+        keep = (1 + bosons) / 2
+        swap = (1 - bosons) / 2
         turn = torch.cat([beams, beams, torch.ones_like(beams)])
-        first, second = (
-            torch.cat(decay_terms(*((keep * own + swap * other) * turn).split(1)))
-            for own, other in ((decay_1, decay_2), (decay_2, decay_1))
-        )
+        first = _decay_terms((keep * decay_1 + swap * decay_2) * turn)
+        second = _decay_terms((keep * decay_2 + swap * decay_1) * turn)
         terms = (first[:, None] * second[None, :]).flatten(0, 1)
         even, odd = ((self.members @ (raw * terms)) * scales).split(5)
         parts = even + odd

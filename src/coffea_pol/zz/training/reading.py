@@ -9,35 +9,39 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.training.data import Labelled
-from coffea_pol.zz.training.labelled import LabelledEvents, LabelledEventsCollector
+from coffea_pol.zz.training.labelled import LabelledEvents, LabelledEventsCollector, LabelledSample
 from coffea_pol.zz.truth import ORIGINS
 
 
 def labelled_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any]]:
-    how, settings = split_options(RunOptions, {"labels": "truth", **options}, ZZAnalysis)
+    """Split a call's keywords into the run's options and settings that give true labels."""
+    run_options, settings = split_options(RunOptions, {"labels": "truth", **options}, ZZAnalysis)
     if settings["labels"] == "model":
         raise ConfigError("labels: a model is not its own truth. Choose truth, or name the source.")
-    return how, settings
+    return run_options, settings
 
 
 def process_labelled(
-    processor: AnalysisProcessor, paths: Sequence[Path], how: RunOptions
+    processor: AnalysisProcessor, paths: Sequence[Path], run_options: RunOptions
 ) -> dict[str, Any]:
-    """For ZZ, whose `labels` must have one origin."""
-    totals = process(processor, paths, how)
-    if len(totals["labels"]) > 1:
-        found = " and ".join(sorted(totals["labels"]))
+    """Process a sample, and return its totals with the one origin of its `labels`."""
+    totals = process(processor, paths, run_options)
+    origins = sorted(totals["labels"])
+    if len(origins) > 1:
         raise InputError(
-            f"{listing(paths)}: the files give the labels {found}. Choose with --labels."
+            f"{listing(paths)}: the files give the labels {' and '.join(origins)}. "
+            "Choose with --labels."
         )
-    return {**totals, "labels": min(totals["labels"])}
+    return {**totals, "labels": origins[0]}
 
 
-def read_labelled(paths: Sequence[Path], options: Mapping[str, Any]) -> Labelled:
-    how, settings = labelled_options(options)
-    totals = process_labelled(
-        AnalysisProcessor(ZZAnalysis, collector=LabelledEventsCollector(), **settings), paths, how
+def read_labelled(paths: Sequence[Path], options: Mapping[str, Any]) -> LabelledSample:
+    """Read into memory the selected events that have a label."""
+    run_options, settings = labelled_options(options)
+    processor = AnalysisProcessor(ZZAnalysis, collector=LabelledEventsCollector(), **settings)
+    totals = process_labelled(processor, paths, run_options)
+    return LabelledSample(
+        events=LabelledEvents.joined(in_order(totals)),
+        level=totals["level"],
+        origin=f"{listing(paths)}, labelled by {ORIGINS[totals['labels']]}",
     )
-    origin = f"{listing(paths)}, labelled by {ORIGINS[totals['labels']]}"
-    return Labelled(LabelledEvents.joined(in_order(totals)), totals["level"], origin)

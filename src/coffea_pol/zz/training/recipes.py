@@ -1,90 +1,73 @@
-"""What a ZZ recipe may say."""
+"""The recipes of the ZZ models. The paper's are in `studies.zz_paper`."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
-import pydantic
-from pydantic import PositiveFloat, PositiveInt
-
-from coffea_pol.core.config import Config, NotNegative
-from coffea_pol.learning.recipe_parts import Network, Recipe, Size, Steps, Training
+from coffea_pol.learning.recipe_parts import (
+    EventCount,
+    EventFileRecipe,
+    NetworkShape,
+    Recipe,
+    SearchRanges,
+    Size,
+    StepsWithValidation,
+    TrainingSteps,
+)
+from coffea_pol.learning.recipes import Architectures
 from coffea_pol.zz.ratios import Order
+from coffea_pol.zz.training.data import LabelledSplits
+from coffea_pol.zz.training.reading import read_labelled
 
 
-class ZZRecipe(Recipe):
+class AmplitudeRecipe(Recipe):
+    """The spin-density network, fitted to the amplitudes of one `order` at random `points`."""
+
+    trainer = "coffea_pol.zz.training.on_amplitudes:train"
+    recipe_for_files = "zz_finetune"
+
     task: Literal["zz"]
-    network: Network
-    training: Training
+    network: NetworkShape
+    training: StepsWithValidation
     order: Order
-    points: Annotated[int, pydantic.Field(ge=100)]
+    points: EventCount
 
 
-class EventRecipe(Recipe):
-    """A ZZ model that learns from the labelled events in files: the first `events` of them."""
+class LabelledEventsRecipe(EventFileRecipe):
+    """A model that learns from the labelled events in files: the first `events` of them."""
 
     task: Literal["zz"]
     architecture: str
     size: Size | Literal["custom"] | None = None
-    events: Annotated[int, pydantic.Field(ge=100)] | None = None
+    events: EventCount | None = None
+
+    def load_data(self, files: Sequence[Path], options: Mapping[str, Any]) -> LabelledSplits:
+        """Select and label the files' events, and split them."""
+        return LabelledSplits.of(read_labelled(files, options), self.events)
 
 
-class Search(Config):
-    """The ranges that a search covers, each on a logarithmic scale."""
+class EventNetworkRecipe(LabelledEventsRecipe):
+    """A network that learns from labelled events."""
 
-    learning_rate: tuple[PositiveFloat, PositiveFloat] | None = None
-    batch_size: tuple[PositiveInt, PositiveInt] | None = None
-    width: tuple[PositiveInt, PositiveInt] | None = None
-    depth: tuple[PositiveInt, PositiveInt] | None = None
+    network: NetworkShape
+    training: TrainingSteps
+    search: SearchRanges = SearchRanges()
 
-    @pydantic.model_validator(mode="after")
-    def _rising(self) -> Self:
-        for name, limits in self:
-            if limits and limits[0] > limits[1]:
-                raise ValueError(f"{name} must be [lowest, highest]")
-        return self
+    def search_ranges(self) -> SearchRanges:
+        """Return the `[search]` table."""
+        return self.search
 
 
-class NetworkRecipe(EventRecipe):
-    network: Network
-    training: Steps
-    search: Search = Search()
+class CorrectedNetworkRecipe(EventNetworkRecipe):
+    """The spin-density network with a correction, from scratch or from the model `start`.
 
+    With `start`, `network` shapes only the correction: the rest is that model's.
+    """
 
-class PaperTraining(Steps):
-    optimiser: Literal["adamw", "rmsprop"] = "adamw"
-    target: Literal["log1p", "plain"]
-    weighted_loss: bool
-    # Epochs without a better validation loss, before the rate halves and before training stops.
-    halving_patience: pydantic.NonNegativeInt
-    patience: PositiveInt
-    cross_section_penalty: NotNegative = 0.0
-
-
-class PaperRecipe(NetworkRecipe):
-    architecture: Literal["ffnn", "autoencoder", "particlenet"]
-    training: PaperTraining
-
-
-class OwnRecipe(NetworkRecipe):
-    """With `start`, `network` shapes only the correction: the rest is that model's."""
+    trainer = "coffea_pol.zz.training.on_events:train"
 
     architecture: Literal["spin_density"]
     start: str | None = None
 
 
-class Forest(Config):
-    features: Literal["eq23", "eq24", "eq27"]
-    trees: PositiveInt
-    min_leaf: PositiveInt
-
-
-class ForestRecipe(EventRecipe):
-    architecture: Literal["forest"]
-    forest: Forest
-
-
-ARCHITECTURES: dict[str | None, type[Recipe]] = {
-    None: ZZRecipe,
-    **dict.fromkeys(("ffnn", "autoencoder", "particlenet"), PaperRecipe),
-    "spin_density": OwnRecipe,
-    "forest": ForestRecipe,
-}
+ARCHITECTURES: Architectures = {None: AmplitudeRecipe, "spin_density": CorrectedNetworkRecipe}
