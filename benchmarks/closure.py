@@ -41,11 +41,12 @@ PT_EDGES = [*range(0, 201, 20), 280, 400]
 
 
 def reference(data, order):
+    """Read one order of the direct simulations, as the file has it."""
     return json.loads((data / "reference/zz_direct_simulation.json").read_text())["orders"][order]
 
 
 def leading_order(data, folder, events, seed=1):
-    """Our simulation, selection and `lo` weights against POWHEG's direct simulation.
+    """Set our simulation, selection and `lo` weights against POWHEG's direct simulation.
 
     Gives {state: (ours, its error, reference)} in fb, and {(state, observable): (χ², bins)}.
     """
@@ -53,25 +54,28 @@ def leading_order(data, folder, events, seed=1):
     total = simulate_zz(sample, events, seed=seed)["value"]
     summary = run("zz", [sample], folder / "lo", level="lhe", model="lo")
     to_fb = total / summary["sums_of_weights"]["generator"]
-    cross_sections, agreement = {}, {}
+    cross_sections = {}
+    agreement = {}
     with uproot.open(folder / "lo/histograms.root") as histograms:
         for state, direct in reference(data, "LO").items():
             ours = summary["results"]["cross_sections_fb"][state]
             cross_sections[state] = ours["value"], ours["error"], direct["sigma_fb"]
             for name, theirs in OBSERVABLES.items():
-                found = histograms[f"{name}/{'all' if state == 'UU' else state}"]
+                histogram = histograms[f"{name}/{'all' if state == 'UU' else state}"]
                 expected = direct["histograms"][theirs]
-                np.testing.assert_allclose(found.axis().edges(), expected["edges"], atol=1e-9)
+                np.testing.assert_allclose(histogram.axis().edges(), expected["edges"], atol=1e-9)
                 scale = to_fb / np.diff(expected["edges"])
-                variance = found.variances() * scale**2 + np.square(expected["errors"])
+                variance = histogram.variances() * scale**2 + np.square(expected["errors"])
                 # χ² needs Gaussian errors: at least 25 effective events.
-                filled = found.values() ** 2 > 25 * found.variances()
-                pulls2 = (found.values() * scale - expected["values"]) ** 2 / variance
+                filled = histogram.values() ** 2 > 25 * histogram.variances()
+                pulls2 = (histogram.values() * scale - expected["values"]) ** 2 / variance
                 agreement[state, name] = pulls2[filled].sum(), filled.sum()
     return cross_sections, agreement
 
 
 def vectors(table, names, mass=0.0, ids=True):
+    """Gather the columns of the named particles into a list of four-vectors in each event."""
+
     def column(field):
         return np.column_stack([table[f"{name}_{field}"].to_numpy(False) for name in names])
 
@@ -81,33 +85,36 @@ def vectors(table, names, mass=0.0, ids=True):
 
 
 def showered_zz(data, events=None):
-    """The NLO+PS events inside Eq. 22 and above threshold, all taken as 2e2μ."""
+    """Read the NLO+PS events inside Eq. 22 and above threshold, all taken as 2e2μ.
+
+    Gives their leptons, their rows of the table, and how many events pass Eq. 22.
+    """
     table = ak.from_parquet(data / "data/simulated/zz_nlo_ps.parquet")[:events]
     leptons = vectors(table, ("l1plus", "l1minus", "l2plus", "l2minus"))
     as_2e2mu = ak.with_field(leptons, np.tile([-11, 11, -13, 13], (len(table), 1)), "pdgId")
     selected = zz.select(
         ak.zip({"row": np.arange(len(table))}), electrons=as_2e2mu[:, :2], muons=as_2e2mu[:, 2:]
     )
-    inside = ~ak.is_none(selected)
-    keep = inside & (zz.features(leptons, ["m4l"]).m4l >= 2 * 91.1535)
-    return leptons[keep], table[keep], int(ak.sum(inside))
+    passes = ~ak.is_none(selected)
+    keep = passes & (zz.features(leptons, ["m4l"]).m4l >= 2 * 91.1535)
+    return leptons[keep], table[keep], int(ak.sum(passes))
 
 
 def plain(ratios):
+    """Turn records of ratios into a NumPy array for each state."""
     return {state: ak.to_numpy(ratios[state], allow_missing=False) for state in STATES}
 
 
 def model_against_labels(leptons, weight, exact):
-    """Relative differences of sums, and the RMS difference of each ratio."""
+    """Compute the relative differences of sums, and the RMS difference of each ratio."""
     fast = plain(zz.predict(leptons))
     features = zz.features(leptons, ["cos_theta_star_1", "pt_l1plus"])
 
     def binned(name, edges):
         values = ak.to_numpy(features[name])
-        ours, theirs = (
-            np.histogram(values, edges, weights=weight * r["LL"])[0] for r in (fast, exact)
-        )
-        return ours / theirs - 1
+        of_model, _ = np.histogram(values, edges, weights=weight * fast["LL"])
+        of_labels, _ = np.histogram(values, edges, weights=weight * exact["LL"])
+        return of_model / of_labels - 1
 
     return {
         "rms": {s: np.sqrt(np.mean((fast[s] - exact[s]) ** 2)) for s in STATES},
@@ -118,19 +125,20 @@ def model_against_labels(leptons, weight, exact):
 
 
 def fractions_against_direct(data, ratios, weight):
-    """{state: (relative difference of σ_state/σ_UU from the direct NLO+PS simulation, error)}."""
+    """Compute each σ_state/σ_UU's relative difference from the direct one, and its error."""
     direct = {state: entry["sigma_fb"] for state, entry in reference(data, "NLO+PS").items()}
-    found = {}
-    for name in ("LL", "LT+TL", "TT"):
-        r = sum(ratios[state] for state in name.split("+"))
-        expected = sum(direct[state] for state in name.split("+")) / direct["UU"]
-        mean = np.average(r, weights=weight)
-        error = np.linalg.norm(weight * (r - mean)) / weight.sum()
-        found[name] = mean / expected - 1, error / expected
-    return found
+    differences = {}
+    for group in ("LL", "LT+TL", "TT"):
+        ratio = sum(ratios[state] for state in group.split("+"))
+        expected = sum(direct[state] for state in group.split("+")) / direct["UU"]
+        mean = np.average(ratio, weights=weight)
+        error = np.linalg.norm(weight * (ratio - mean)) / weight.sum()
+        differences[group] = mean / expected - 1, error / expected
+    return differences
 
 
 def _print_leading_order(data, events):
+    """Print the cross sections and the χ² against the direct leading-order simulation."""
     with tempfile.TemporaryDirectory() as folder:
         cross_sections, agreement = leading_order(data, Path(folder), events)
     for state, (value, error, direct) in cross_sections.items():
@@ -143,22 +151,29 @@ def _print_leading_order(data, events):
 
 
 def _print_zz(data):
-    leptons, table, inside = showered_zz(data)
-    print(f"{inside} events inside the cuts, {len(table)} of them above threshold")
-    weight, exact = ak.to_numpy(table.weight_fb).astype(float), plain(zz.label(leptons))
-    found = model_against_labels(leptons, weight, exact)
+    """Print `default` against the amplitudes and the direct simulation, on showered events."""
+    leptons, table, passing = showered_zz(data)
+    print(f"{passing} events inside the cuts, {len(table)} of them above threshold")
+    weight = ak.to_numpy(table.weight_fb).astype(float)
+    errors = model_against_labels(leptons, weight, plain(zz.label(leptons)))
     for state in STATES:
-        print(f"{state}: RMS {found['rms'][state]:.5f}, sum {found['sums'][state]:+.3%}")
-    print(f"LL in cos θ*: worst of 40 bins {np.abs(found['cos_theta_star']).max():.3%}")
-    print("LL in pT(e⁺):", ", ".join(f"{d:+.2%}" for d in found["pt"]), "for edges", PT_EDGES)
-    for label, w in (("matched", weight * ak.to_numpy(table.match_factor)), ("as it is", weight)):
-        differences = fractions_against_direct(data, plain(zz.predict(leptons)), w)
-        print(label, *(f"{k} {d:+.2%} ± {e:.2%}" for k, (d, e) in differences.items()), sep="  ")
-    _print_interference(data, leptons, np.asarray(weight * table.match_factor))
+        print(f"{state}: RMS {errors['rms'][state]:.5f}, sum {errors['sums'][state]:+.3%}")
+    print(f"LL in cos θ*: worst of 40 bins {np.abs(errors['cos_theta_star']).max():.3%}")
+    in_pt = ", ".join(f"{difference:+.2%}" for difference in errors["pt"])
+    print("LL in pT(e⁺):", in_pt, "for edges", PT_EDGES)
+    matched = weight * ak.to_numpy(table.match_factor)
+    predicted = plain(zz.predict(leptons))
+    for label, weighting in (("matched", matched), ("as it is", weight)):
+        differences = fractions_against_direct(data, predicted, weighting)
+        texts = [
+            f"{group} {value:+.2%} ± {error:.2%}" for group, (value, error) in differences.items()
+        ]
+        print(label, *texts, sep="  ")
+    _print_interference(data, leptons, matched)
 
 
 def in_recoil_bins(data, leptons, weight):
-    """Our sums of each state, the direct simulation's, and the edges in pT(4ℓ)."""
+    """Return our sums of each state in pT(4ℓ), the direct simulation's, and the edges."""
     direct = read_reference(data / "reference/zz_direct_simulation.json", "NLO+PS")
     cuts = np.array([0, 4, 12, 20, 40])
     theirs = {state: entry.histograms["pt4l"].merged(cuts) for state, entry in direct.items()}
@@ -170,17 +185,18 @@ def in_recoil_bins(data, leptons, weight):
 
 
 def nonclosure(ours, theirs, state):
-    """Its share of the sample, over the direct simulation's."""
+    """Compute a state's share of the sample, over the direct simulation's."""
     return ours.ratio(state, "UU").over(theirs[state].over(theirs["UU"]))
 
 
 def _print_interference(data, leptons, weight):
-    """What the four states leave of the unpolarised sum, in bins of pT(4ℓ)."""
+    """Print what the four states leave of the unpolarised sum, in bins of pT(4ℓ)."""
     ours, theirs, edges = in_recoil_bins(data, leptons, weight)
     their_sum = theirs["LL"].plus(theirs["LT+TL"]).plus(theirs["TT"])
 
-    def show(title, found, sign=1):
-        print(title, *(f"{sign * (v - 1):+.1%} ± {e:.1%}" for v, e in zip(*found, strict=True)))
+    def show(title, ratio, sign=1):
+        bins = zip(ratio.value, ratio.error, strict=True)
+        print(title, *(f"{sign * (value - 1):+.1%} ± {error:.1%}" for value, error in bins))
 
     print("matched, in pT(4ℓ) with edges", edges)
     show("interference, direct:", their_sum.over(theirs["UU"]), -1)
@@ -192,20 +208,20 @@ def _print_interference(data, leptons, weight):
 
 
 def _print_range(count=150_000):
-    """On new points from the training distribution, which is far harder than real events."""
+    """Print `default`'s errors on new training points, which are far harder than real events."""
     from coffea_pol.zz.training.network import INPUTS
     from coffea_pol.zz.training.on_amplitudes import sample_points
 
     rng = np.random.default_rng(99)
     points = sample_points(count, rng)
-    production, decays = (
-        Amplitudes("nlo").production(points),
-        [isotropic(rng, count).T for _ in "12"],
-    )
-    exact, weight = decayed(*production, *decays)[0], squared_amplitudes(production[0], *decays)[1]
+    coefficients, factors = Amplitudes("nlo").production(points)
+    decays = [isotropic(rng, count).T, isotropic(rng, count).T]
+    exact = decayed(coefficients, factors, *decays)[0]
+    _, density = squared_amplitudes(coefficients, *decays)
     features = dict(zip(INPUTS, np.vstack([points.T, *decays]), strict=True))
     fast = load_model("default", TASK)(features, np.ones(count, bool))["LL"]
-    (m4l, pt), populated = points.T[:2], largest_momentum_fraction(*points.T[:4]) < 0.7
+    m4l, pt = points.T[:2]
+    populated = largest_momentum_fraction(*points.T[:4]) < 0.7
     regions = {
         "m4l < 500": (m4l < 500) & (pt < 200),
         "500 < m4l < 1200": (m4l > 500) & (m4l < 1200) & (pt < 200),
@@ -213,9 +229,10 @@ def _print_range(count=150_000):
         "200 < pT < 1000": (pt > 200) & (pt < 1000),
         "pT > 1000": pt > 1000,
     }
-    for name, inside in regions.items():
-        w = weight * (inside & populated)
-        mean, total = w @ np.abs(fast - exact) / (w @ exact), w @ fast / (w @ exact) - 1
+    for name, in_region in regions.items():
+        weight = density * (in_region & populated)
+        mean = weight @ np.abs(fast - exact) / (weight @ exact)
+        total = weight @ fast / (weight @ exact) - 1
         print(f"{name}: mean |Δr_LL| is {mean:.1%} of mean r_LL; sum {total:+.2%}")
 
 

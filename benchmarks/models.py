@@ -33,17 +33,22 @@ from coffea_pol.zz.simulation.generator import Generator
 NETWORKS = ("zz_ffnn", "zz_autoencoder", "zz_particlenet", "zz_particlenet_nlo")
 PAIRING_NETWORKS = ("ttbar_dnn", "ttbar_lbn", "ttbar_attention", "ttbar_lstm")
 # The slow methods get whole blocks of the model runner, so that they pay for no padding.
-FEW, MANY = 4 * 4096, 200_000
+FEW = 4 * 4096
+MANY = 200_000
+SLOWEST_METHODS = ("likelihood", "matrix_element")
 
 
 def untrained(name, folder):
+    """Write one of the papers' networks with random weights, and return its path."""
     recipe = read_recipe(name, "paper")
-    network, outputs = (
-        (RatioNetwork(recipe), ["LL"])
-        if recipe.task == "zz"
-        else (paper_network(recipe), ["logit", *RAW])
-    )
-    frame = {"zz": FRAME, "ttbar": ttbar.scores.TASK.frame}[recipe.task]
+    if recipe.task == "zz":
+        network = RatioNetwork(recipe)
+        outputs = ["LL"]
+        frame = FRAME
+    else:
+        network = paper_network(recipe)
+        outputs = ["logit", *RAW]
+        frame = ttbar.scores.TASK.frame
     card = Card(
         task=recipe.task,
         name=name,
@@ -58,34 +63,43 @@ def untrained(name, folder):
     return folder / name
 
 
-def records(p, **more):
-    return ak.zip({name: p[..., axis] for axis, name in enumerate(COMPONENTS)} | more)
+def records(momenta, **fields):
+    """Turn an array of four-vectors into records, with any further fields."""
+    return ak.zip({name: momenta[..., axis] for axis, name in enumerate(COMPONENTS)} | fields)
 
 
 def zz_methods(folder):
-    """With a recoil like a shower's, since the amplitudes are far quicker without one."""
+    """Return each method's function, arrays and last argument.
+
+    The events have a recoil like a shower's, since the amplitudes are far quicker without one.
+    """
     rng = np.random.default_rng(0)
     many = records(with_recoil(Generator(13e3, rng).generate(MANY).leptons, 25, rng))
     methods = {name: (zz.predict, [many], name) for name in ("default", "lo")}
     methods["zz.label, nlo"] = zz.label, [many[:FEW]], "nlo"
-    return methods | {
-        name: (zz.predict, [many[:FEW]], untrained(name, folder)) for name in NETWORKS
-    }
+    for name in NETWORKS:
+        methods[name] = zz.predict, [many[:FEW]], untrained(name, folder)
+    return methods
 
 
 def ttbar_methods(folder):
-    p = generate(MANY, 14e3, np.random.default_rng(0))[:, FINAL_STATE]
-    p = p[in_acceptance(p)]
-    leptons = records(p[:, 2:4], pdgId=np.tile([-11, 13], (len(p), 1)))
-    many = ttbar.smear(records(p[:, :2]), leptons, records(p[:, 4] + p[:, 5]))
-    few, fewest = ([part[:count] for part in many] for count in (FEW, 1000))
+    """Return each method's function, arrays and last argument."""
+    partons = generate(MANY, 14e3, np.random.default_rng(0))[:, FINAL_STATE]
+    partons = partons[in_acceptance(partons)]
+    leptons = records(partons[:, 2:4], pdgId=np.tile([-11, 13], (len(partons), 1)))
+    many = ttbar.smear(records(partons[:, :2]), leptons, records(partons[:, 4] + partons[:, 5]))
+    few = [objects[:FEW] for objects in many]
+    fewest = [objects[:1000] for objects in many]
     methods = {name: (ttbar.predict, many, name) for name in ("smeared", "default", "parton")}
-    methods |= {name: (ttbar.predict, few, untrained(name, folder)) for name in PAIRING_NETWORKS}
-    slow = "likelihood", "matrix_element"
-    return methods | {m: (ttbar.choose, fewest if m in slow else few, m) for m in METHODS}
+    for name in PAIRING_NETWORKS:
+        methods[name] = ttbar.predict, few, untrained(name, folder)
+    for name in METHODS:
+        methods[name] = ttbar.choose, fewest if name in SLOWEST_METHODS else few, name
+    return methods
 
 
 def rate(function, arrays, choice):
+    """Measure the events per second of one call."""
     function(*arrays, choice)  # as in a job, where a chunk follows another of the same size
     start = time.perf_counter()
     function(*arrays, choice)
@@ -93,15 +107,19 @@ def rate(function, arrays, choice):
 
 
 def main(methods, repeats):
+    """Time the methods in turn, and print each one's rate against the first one's."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    rounds = [{k: rate(*method) for k, method in methods.items()} for _ in range(repeats)]
+    rates = {name: [] for name in methods}
+    for _ in range(repeats):
+        for name, method in methods.items():
+            rates[name].append(rate(*method))
     ours = next(iter(methods))
     print(f"median [min, max] of {repeats} rounds")
     for name in methods:
-        ratios = [found[ours] / found[name] for found in rounds]
+        ratios = np.divide(rates[ours], rates[name])
         print(
-            f"{name:<20}{statistics.median(found[name] for found in rounds):>12,.0f} events/s   "
+            f"{name:<20}{statistics.median(rates[name]):>12,.0f} events/s   "
             f"{ours} is {statistics.median(ratios):.1f} [{min(ratios):.1f}, {max(ratios):.1f}] ×"
         )
 
@@ -110,6 +128,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=["zz", "ttbar"], nargs="?", default="zz")
     parser.add_argument("--repeats", type=int, default=5)
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        main((zz_methods if given.task == "zz" else ttbar_methods)(Path(name)), given.repeats)
+    options = parser.parse_args()
+    make_methods = zz_methods if options.task == "zz" else ttbar_methods
+    with tempfile.TemporaryDirectory() as folder:
+        main(make_methods(Path(folder)), options.repeats)

@@ -16,7 +16,7 @@ import numpy as np
 from coffea.nanoevents import NanoEventsFactory
 
 from coffea_pol import ttbar
-from coffea_pol.cli.options import assigned
+from coffea_pol.cli.options import assign
 from coffea_pol.inference.model import load_model
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.moments import Moments
@@ -36,56 +36,77 @@ MASS_FREE = ("endpoint_1", "hemisphere", "min_m_bl")
 
 
 def mean(values):
+    """Return the mean and its error."""
     return np.mean(values), np.std(values) / np.sqrt(len(values))
 
 
 def shown(result, scale=1):
-    return f"{scale * result[0]:7.2f} ± {scale * result[1]:.2f}"
+    """Format a value and its error."""
+    value, error = result
+    return f"{scale * value:7.2f} ± {scale * error:.2f}"
 
 
 def smeared_electron_muon(momenta):
-    """The first jet goes with ℓ⁺."""
+    """Cut and smear partons as e⁺μ⁻ events. The first jet goes with ℓ⁺."""
     momenta = momenta[in_acceptance(momenta)]
     return smear_candidates(candidates_of(momenta), np.tile([-11, 13], (len(momenta), 1)), 0)
 
 
-def score_of_truth(model, seen):
-    found = score_columns(load_model(model, TASK), seen)
-    return np.where(found.good, dict(found.filled())["score"], 0.5)
+def score_of_truth(model, candidates):
+    """Return the probability that a model gives to the true pairing, or 0.5 if it gives none."""
+    columns = score_columns(load_model(model, TASK), candidates)
+    return np.where(columns.good, dict(columns.filled())["score"], 0.5)
 
 
-def with_jet_scale(seen, factor):
-    jets = kin.on_shell(seen.jets[..., :3] * factor, M_BOTTOM)
-    return replace(seen, jets=jets, met=seen.met - (jets - seen.jets).sum(axis=1)[:, :2])
+def with_jet_scale(candidates, factor):
+    """Scale the jets' momenta, and correct MET for it."""
+    jets = kin.on_shell(candidates.jets[..., :3] * factor, M_BOTTOM)
+    met = candidates.met - (jets - candidates.jets).sum(axis=1)[:, :2]
+    return replace(candidates, jets=jets, met=met)
 
 
-def mean_m_bl(seen):
-    """Right answers; and each event's mean m_bℓ when true, as chosen, and chosen above the cut."""
-    score = score_of_truth("smeared", seen)
-    true, other = m_bl(seen).mean(axis=1), m_bl(seen.swapped()).mean(axis=1)
-    chosen, sure = np.where(score > 0.5, true, other), np.maximum(score, 1 - score) > SCORE_CUT
+def mean_m_bl(candidates):
+    """Measure the purity, the share above the cut, the true mean m_bℓ, and how it is shifted."""
+    score = score_of_truth("smeared", candidates)
+    true = m_bl(candidates).mean(axis=1)
+    swapped = m_bl(candidates.swapped()).mean(axis=1)
+    chosen = np.where(score > 0.5, true, swapped)
+    kept = np.maximum(score, 1 - score) > SCORE_CUT
     # The cut's shift, event by event, so that its error leaves out what the two means share.
-    shift = chosen[sure].mean() + sure * (chosen - chosen[sure].mean()) / sure.mean() - true
-    return score > 0.5, sure, true, chosen - true, shift
+    mean_of_kept = chosen[kept].mean()
+    shift_with_cut = mean_of_kept + kept * (chosen - mean_of_kept) / kept.mean() - true
+    return {
+        "purity": mean(score > 0.5),
+        "kept": mean(kept),
+        "true": mean(true),
+        "shift": mean(chosen - true),
+        "shift_with_cut": mean(shift_with_cut),
+    }
 
 
-def sculpting(seen, bins=6):
-    """Δφ_ℓℓ above each cut, over Δφ_ℓℓ of all events, both normalised to 1."""
-    score = score_of_truth("smeared", seen)
-    delta = np.abs(np.angle(np.exp(1j * np.subtract(*kin.azimuths(seen.leptons).T))))
-    edges, found = np.linspace(0, np.pi, bins + 1), {}
+def sculpting(candidates, bins=6):
+    """Compute Δφ_ℓℓ above each cut, over Δφ_ℓℓ of all events, both normalised to 1."""
+    score = score_of_truth("smeared", candidates)
+    phi_plus, phi_minus = kin.azimuths(candidates.leptons).T
+    delta_phi = np.abs(np.angle(np.exp(1j * (phi_plus - phi_minus))))
+    edges = np.linspace(0, np.pi, bins + 1)
+    ratios = {}
     for cut in (0.7, SCORE_CUT, 0.99):
         kept = np.maximum(score, 1 - score) > cut
-        sums = Moments.of({"kept": kept, "all": np.ones(len(kept))}, delta, edges)
-        found[cut] = kept.mean(), sums.ratio("kept", "all").scaled(1 / kept.mean())
-    return edges, found
+        sums = Moments.of({"kept": kept, "all": np.ones(len(kept))}, delta_phi, edges)
+        ratios[cut] = kept.mean(), sums.ratio("kept", "all").scaled(1 / kept.mean())
+    return edges, ratios
 
 
 def _draw(path, scans, edges, ratios):
+    """Draw the shift of m_bℓ in each scan, and the sculpting of Δφ_ℓℓ."""
     with matplotlib.style.context(["petroff10", STYLE]):
         figure, (axes,) = grid(1, 3, 3.6)
         for panel, (label, rows) in zip(axes, scans.items(), strict=False):
-            for column, name in ((3, "all events"), (4, f"score > {SCORE_CUT}")):
+            for column, name in (
+                ("shift", "all events"),
+                ("shift_with_cut", f"score > {SCORE_CUT}"),
+            ):
                 values, errors = np.array([row[column] for row in rows.values()]).T
                 panel.errorbar(list(rows), values, errors, marker="o", ms=4, label=name)
             panel.set(xlabel=label, ylabel=r"Mean $m_{b\ell}$, chosen − true [GeV]")
@@ -101,6 +122,8 @@ def _draw(path, scans, edges, ratios):
 
 
 def _print_measurement(events, figure):
+    """Print what the choice and a cut on its score do to m_bℓ and to Δφ_ℓℓ."""
+
     def sample(m_top):
         rng = np.random.default_rng(int(m_top))
         return smeared_electron_muon(generate(events, 14e3, rng, Masses(top=m_top))[:, FINAL_STATE])
@@ -108,93 +131,112 @@ def _print_measurement(events, figure):
     by_mass = {m_top: sample(m_top) for m_top in (170.0, 171.5, 173.0, 174.5, 176.0)}
     by_scale = {factor: with_jet_scale(by_mass[173], factor) for factor in (0.97, 1, 1.03)}
     scans = {
-        label: {value: list(map(mean, mean_m_bl(seen))) for value, seen in samples.items()}
-        for label, samples in (("$m_t$ [GeV]", by_mass), ("Jet scale", by_scale))
+        "$m_t$ [GeV]": {m_top: mean_m_bl(events) for m_top, events in by_mass.items()},
+        "Jet scale": {factor: mean_m_bl(events) for factor, events in by_scale.items()},
     }
     print(f"purity %, above {SCORE_CUT} %; mean m_bl: true, chosen − true, with the cut − true")
-    for value, row in (item for rows in scans.values() for item in rows.items()):
-        print(f"{value:<6}", *(shown(r, 100 if i < 2 else 1) for i, r in enumerate(row)))
+    for rows in scans.values():
+        for value, row in rows.items():
+            shares = [shown(row[name], 100) for name in ("purity", "kept")]
+            masses = [shown(row[name]) for name in ("true", "shift", "shift_with_cut")]
+            print(f"{value:<6}", *shares, *masses)
     edges, ratios = sculpting(by_mass[173])
     for cut, (share, ratio) in ratios.items():
-        bins = (shown(found, 100) for found in zip(ratio.value - 1, ratio.error, strict=True))
+        bins = (shown(change, 100) for change in zip(ratio.value - 1, ratio.error, strict=True))
         print(f"score > {cut} keeps {share:.1%}. Change of Δφ in %:", *bins)
     if figure:
         _draw(figure, scans, edges, ratios)
 
 
+def _paired_lepton(events, side):
+    """Return the lepton that `TTPair` names for one side, as a list of one in each event."""
+    index = events.TTPair[f"lepton_{side}"]
+    is_electron = ak.drop_none(abs(events.TTPair[f"lepton_{side}_pdgId"]) == 11)
+    electron = events.Electron[(ak.local_index(events.Electron, axis=1) == index) & is_electron]
+    muon = events.Muon[(ak.local_index(events.Muon, axis=1) == index) & ~is_electron]
+    fields = ("pt", "eta", "phi", "mass")
+    return ak.zip({name: ak.concatenate([electron[name], muon[name]], axis=1) for name in fields})
+
+
+def _best_tagged_jets(events, leptons, tagger, pt_min):
+    """Return the two selected jets with the highest tag, with their `index` in the file."""
+    jets = ak.with_field(events.Jet, ak.local_index(events.Jet, axis=1), "index")
+    good = (jets.pt > pt_min) & (abs(jets.eta) < 2.4)
+    good = good & ak.all(jets.metric_table(leptons) >= 0.4, axis=2)
+    if "jetId" in jets.fields:
+        good = good & (jets.jetId >= 2)
+    jets = jets[good]
+    return jets[ak.argsort(jets[tagger], ascending=False)[:, :2]]
+
+
 def best_tagged(path, tagger="btagDeepFlavB", **settings):
-    """For each true dilepton event that is selected: who is right. Also `default`'s scores.
+    """Say who is right in each selected true dilepton event, and give `default`'s scores.
 
     The baselines take the two jets with the highest tag, found here with plain awkward.
     """
     events = NanoEventsFactory.from_root({str(path): "Events"}).events()
     events = ttbar.attach(events, **settings)
-    made = abs(events.GenPart.pdgId[events.GenPart.hasFlags(["isPrompt", "isLastCopy"])])
-    dilepton = ak.sum((made == 12) | (made == 14) | (made == 16), axis=1) == 2
-    events = events[(events.TTPair.status == 0) & dilepton]
-    pair, truth = events.TTPair, ak.fill_none(events.GenTTPair[["jet_plus", "jet_minus"]], -1)
-
-    def lepton(side):
-        index, electron = pair[f"lepton_{side}"], abs(pair[f"lepton_{side}_pdgId"]) == 11
-        kinds = (events.Electron, electron), (events.Muon, ~electron)
-        found = [
-            kind[(ak.local_index(kind, axis=1) == index) & ak.drop_none(own)] for kind, own in kinds
-        ]
-        fields = ("pt", "eta", "phi", "mass")
-        return ak.zip({f: ak.concatenate([kind[f] for kind in found], axis=1) for f in fields})
-
-    leptons = ak.drop_none(ak.concatenate([lepton("plus"), lepton("minus")], axis=1))
+    prompt_ids = abs(events.GenPart.pdgId[events.GenPart.hasFlags(["isPrompt", "isLastCopy"])])
+    is_neutrino = (prompt_ids == 12) | (prompt_ids == 14) | (prompt_ids == 16)
+    events = events[(events.TTPair.status == 0) & (ak.sum(is_neutrino, axis=1) == 2)]
+    pair = events.TTPair
+    truth = ak.fill_none(events.GenTTPair[["jet_plus", "jet_minus"]], -1)
+    leptons = [_paired_lepton(events, side) for side in ("plus", "minus")]
+    leptons = ak.drop_none(ak.concatenate(leptons, axis=1))
     leptons = ak.with_name(leptons, "PtEtaPhiMLorentzVector", behavior=events.behavior)
-    jets = ak.with_field(events.Jet, ak.local_index(events.Jet, axis=1), "index")
-    good = (jets.pt > settings.get("cuts", {}).get("jet_pt_min", 30)) & (abs(jets.eta) < 2.4)
-    good = good & ak.all(jets.metric_table(leptons) >= 0.4, axis=2)
-    jets = jets[good & (jets.jetId >= 2) if "jetId" in jets.fields else good]
-    jets = jets[ak.argsort(jets[tagger], ascending=False)[:, :2]]
-    right = {"default": (pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus)}
-    both = jets.index[:, 0], jets.index[:, 1]
+    pt_min = settings.get("cuts", {}).get("jet_pt_min", 30)
+    jets = _best_tagged_jets(events, leptons, tagger, pt_min)
+    columns = {"default": (pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus)}
     for method in ("smeared", "min_m_bl"):
         straight = ak.fill_none(ttbar.choose(jets, leptons, events.MET, method).choice, 0) > 0
-        plus, minus = (ak.where(straight, *order) for order in (both, both[::-1]))
-        right[method] = (plus == truth.jet_plus) & (minus == truth.jet_minus)
-    return {k: np.asarray(v, float) for k, v in {**right, "score": pair.score}.items()}
+        plus = ak.where(straight, jets.index[:, 0], jets.index[:, 1])
+        minus = ak.where(straight, jets.index[:, 1], jets.index[:, 0])
+        columns[method] = (plus == truth.jet_plus) & (minus == truth.jet_minus)
+    columns["score"] = pair.score
+    return {name: np.asarray(values, float) for name, values in columns.items()}
 
 
 def _print_best_tagged(paths, settings):
+    """Print the purity of `default` and of the baselines, over all the files."""
     warnings.simplefilter("ignore")  # coffea's, about branches that these files lack
     parts = [best_tagged(path, **settings) for path in paths]
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    score, ours = found.pop("score"), found["default"]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    score = columns.pop("score")
     print(f"{len(score)} events. The mean score of default is {100 * score.mean():.2f}%.")
-    for name, right in found.items():
-        purity, margin = shown(mean(right), 100), shown(mean(ours - right), 100)
+    for name, right in columns.items():
+        purity = shown(mean(right), 100)
+        margin = shown(mean(columns["default"] - right), 100)
         print(f"{name:<10}{right.sum():8.0f} right: {purity}%, behind default by {margin}")
 
 
 def unknown_masses(point, events):
-    """Who is right, in each event of one mass point that passes the cuts."""
+    """Say who is right, in each event of one mass point that passes the cuts."""
     chains = decay_chains(np.tile(np.array(point, float), (events, 1)), np.random.default_rng(1))
-    seen = smeared_electron_muon(chains)
-    choices = {name: METHODS[name](seen, Assumptions(), None).choice for name in MASS_FREE}
-    ours = np.sign(score_of_truth("unknown_masses", seen) - 0.5)
-    return {name: (1 + choice) / 2 for name, choice in {"ours": ours, **choices}.items()}
+    candidates = smeared_electron_muon(chains)
+    choices = {"ours": np.sign(score_of_truth("unknown_masses", candidates) - 0.5)}
+    for name in MASS_FREE:
+        choices[name] = METHODS[name](candidates, Assumptions(), None).choice
+    return {name: (1 + choice) / 2 for name, choice in choices.items()}
 
 
 def _print_unknown_masses(events):
+    """Print our lead over the mass-free methods, at the held-out points and at random ones."""
     print("m_A, m_B, m_C; events; purity in % of ours, and our lead over", ", ".join(MASS_FREE))
     for point in ttbar.card("unknown_masses").recipe["held_out"]:
         right = unknown_masses(point, events)
         leads = (shown(mean(right["ours"] - right[name]), 100) for name in MASS_FREE)
         print(point, len(right["ours"]), shown(mean(right["ours"]), 100), *leads)
-    points = random_masses(RANDOM_POINTS, (200, 1500), np.random.default_rng(2))
-    found = [(point, unknown_masses(point, events)) for point in points]
-    found = [(point, right) for point, right in found if len(right["ours"]) >= 1000]
-    print(f"{len(found)} of {len(points)} random points have 1000 events or more")
+    populated = []
+    for point in random_masses(RANDOM_POINTS, (200, 1500), np.random.default_rng(2)):
+        right = unknown_masses(point, events)
+        if len(right["ours"]) >= 1000:
+            populated.append((point.round().tolist(), right))
+    print(f"{len(populated)} of {RANDOM_POINTS} random points have 1000 events or more")
     for name in MASS_FREE:
-        leads = [
-            (mean(right["ours"] - right[name]), point.round().tolist()) for point, right in found
-        ]
-        (lead, point), ahead = min(leads), sum(lead[0] > 0 for lead, _ in leads)
-        print(f"ahead of {name} at {ahead}; least by {shown(lead, 100)}, at {point}")
+        leads = [(mean(right["ours"] - right[name]), point) for point, right in populated]
+        ahead = sum(value > 0 for (value, _), _ in leads)
+        least, point = min(leads)
+        print(f"ahead of {name} at {ahead}; least by {shown(least, 100)}, at {point}")
 
 
 if __name__ == "__main__":
@@ -204,10 +246,10 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, help="to simulate for each point, before the cuts")
     parser.add_argument("--figure", type=Path)
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
-    given = parser.parse_args()
-    if given.check == "measurement":
-        _print_measurement(given.events or 500_000, given.figure)
-    elif given.check == "best-tagged":
-        _print_best_tagged(given.files, assigned(given.set, {}))
+    options = parser.parse_args()
+    if options.check == "measurement":
+        _print_measurement(options.events or 500_000, options.figure)
+    elif options.check == "best-tagged":
+        _print_best_tagged(options.files, assign({}, options.set))
     else:
-        _print_unknown_masses(given.events or 100_000)
+        _print_unknown_masses(options.events or 100_000)

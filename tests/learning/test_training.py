@@ -1,5 +1,7 @@
 """Recipes, and training from them at a size that takes seconds."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,37 @@ def test_a_wrong_recipe_is_refused(tmp_path):
         train(tmp_path / "r.toml")
 
 
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ("zz_default", {"level": "lhe"}, "reads no event files, so level has no use"),
+        ("ttbar_smeared", {"level": "lhe"}, "reads no event files, so level has no use"),
+        ("ttbar_smeared", {"data": ["a", "b"]}, "takes one table, not 2"),
+        ("ttbar_unknown_masses", {"data": "a"}, "cannot use a. The recipe ttbar_finetune"),
+        ("ttbar_dnn", {"search": 2}, "a search needs"),
+        ("zz_ffnn", {"search": 0}, "a search needs"),
+    ],
+)
+def test_what_a_recipe_cannot_use_is_refused(tmp_path, recipe, options, message):
+    with pytest.raises(ConfigError, match=message):
+        train(recipe, tmp_path / "m.onnx", **options)
+
+
+def test_without_torch_every_recipe_is_read_and_training_names_the_extra(tmp_path):
+    """The missing extra is reported first: the data file here does not exist."""
+    code = """
+import sys
+sys.modules["torch"] = None
+from coffea_pol.learning.recipes import built_in_recipes
+from coffea_pol.workflows.train import read_recipe, train
+for name in built_in_recipes():
+    read_recipe(name)
+train("zz_finetune", data="absent.root")
+"""
+    ended = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert b"training needs torch: install coffea-pol with its `train` extra" in ended.stderr
+
+
 @needs_torch
 def test_a_zz_model_learns_the_amplitudes_and_repeats_from_its_seed(tmp_path):
     recipe = tmp_path / "r.toml"
@@ -44,6 +77,6 @@ def test_a_zz_model_learns_the_amplitudes_and_repeats_from_its_seed(tmp_path):
     assert first.read_bytes() == second.read_bytes()
     leptons = vectors(four_leptons(1, 1000))
     exact = table(zz.label(leptons))
-    assert (
-        (table(zz.predict(leptons, first)) - exact).std(axis=0) < 0.25 * exact.std(axis=0)
-    ).all()
+    errors = table(zz.predict(leptons, first)) - exact
+    # A constant would give 1. A quarter is 94% of the variance learned, by a tiny network.
+    assert (errors.std(axis=0) < 0.25 * exact.std(axis=0)).all()

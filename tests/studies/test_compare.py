@@ -103,6 +103,7 @@ def test_errors_match_the_spread_of_repeated_experiments():
         area = roc(Moments.of(tagged, fitted, np.linspace(-1, 2, 300)))[2]
         found.append([np.ravel(m) for m in (shared.ratio("a", "b"), own.ratio("a", "b"), area)])
     values, errors = np.array(found).T
+    # The spread of 400 experiments is known to 3.5%, so this is three standard deviations.
     np.testing.assert_allclose(values.std(axis=1), errors.mean(axis=1), rtol=0.1)
 
 

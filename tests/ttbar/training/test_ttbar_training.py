@@ -47,6 +47,8 @@ def scores(p, model):
 
 
 @needs_torch
+# A coin has the purity 0.5 ± 0.016 on the held events. The floors are six of those errors above
+# it or more, and highest for the models that are given the kinematic variables.
 @pytest.mark.parametrize(
     ("recipe", "changes", "purity"),
     [
@@ -135,6 +137,7 @@ def test_compare_on_a_parton_table(command, partons, tables, monkeypatch):
     held = partons[:HELD]
     right = scores(held, "parton") > 0.5
     assert ours["purity"]["value"] == pytest.approx(right.mean())
+    # The spread of 60 bootstrap replicas is known to 9%, so this is three standard deviations.
     assert ours["purity"]["error"] == pytest.approx(right.std() / HELD**0.5, rel=0.3)
     jets, leptons = vectors(held[:, :2]), vectors(held[:, 2:4])
     given, other = (ak.sum((j + leptons).mass2, axis=1) for j in (jets, jets[:, ::-1]))

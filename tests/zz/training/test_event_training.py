@@ -53,6 +53,8 @@ def test_the_networks_have_the_published_sizes(recipe, published):
     assert read_recipe(recipe, changes={"network": {"width": 64}}).size == "custom"
 
 
+# A model that learned nothing has the correlation 0, within about 0.02 on these events. The floors
+# are far above that, and highest for our own network, which has the exact angular form.
 @pytest.mark.parametrize(
     ("recipe", "changes", "correlation"),
     [
@@ -69,12 +71,12 @@ def test_each_architecture_learns_and_its_file_gives_its_results(
 ):
     options = {"data": sample, "size": "small", "changes": changes, "level": "lhe"}
     path, card = train(recipe, tmp_path / "m.onnx", **options)
-    assert card.accuracy["onnx_largest_difference"] < 1e-5
+    assert card.accuracy["onnx_largest_difference"] < 1e-5  # float32 rounding
     assert [p.name for p in tmp_path.iterdir()] == ["m.onnx"]
     leptons, exact = fresh
     found = zz.predict(leptons, path, at_threshold=True)
     good = ak.to_numpy(found.status == 0)
-    assert good.mean() > 0.99
+    assert good.mean() > 0.99  # only the tails lie beyond the training events
     assert np.corrcoef(ak.to_numpy(found.LL[good]), exact[good])[0, 1] > correlation
     assert ak.all(zz.predict(leptons, path, sqrt_s=8000).status == zz.Status.OUT_OF_RANGE)
 
@@ -85,6 +87,7 @@ def test_a_forest_gives_its_uncertainty_as_a_column(command, tmp_path, sample, z
     columns = friend(tmp_path / "out")
     good = columns["ZZPol_status"] == 0
     pulls = (columns["ZZPol_LL"] - branches(zz_file)["BornPol_LL"])[good]
+    # A true error gives 1. The range allows for a small forest, and for the labels' long tail.
     assert 0.8 < np.std(ak.to_numpy(pulls) / columns["ZZPol_LL_error"][good]) < 1.4
     assert "ZZPol_TT" not in columns
     summary = json.loads((tmp_path / "out/summary.json").read_text())
@@ -94,7 +97,8 @@ def test_a_forest_gives_its_uncertainty_as_a_column(command, tmp_path, sample, z
 def test_trees_that_never_split_are_exported(tmp_path, sample):
     changes = {"events": 200, "forest": {"trees": 3, "min_leaf": 500}}
     _, card = train("zz_rfr_ct", tmp_path / "m.onnx", data=sample, changes=changes)
-    assert (card.parameters, card.accuracy["onnx_largest_difference"] < 1e-7) == (3, True)
+    assert card.parameters == 3
+    assert card.accuracy["onnx_largest_difference"] < 1e-7  # float32 rounding of a ratio
 
 
 def test_the_test_split_has_no_effect_on_the_model(tmp_path, zz_file):
@@ -167,6 +171,7 @@ def test_fine_tuning_starts_from_default_and_learns_the_detector(tmp_path, sampl
     path, _ = train("zz_finetune", tmp_path / "same.onnx", data=sample, changes=still)
     same, default = zz.attach(events, model=path), zz.attach(events, model="default")
     both = (same.ZZPol.status == 0) & (default.ZZPol.status == 0)
+    # The correction starts by adding at most 5e-5.
     np.testing.assert_allclose(table(same.ZZPol[both]), table(default.ZZPol[both]), atol=1e-4)
 
     def blurred(source, name):
@@ -203,6 +208,7 @@ def test_negative_weights_are_subtracted_in_our_loss(tmp_path, zz_file):
     options = {"labels": "weights", "label_weights": sources, "level": "lhe"}
     changes = {"training": {"epochs": 15, "batch_size": 512, "learning_rate": 0.002}}
     _, card = train("zz_finetune", tmp_path / "m.onnx", data=path, changes=changes, **options)
+    # A loss with |w| would learn 7r/6, and so give 7/3 here.
     assert card.accuracy["validation_sum_LL_over_true"] == pytest.approx(1, abs=0.25)
 
 
