@@ -161,7 +161,7 @@ def _print_zz(data):
     print(f"LL in cos θ*: worst of 40 bins {np.abs(errors['cos_theta_star']).max():.3%}")
     in_pt = ", ".join(f"{difference:+.2%}" for difference in errors["pt"])
     print("LL in pT(e⁺):", in_pt, "for edges", PT_EDGES)
-    matched = weight * ak.to_numpy(table.match_factor, allow_missing=False)
+    matched = np.asarray(weight * table.match_factor)
     predicted = plain(zz.predict(leptons))
     for label, weighting in (("matched", matched), ("as it is", weight)):
         differences = fractions_against_direct(data, predicted, weighting)
