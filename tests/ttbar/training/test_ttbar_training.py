@@ -12,11 +12,10 @@ from helpers import branches, nanoevents, needs_torch, vectors, write_events
 
 from coffea_pol import ttbar
 from coffea_pol.core.errors import ConfigError, InputError
-from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.studies.ttbar_paper import running as workflow
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.training.parton_table import PARTICLES, in_acceptance
-from coffea_pol.workflows.train import train
+from coffea_pol.workflows.train import read_recipe, train
 
 HELD = 1000
 QUICK = {"epochs": 6, "batch_size": 128, "learning_rate": 0.01}
@@ -48,6 +47,8 @@ def scores(p, model):
 
 
 @needs_torch
+# A coin has the purity 0.5 ± 0.016 on the held events. The floors are six of those errors above
+# it or more, and highest for the models that are given the kinematic variables.
 @pytest.mark.parametrize(
     ("recipe", "changes", "purity"),
     [
@@ -136,6 +137,7 @@ def test_compare_on_a_parton_table(command, partons, tables, monkeypatch):
     held = partons[:HELD]
     right = scores(held, "parton") > 0.5
     assert ours["purity"]["value"] == pytest.approx(right.mean())
+    # The spread of 60 bootstrap replicas is known to 9%, so this is three standard deviations.
     assert ours["purity"]["error"] == pytest.approx(right.std() / HELD**0.5, rel=0.3)
     jets, leptons = vectors(held[:, :2]), vectors(held[:, 2:4])
     given, other = (ak.sum((j + leptons).mass2, axis=1) for j in (jets, jets[:, ::-1]))
@@ -151,7 +153,9 @@ def test_compare_on_a_parton_table(command, partons, tables, monkeypatch):
     for figure in ("purity_efficiency", "scores", "raw_sums", "training", "calibration", "m_tt"):
         assert page.count(f'alt="{figure}"') == 2
 
-    monkeypatch.setattr("coffea_pol.workflows.train.write_model", None)  # a repeat trains nothing
+    monkeypatch.setattr(
+        "coffea_pol.learning.model_files.write_model", None
+    )  # a repeat trains nothing
     monkeypatch.setattr(workflow, "render_pairing", lambda _, __, f: (f / "figures").mkdir() or "")
     assert command(*arguments) == 0
     assert json.loads(Path("out/summary.json").read_text())["samples"] == summary["samples"]
