@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 from pydantic.fields import FieldInfo
 
-from coffea_pol.cli.options import Output, Overwrite, Size, assign, options_of, with_settings
+from coffea_pol.cli.options import (
+    Output,
+    Overwrite,
+    Size,
+    assign,
+    options_of,
+    refuse_arguments,
+    with_settings,
+)
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.settings import Settings
 from coffea_pol.running.options import RunOptions
@@ -89,6 +97,7 @@ def compare_zz(
     from coffea_pol.studies.zz_paper.study import ZZStudy
     from coffea_pol.workflows import compare as workflow
 
+    refuse_arguments(settings, workflow.compare_zz)
     running = _take_running(settings)
     sample = _typed(
         {
@@ -144,6 +153,7 @@ def compare_ttbar(
     from coffea_pol.studies.ttbar_paper.study import TTbarStudy, study_of
     from coffea_pol.workflows import compare_ttbar as workflow
 
+    refuse_arguments(settings, workflow.compare_ttbar)
     running = _take_running(settings)
     sample = _typed(
         {
