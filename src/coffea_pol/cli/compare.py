@@ -7,7 +7,15 @@ from typing import Annotated, Any
 import typer
 from pydantic.fields import FieldInfo
 
-from coffea_pol.cli.options import Output, Overwrite, Size, assign, options_of, with_settings
+from coffea_pol.cli.options import (
+    Output,
+    Overwrite,
+    Size,
+    assign,
+    options_of,
+    refuse_arguments,
+    with_settings,
+)
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.settings import Settings
 from coffea_pol.running.options import RunOptions
@@ -86,9 +94,10 @@ def compare_zz(
     """The ZZ paper's tables and figures: labels, models and direct simulations, side by side."""
     from coffea_pol.cli.printing import print_study
     from coffea_pol.studies.folder import read_study
-    from coffea_pol.studies.zz_paper.study import Study
+    from coffea_pol.studies.zz_paper.study import ZZStudy
     from coffea_pol.workflows import compare as workflow
 
+    refuse_arguments(settings, workflow.compare_zz)
     running = _take_running(settings)
     sample = _typed(
         {
@@ -99,10 +108,10 @@ def compare_zz(
         }
     )
     if _is_study(files, sample | settings):
-        study = read_study(Study, files[0]).model_dump()
+        study = read_study(ZZStudy, files[0]).model_dump()
     else:
         study = {"samples": {order or "sample": {**sample, "files": files, "settings": settings}}}
-    usual_models = study.get("models", Study.model_fields["models"].default)
+    usual_models = study.get("models", ZZStudy.model_fields["models"].default)
     study |= _typed({"models": [*usual_models, *(model or ())], "size": size})
     summary = workflow.compare_zz(study, output, data=data, overwrite=overwrite, **running)
     print_study(summary, output)
@@ -141,9 +150,10 @@ def compare_ttbar(
     """The ttbar paper's table and figures: every pairing method on the same events."""
     from coffea_pol.cli.printing import print_pairing
     from coffea_pol.studies.folder import read_study
-    from coffea_pol.studies.ttbar_paper.study import Study, study_of
+    from coffea_pol.studies.ttbar_paper.study import TTbarStudy, study_of
     from coffea_pol.workflows import compare_ttbar as workflow
 
+    refuse_arguments(settings, workflow.compare_ttbar)
     running = _take_running(settings)
     sample = _typed(
         {
@@ -156,7 +166,7 @@ def compare_ttbar(
         }
     )
     if _is_study(files, sample | settings):
-        study = read_study(Study, files[0]).model_dump()
+        study = read_study(TTbarStudy, files[0]).model_dump()
     else:
         study = study_of(files, data, sample, settings)
     study |= _typed({"size": size})

@@ -13,9 +13,8 @@ from helpers import branches, friend, nanoevents, needs_torch, table, write_even
 
 from coffea_pol import zz
 from coffea_pol.core.errors import ConfigError, InputError, ModelError
-from coffea_pol.learning.recipes import read_recipe
 from coffea_pol.workflows.simulate import simulate_zz
-from coffea_pol.workflows.train import train
+from coffea_pol.workflows.train import read_recipe, train
 
 pytestmark = needs_torch
 TINY = {"network": {"width": 32}, "training": {"epochs": 12, "batch_size": 128}}
@@ -46,14 +45,16 @@ def fresh(zz_file):
 )
 def test_the_networks_have_the_published_sizes(recipe, published):
     from coffea_pol.learning.trainer import parameter_count
-    from coffea_pol.studies.zz_paper.networks import PaperNetwork
+    from coffea_pol.studies.zz_paper.networks import RatioNetwork
 
-    assert parameter_count(PaperNetwork(read_recipe(recipe))) == published
-    assert parameter_count(PaperNetwork(read_recipe(recipe, "small"))) < published / 5
+    assert parameter_count(RatioNetwork(read_recipe(recipe))) == published
+    assert parameter_count(RatioNetwork(read_recipe(recipe, "small"))) < published / 5
     assert read_recipe(recipe).size == "paper"
     assert read_recipe(recipe, changes={"network": {"width": 64}}).size == "custom"
 
 
+# A model that learned nothing has the correlation 0, within about 0.02 on these events. The floors
+# are far above that, and highest for our own network, which has the exact angular form.
 @pytest.mark.parametrize(
     ("recipe", "changes", "correlation"),
     [
@@ -70,12 +71,12 @@ def test_each_architecture_learns_and_its_file_gives_its_results(
 ):
     options = {"data": sample, "size": "small", "changes": changes, "level": "lhe"}
     path, card = train(recipe, tmp_path / "m.onnx", **options)
-    assert card.accuracy["onnx_largest_difference"] < 1e-5
+    assert card.accuracy["onnx_largest_difference"] < 1e-5  # float32 rounding
     assert [p.name for p in tmp_path.iterdir()] == ["m.onnx"]
     leptons, exact = fresh
     found = zz.predict(leptons, path, at_threshold=True)
     good = ak.to_numpy(found.status == 0)
-    assert good.mean() > 0.99
+    assert good.mean() > 0.99  # only the tails lie beyond the training events
     assert np.corrcoef(ak.to_numpy(found.LL[good]), exact[good])[0, 1] > correlation
     assert ak.all(zz.predict(leptons, path, sqrt_s=8000).status == zz.Status.OUT_OF_RANGE)
 
@@ -86,6 +87,7 @@ def test_a_forest_gives_its_uncertainty_as_a_column(command, tmp_path, sample, z
     columns = friend(tmp_path / "out")
     good = columns["ZZPol_status"] == 0
     pulls = (columns["ZZPol_LL"] - branches(zz_file)["BornPol_LL"])[good]
+    # A true error gives 1. The range allows for a small forest, and for the labels' long tail.
     assert 0.8 < np.std(ak.to_numpy(pulls) / columns["ZZPol_LL_error"][good]) < 1.4
     assert "ZZPol_TT" not in columns
     summary = json.loads((tmp_path / "out/summary.json").read_text())
@@ -95,7 +97,8 @@ def test_a_forest_gives_its_uncertainty_as_a_column(command, tmp_path, sample, z
 def test_trees_that_never_split_are_exported(tmp_path, sample):
     changes = {"events": 200, "forest": {"trees": 3, "min_leaf": 500}}
     _, card = train("zz_rfr_ct", tmp_path / "m.onnx", data=sample, changes=changes)
-    assert (card.parameters, card.accuracy["onnx_largest_difference"] < 1e-7) == (3, True)
+    assert card.parameters == 3
+    assert card.accuracy["onnx_largest_difference"] < 1e-7  # float32 rounding of a ratio
 
 
 def test_the_test_split_has_no_effect_on_the_model(tmp_path, zz_file):
@@ -137,7 +140,7 @@ def test_an_interrupted_search_goes_on_to_the_same_model(tmp_path, zz_file, monk
     whole, card = train(recipe, tmp_path / "whole.onnx", **options)
     assert card.recipe["training"]["learning_rate"] != read_recipe(recipe).training.learning_rate
 
-    epochs, epoch = [], trainer._Run.epoch
+    epochs, epoch = [], trainer._TrainingRun.epoch
 
     def counted(*arguments):
         epochs.append(None)
@@ -145,7 +148,7 @@ def test_an_interrupted_search_goes_on_to_the_same_model(tmp_path, zz_file, monk
             raise KeyboardInterrupt
         epoch(*arguments)
 
-    monkeypatch.setattr(trainer._Run, "epoch", counted)
+    monkeypatch.setattr(trainer._TrainingRun, "epoch", counted)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "parts.onnx", **options)
     assert train(recipe, tmp_path / "parts.onnx", **options)[0].read_bytes() == whole.read_bytes()
@@ -168,6 +171,7 @@ def test_fine_tuning_starts_from_default_and_learns_the_detector(tmp_path, sampl
     path, _ = train("zz_finetune", tmp_path / "same.onnx", data=sample, changes=still)
     same, default = zz.attach(events, model=path), zz.attach(events, model="default")
     both = (same.ZZPol.status == 0) & (default.ZZPol.status == 0)
+    # The correction starts by adding at most 5e-5.
     np.testing.assert_allclose(table(same.ZZPol[both]), table(default.ZZPol[both]), atol=1e-4)
 
     def blurred(source, name):
@@ -204,6 +208,7 @@ def test_negative_weights_are_subtracted_in_our_loss(tmp_path, zz_file):
     options = {"labels": "weights", "label_weights": sources, "level": "lhe"}
     changes = {"training": {"epochs": 15, "batch_size": 512, "learning_rate": 0.002}}
     _, card = train("zz_finetune", tmp_path / "m.onnx", data=path, changes=changes, **options)
+    # A loss with |w| would learn 7r/6, and so give 7/3 here.
     assert card.accuracy["validation_sum_LL_over_true"] == pytest.approx(1, abs=0.25)
 
 
