@@ -186,7 +186,7 @@ def in_recoil_bins(data, leptons, weight):
 
 def nonclosure(ours, theirs, state):
     """Compute a state's share of the sample, over the direct simulation's."""
-    return ours.ratio(state, "UU").over(theirs[state].over(theirs["UU"]))
+    return ours.ratio(state, "UU").divided_by(theirs[state].divided_by(theirs["UU"]))
 
 
 def _print_interference(data, leptons, weight):
@@ -199,10 +199,10 @@ def _print_interference(data, leptons, weight):
         print(title, *(f"{sign * (value - 1):+.1%} ± {error:.1%}" for value, error in bins))
 
     print("matched, in pT(4ℓ) with edges", edges)
-    show("interference, direct:", their_sum.over(theirs["UU"]), -1)
+    show("interference, direct:", their_sum.divided_by(theirs["UU"]), -1)
     show("interference, ours:", ours.ratio("sum", "UU"), -1)
     for state in ("LL", "LT+TL", "TT"):
-        share = ours.ratio(state, "sum").over(theirs[state].over(their_sum))
+        share = ours.ratio(state, "sum").divided_by(theirs[state].divided_by(their_sum))
         show(f"{state} over the four states, against direct:", share)
         show(f"{state} over UU, against direct:", nonclosure(ours, theirs, state))
 

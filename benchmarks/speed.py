@@ -43,9 +43,9 @@ def branches_read(sample):
     factory = NanoEventsFactory.from_root(
         {str(sample): "Events"}, schemaclass=BaseSchema, entry_stop=1
     )
-    chunk = zz.Processor().evaluate(factory.events()).chunk
-    chunk.identity()
-    return sorted(chunk.branches.read)
+    source = zz.Processor().evaluate(factory.events()).source
+    source.identity()
+    return sorted(source.branches.read)
 
 
 def seconds(arguments):

@@ -37,7 +37,7 @@ def draw(data, target):
     top.stairs(shape("UU"), edges, baseline=None, color="black", ls=":", label="the sample")
     for number, state in enumerate(STATES):
         top.stairs(shape(state), edges, baseline=None, color=f"C{number}", lw=1.8, label=state)
-        closure = ours.ratio(state, "UU").over(theirs[state].over(theirs["UU"]))
+        closure = ours.ratio(state, "UU").divided_by(theirs[state].divided_by(theirs["UU"]))
         x = edges[:-1] + (0.3 + 0.2 * number) * np.diff(edges)
         bottom.errorbar(x, *closure, fmt="o", color=f"C{number}", ms=3.5, lw=1)
     top.set(ylabel="Share of the state", ylim=(0, 0.19))

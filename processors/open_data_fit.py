@@ -10,7 +10,6 @@ is not a measurement. The strengths also take up the efficiency and the higher o
 import argparse
 from pathlib import Path
 
-from coffea_pol.report.fit_report import with_interval
 from coffea_pol.workflows.fit import fit
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.workflows.templates import templates
@@ -50,8 +49,13 @@ if __name__ == "__main__":
     print(REMARK)
     for name in EXPERIMENTS:
         summary = illustrate(name, options.data, options.output)
-        found, count = summary["observed"]["fractions"]["LL"], sum(summary["counts"]["4l"])
+        fitted = summary["observed"]["fractions"]["LL"]
+        count = sum(summary["counts"]["4l"])
         predicted = summary["fiducial"]["LL"]["fraction"]
+        low, high = (
+            "open" if fitted[end] is None else f"{fitted[end]:.2f}" for end in ("low", "high")
+        )
         print(
-            f"{name}: {count:.0f} events, f_LL = {with_interval(found)}; predicted {predicted:.3f}"
+            f"{name}: {count:.0f} events, f_LL = {fitted['value']:.2f} (68%: {low} to {high}); "
+            f"predicted {predicted:.3f}"
         )

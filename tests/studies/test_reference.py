@@ -11,7 +11,7 @@ from scipy.stats import chi2
 from coffea_pol.core.config import read_toml
 from coffea_pol.inference.model import load_model
 from coffea_pol.studies.ttbar_paper.comparison import ComparedMethod
-from coffea_pol.ttbar.model_inputs.features import Features
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import read_parton_table
@@ -64,7 +64,7 @@ def test_labels_give_the_fractions_of_the_direct_nlo_simulation(data, showered):
 def test_pairing_purity_and_calibration(data, model, smear, targets):
     table = read_parton_table(data / "data/simulated/ttbar_lo_test.parquet")
     events = PairedEvents.of_partons(*table, smear=smear)
-    leading = Features(events.pairs.candidates)
+    leading = PairingFeatures(events.pairs.candidates)
     choices = ComparedMethod.of_model(model, load_model(model, TASK), events, leading).choices
     found = choices.working_points()
     figures = found["purity"], found["efficiency_at_99"], found["efficiency_at_95"]

@@ -274,6 +274,7 @@ def test_a_shift_reaches_the_hook_of_a_flat_table(zz_file, zz_columns):
             backgrounds={"table": background | {"settings": {"column_map": "map.toml"}}},
             variations={"momenta": {"scale": {"up": {"muons": 1.03}}}},
             hook="own.py:objects",
+            allow_copies=True,  # the table holds the signal's events
         )
         templates(config, name)
         found[name] = json.loads(Path(name, "templates.json").read_text())["samples"]["table"][

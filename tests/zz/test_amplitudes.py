@@ -13,7 +13,7 @@ from coffea_pol import zz
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.pdf import momentum_densities
 from coffea_pol.zz import amplitudes, one_loop, spin_density
-from coffea_pol.zz.observables import Features
+from coffea_pol.zz.observables import ZZFeatures
 from coffea_pol.zz.ratios import PRODUCTION
 
 seeds = st.integers(0, 2**31)
@@ -96,7 +96,7 @@ def test_a_boost_along_the_beam_acts_only_through_the_pdfs(p, beta):
     """With x f(x) constant, and the Born kinematics, nothing may depend on the rapidity."""
     boosted = vectors(p).boostZ(beta=beta)
     moved = np.stack([getattr(boosted, c).to_numpy() for c in ("px", "py", "pz", "E")], axis=-1)
-    before, after = Features(p, 13e3), Features(np.ascontiguousarray(moved), 13e3)
+    before, after = ZZFeatures(p, 13e3), ZZFeatures(np.ascontiguousarray(moved), 13e3)
     for name in {*PRODUCTION, "decay_x_1", "decay_y_2", "cos_theta_star_1"} - {"y4l"}:
         np.testing.assert_allclose(after[name], before[name], atol=1e-7, err_msg=name)
     with pytest.MonkeyPatch.context() as patch:

@@ -5,7 +5,6 @@ from typing import Any
 
 from coffea_pol import registry
 from coffea_pol.core.secrets import redact
-from coffea_pol.report.fit_report import fit_lines
 from coffea_pol.report.pages import result_titles, with_error
 from coffea_pol.storage.outputs import REPORT
 
@@ -47,9 +46,15 @@ def print_templates(summary: Mapping[str, Any], output: str) -> None:
     print(f"Workspace, datacard and report: {output}")
 
 
+def _fit_lines(summary: Mapping[str, Any]) -> list[str]:
+    from coffea_pol.report.fit_report import fit_lines  # which imports pyhf, as a run need not
+
+    return fit_lines(summary)
+
+
 def print_fit(summary: Mapping[str, Any], output: str) -> None:
     """Print a fit's results, and the note that says what they cover."""
-    print(*fit_lines(summary), *summary["notes"][:1], sep="\n")
+    print(*_fit_lines(summary), *summary["notes"][:1], sep="\n")
     print(f"Report: {_within(output, REPORT)}")
 
 
@@ -113,7 +118,7 @@ def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: s
         print(f"  {state:<8}{with_error(ours[state]):<22}{with_error(published)}")
     purity = summaries["ttbar"]["results"]["purity"]["all_selected"]
     print(f"\nDilepton tt̄: pairing purity {with_error(purity)} at full efficiency\n")
-    print(*fit_lines(summaries["fit"]), sep="\n")
+    print(*_fit_lines(summaries["fit"]), sep="\n")
     print(f"\nWorkspace: {_within(output, 'templates', 'workspace.json')}")
     for name in summaries:
         print(f"Report: {_within(output, name, REPORT)}")

@@ -71,7 +71,7 @@ TruthT = TypeVar("TruthT", bound=Truth)
 class Evaluation(Generic[ReconstructionT, TruthT]):
     """A chunk, with all that an analysis made of it."""
 
-    chunk: Source
+    source: Source
     reconstruction: ReconstructionT
     truth: TruthT | None
 
@@ -149,7 +149,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         >>> evaluation = analysis.evaluate(events, {})
         >>> evaluation.truth.shares()["high"].tolist()
         [False, True]
-        >>> analysis.fiducial(evaluation.chunk, None).tolist()
+        >>> analysis.fiducial(evaluation.source, None).tolist()
         [False, True]
         >>> analysis.tables({"all": {"sumw": 1.0}}, None)["sums"]["all"]["value"]
         1.0

@@ -89,7 +89,7 @@ class AnalysisProcessor(ProcessorABC):
         returned = self._call_user_functions(events)
         objects = as_arrays(returned)
         evaluation = self.analysis.evaluate(events, objects)
-        source = evaluation.chunk
+        source = evaluation.source
         source.require_factors()
         source.normalised_by = normalising_factors(returned.get("weights"), source)
         if objects and not metadata_of(events).get("entrystart"):  # once for each file
@@ -121,7 +121,7 @@ class AnalysisProcessor(ProcessorABC):
 
     def totals(self, evaluation: Evaluation[Any, Any]) -> dict[str, Any]:
         """Sum a chunk: its counts, its cutflow, and each category's weights and histograms."""
-        source = evaluation.chunk
+        source = evaluation.source
         cutflow = evaluation.cutflow
         weights = _finite_or_zero(source.weights)
         generator_weights = _finite_or_zero(source.generator_weights)

@@ -16,10 +16,6 @@ _SECONDS_BETWEEN_LINES = 60
 Step = TypeVar("Step")
 
 
-def say(text: str) -> None:
-    logger.info("%s", text)
-
-
 def tracked(steps: Sequence[Step], description: str) -> Iterable[Step]:
     """Yield the steps, with a bar that shows how many are done."""
     if not logger.isEnabledFor(logging.INFO):

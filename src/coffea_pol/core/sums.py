@@ -51,7 +51,7 @@ def fraction(part: Sums, whole: Sums) -> dict[str, float] | None:
     """
     if whole["sumw"] == 0:
         return None
-    value, error = _sum_with_error(part).over(_sum_with_error(whole), part["overlap"])
+    value, error = _sum_with_error(part).divided_by(_sum_with_error(whole), part["overlap"])
     return {"value": float(value), "error": float(error)}
 
 

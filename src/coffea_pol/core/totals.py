@@ -101,12 +101,12 @@ class Totals:
         cls, sums: Mapping[str, Any], evaluation: Evaluation[Any, Any], identifying: Sequence[str]
     ) -> Self:
         """Join a processor's `sums` with what a run needs to compare and normalise its files."""
-        chunk = evaluation.chunk
+        source = evaluation.source
         totals = cls.from_dict(sums)
-        totals.simulated = chunk.simulated
-        totals.unskimmed = chunk.unskimmed
-        totals.leptons = {"electrons", "muons"} - chunk.absent
-        totals.normalised_by = set(chunk.normalised_by)
+        totals.simulated = source.simulated
+        totals.unskimmed = source.unskimmed
+        totals.leptons = {"electrons", "muons"} - source.absent_leptons
+        totals.normalised_by = set(source.normalised_by)
         totals.marks, totals.numbered_marks = _marks_of(evaluation, identifying)
         for prefix, column_set in evaluation.columns.items():
             totals.columns |= {f"{prefix}.{name}" for name in column_set.values}
@@ -176,7 +176,7 @@ def _marks_of(
     evaluation: Evaluation[Any, Any], observables: Sequence[str]
 ) -> tuple[list[int], list[int]]:
     """Return the selected events' marks: from these observables, and from their numbers."""
-    source = evaluation.chunk
+    source = evaluation.source
     selected = np.flatnonzero(evaluation.cutflow.alive)
     kinematics = [_bits(evaluation.reconstruction.observable(name)) for name in observables]
     marks = _smallest_hashes(kinematics, len(selected))

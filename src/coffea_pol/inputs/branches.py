@@ -59,7 +59,7 @@ def moved_vector(
 class Branches(abc.ABC):
     """The columns of a chunk of events, by their names in the file.
 
-    It remembers what was read and looked for, so that a job can fetch only those branches. A
+    It remembers what was read, so that a job can fetch only those branches. A
     subclass implements `names`, `_has` and `_column`.
 
     Attributes:
@@ -67,7 +67,6 @@ class Branches(abc.ABC):
         metadata: What is known of the file and its dataset.
         origin: The file's name, with which an error's message starts.
         read: The branches whose values were read for the whole chunk.
-        used: Those, and the others that were looked for and are there.
         advice: Ends the message about a missing branch, where the layout was only recognised.
     """
 
@@ -76,7 +75,6 @@ class Branches(abc.ABC):
         self.metadata = metadata
         self.origin: str = metadata.get("filename") or "events"
         self.read: set[str] = set()
-        self.used: set[str] = set()
         self.advice = ""
 
     @abc.abstractmethod
@@ -96,10 +94,7 @@ class Branches(abc.ABC):
         return self._column(name)[:HEAD_EVENTS]
 
     def __contains__(self, name: str) -> bool:
-        if not self._has(name):
-            return False
-        self.used.add(name)
-        return True
+        return self._has(name)
 
     def missing(self, name: str, advice: str = "") -> InputError:
         """Make the error for a missing branch, with the most similar names that the file has."""

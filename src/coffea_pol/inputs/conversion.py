@@ -35,7 +35,7 @@ def convert_text(
     return set()
 
 
-def _as_nanoaod(batch: event_text.Batch) -> trees.Batch:
+def _as_nanoaod(batch: event_text.ParsedEvents) -> trees.Batch:
     """Lay a batch of text events out as NanoAOD's branches."""
     rows = batch.particles
     return {

@@ -118,7 +118,7 @@ class Delphes(Source):
         estimates = 2 * np.sqrt(np.abs(ak.to_numpy(ak.prod(beam_pz, axis=1))))
         return agreed_energy(estimates), "from the beams in the generator's record"
 
-    def first_partons(self) -> Array | None:
+    def partons_of_first_events(self) -> Array | None:
         if not self.has_record("gen"):
             return None
         status = self.branches.head("Particle.Status")

@@ -54,7 +54,7 @@ class ParticleRows:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Batch:
+class ParsedEvents:
     """The events of one block: their weights, their named weights by branch, and particles."""
 
     weights: Array

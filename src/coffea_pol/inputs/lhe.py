@@ -12,8 +12,8 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.event_text import (
     WEIGHT_ID,
-    Batch,
     EventText,
+    ParsedEvents,
     ParticleRows,
     TextBlock,
     parse_numbers,
@@ -97,7 +97,7 @@ class LHEFile:
         # With its error. It is set only if the convention mixes processes.
         self._mixed_cross_section = (0.0, 0.0)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ParsedEvents]:
         """Yield the events in batches. A file without any gives one empty batch."""
         factors = self._process_factors() if self._convention.mixes_processes else None
         for block in self._text.blocks():
@@ -110,7 +110,7 @@ class LHEFile:
             if factors is not None:
                 factor = factors[self._process_rows(block, events.process_codes)]
             named_weights = self._named_weights(block)
-            yield Batch(
+            yield ParsedEvents(
                 weights=factor * events.weights,
                 named_weights={name: factor * values for name, values in named_weights.items()},
                 particles=events.particles,

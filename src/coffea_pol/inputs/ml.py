@@ -8,8 +8,8 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.event_text import (
-    Batch,
     EventText,
+    ParsedEvents,
     ParticleRows,
     TextBlock,
     weight_branch,
@@ -27,7 +27,7 @@ _OFF_SHELL_GEV = 0.2
 _OFF_SHELL_SHARE = 0.05
 
 
-def ml_batches(path: Path) -> Iterator[Batch]:
+def ml_batches(path: Path) -> Iterator[ParsedEvents]:
     """Yield a file's events in batches. The event weight is the unpolarised one, in pb."""
     weight_ids = list(_WEIGHTS_OF_EMPTY_FILE)
     text = EventText(path, ROOT_TAG, end_of_head=b"<%b>" % ROOT_TAG)
@@ -38,7 +38,7 @@ def ml_batches(path: Path) -> Iterator[Batch]:
             if _UNPOLARISED not in weight_ids:
                 raise InputError(f"{path}: its events have no weight 'UU', so they give no ratios")
         named_weights = {weight_branch(name): block.named_weight(name) for name in weight_ids}
-        yield Batch(
+        yield ParsedEvents(
             weights=named_weights[weight_branch(_UNPOLARISED)],
             named_weights=named_weights,
             particles=leptons,

@@ -69,7 +69,7 @@ class NanoAOD(Source):
         runs = self.branches.per_event("run")
         return beams.energy_of_runs(runs, beams.CMS_RUNS), "from CMS's run number"
 
-    def first_partons(self) -> Array | None:
+    def partons_of_first_events(self) -> Array | None:
         branches = self.branches
         if all(name in branches for name in _PARTON_BRANCHES):
             return np.column_stack([ak.to_numpy(branches.head(name)) for name in _PARTON_BRANCHES])

@@ -11,7 +11,7 @@ from coffea_pol.inputs.delphes import Delphes, is_delphes
 from coffea_pol.inputs.nanoaod import FORMAT_VERSION, VERSION_BRANCH, NanoAOD
 from coffea_pol.inputs.outreach import Outreach, is_outreach
 from coffea_pol.inputs.source import Source
-from coffea_pol.inputs.table import Table
+from coffea_pol.inputs.table import FlatTable
 
 _FORMAT_NAMES = {NanoAOD: "NanoAOD", Outreach: "a CMS outreach file", Delphes: "a Delphes file"}
 
@@ -35,24 +35,24 @@ class Reader:
     def format_of(self, branches: Branches) -> type[Source]:
         """Tell the kind of input from the column map, or else from the names of the branches."""
         if self.column_map:
-            return Table
+            return FlatTable
         if is_delphes(branches):
             return Delphes
         if recognise(branches.__contains__):
-            return Table
+            return FlatTable
         return Outreach if is_outreach(branches) else NanoAOD
 
     def open(self, events: Events, objects: Objects) -> Source:
         """Open a chunk in its format, with the user's own objects."""
         branches = events if isinstance(events, Branches) else ArrayBranches(events)
         if self.column_map:
-            return Table(self.column_map, branches, self._settings, objects)
+            return FlatTable(self.column_map, branches, self._settings, objects)
         source_type = self.format_of(branches)
-        layout = recognise(branches.__contains__) if source_type is Table else None
+        layout = recognise(branches.__contains__) if source_type is FlatTable else None
         name = layout.name if layout else _FORMAT_NAMES[source_type]
         branches.advice = f"It was read as {name}. If it is not, describe it with --column-map."
         if layout:
-            return Table(layout, branches, self._settings, objects)
+            return FlatTable(layout, branches, self._settings, objects)
         _require_known_version(branches)
         return source_type(branches, self._settings, objects)
 

@@ -74,7 +74,7 @@ class Source(WeightedChunk):
         if settings.is_data and self.level != "reco":
             raise InputError(f"{self.origin}: is given as data, which has no level {self.level}")
         self.choices: set[Choice] = set()
-        self.absent: set[str] = set()
+        self.absent_leptons: set[str] = set()
         self._shift: Shift | None = None
         # The shifted copies share it, so it holds nothing that a shift changes.
         self._cache: dict[tuple[Any, ...], Any] = {}
@@ -269,7 +269,7 @@ class Source(WeightedChunk):
         leptons = self._cached(self._dressed_leptons, level, with_tau_decays)
         return leptons.where(np.abs(leptons.pdg_id) == flavour)
 
-    def first_partons(self) -> Array | None:
+    def partons_of_first_events(self) -> Array | None:
         """Read the incoming partons of the first few events, which show what a sample is.
 
         Returns:
@@ -348,14 +348,6 @@ class Source(WeightedChunk):
         """
         self.choices.add(Choice(setting=setting, value=str(value), reason=reason))
 
-    def branches_used(self) -> frozenset[str]:
-        """List the branches on which the results so far depend.
-
-        Returns:
-            The names of those that were read, and of those whose presence mattered.
-        """
-        return frozenset(self.branches.used)
-
     # What a format implements
 
     @abc.abstractmethod
@@ -413,7 +405,7 @@ class Source(WeightedChunk):
 
     def _absent_leptons(self, name: str) -> Particles:
         """Note that the file lacks the `electrons` or the `muons`, and return empty lists."""
-        self.absent.add(name)
+        self.absent_leptons.add(name)
         return Particles.none(self.count)
 
     def _nominal_leptons(self, with_tau_decays: bool) -> list[Particles]:

@@ -29,7 +29,7 @@ def _are_exact_integers(values: Array) -> bool:
     return bool(is_exact.all())
 
 
-class Table(Source):
+class FlatTable(Source):
     """A chunk of a flat table, whose layout says which column holds what."""
 
     def __init__(
@@ -124,7 +124,7 @@ class Table(Source):
         runs = np.maximum(runs, min(layout.sqrt_s_from_run))
         return energy_of_runs(runs, layout.sqrt_s_from_run), "from the run number"
 
-    def first_partons(self) -> Array | None:
+    def partons_of_first_events(self) -> Array | None:
         section = self._layout.particles
         if not (section and isinstance(section.pdgId, str) and isinstance(section.status, str)):
             return None

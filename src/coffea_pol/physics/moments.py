@@ -25,7 +25,7 @@ class Measured(NamedTuple):
         """Add an independent measurement, with the errors in quadrature."""
         return Measured(self.value + independent.value, np.hypot(self.error, independent.error))
 
-    def over(self, other: "Measured", covariance: Array | float = 0) -> "Measured":
+    def divided_by(self, other: "Measured", covariance: Array | float = 0) -> "Measured":
         """Divide by another measurement, propagating the errors and their covariance linearly."""
         with np.errstate(all="ignore"):
             ratio = np.divide(self.value, other.value)
@@ -140,4 +140,4 @@ class Moments:
 
     def ratio(self, name: str, base: str) -> Measured:
         """Divide one curve by another. What they share cancels in the error; empty bins are NaN."""
-        return self[name].over(self[base], self.covariance(name, base))
+        return self[name].divided_by(self[base], self.covariance(name, base))

@@ -28,7 +28,7 @@ from coffea_pol.inputs.delphes import Delphes
 from coffea_pol.inputs.event_text import GZIP_MAGIC
 from coffea_pol.inputs.nanoaod import CROSS_SECTION, CROSS_SECTION_ERROR
 from coffea_pol.inputs.reader import Reader
-from coffea_pol.inputs.table import Table
+from coffea_pol.inputs.table import FlatTable
 from coffea_pol.inputs.tree import TreeBranches, branches_of
 from coffea_pol.running.generated import RunRow, RunSums
 from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, HEAD_BYTES, Address, is_root
@@ -65,7 +65,7 @@ class _HookSchema(NanoAODSchema):
     error_missing_event_ids = False
 
 
-_SCHEMAS = {Table: BaseSchema, Delphes: DelphesSchema}
+_SCHEMAS = {FlatTable: BaseSchema, Delphes: DelphesSchema}
 
 
 class OpenFile(abc.ABC):

@@ -57,7 +57,7 @@ def whole_name_of(name: str) -> str:
 
 def friend_columns(evaluation: Evaluation[Any, Any]) -> dict[str, Array]:
     """Return a chunk's event numbers and output columns, with fill values in place of None."""
-    columns = evaluation.chunk.identity()
+    columns = evaluation.source.identity()
     for prefix, column_set in evaluation.columns.items():
         columns |= {f"{prefix}_{name}": values for name, values in column_set.filled()}
     return columns

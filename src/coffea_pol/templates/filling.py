@@ -42,8 +42,8 @@ class TemplateCollector(Collector):
     def collect(
         self, processor: AnalysisProcessor, evaluation: Evaluation[Any, Any]
     ) -> dict[str, Any]:
-        if evaluation.chunk.settings.is_data:
-            _require_counts(evaluation.chunk)
+        if evaluation.source.settings.is_data:
+            _require_counts(evaluation.source)
         sums = _ChunkSums(self.filling, processor, evaluation).totals()
         # The files of a dataset must agree in their `columns`, and so in their variations.
         variations = {f"the variation {name}" for name in sums.get("sums", ())}
@@ -106,7 +106,7 @@ class _ChunkSums:
         self._processor = processor
         self._analysis = processor.analysis
         self._evaluation = evaluation
-        self._source = evaluation.chunk
+        self._source = evaluation.source
         self._unusable_variations = 0
         self._unplaced: dict[str, dict[str, Any]] = {}
         self._k_factor = self._product_of_k_factors()

@@ -76,7 +76,7 @@ def _shifted_events(source: Source, shift: Shift) -> ak.Array | None:
         copied = _copied_field(source, name, events[collection]) if collection else None
         factor: Any = change
         if isinstance(change, str):
-            if name in source.absent:
+            if name in source.absent_leptons:
                 continue
             if collection is None:
                 return None

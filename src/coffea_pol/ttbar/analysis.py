@@ -22,11 +22,10 @@ from coffea_pol.physics.particles import INDEX, PDG_ID, Accepted, accept
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
 from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
-from coffea_pol.ttbar.selection import Chosen, select
+from coffea_pol.ttbar.selection import SelectedObjects, select
 from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
-from coffea_pol.ttbar.truth import Truth as TrueJets
-from coffea_pol.ttbar.truth import right_and_swapped, true_jets
+from coffea_pol.ttbar.truth import TrueJets, right_and_swapped, true_jets
 
 _NO_TRUTH = "GenTTPair was not made: at this level the input has no generator particles."
 _NO_CHOICE = (
@@ -48,7 +47,7 @@ class Selection:
     leptons: Accepted
     jets: Accepted
     met: Array
-    chosen: Chosen
+    chosen: SelectedObjects
     rows: Array
     lepton_pairs: Array
     can_choose: bool

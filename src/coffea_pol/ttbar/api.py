@@ -14,9 +14,9 @@ from coffea_pol.inference.model import Model, load_model
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
-from coffea_pol.ttbar.model_inputs.features import Features
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import TASK, model_columns, score_columns
-from coffea_pol.ttbar.user_input import Given, on_candidates, vectors
+from coffea_pol.ttbar.user_input import UserCandidates, on_candidates, vectors
 
 
 def attach(
@@ -90,7 +90,7 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
     """
     loaded = load_model(model, TASK)
 
-    def scores_of(arguments: Given) -> ak.Array:
+    def scores_of(arguments: UserCandidates) -> ak.Array:
         columns = score_columns(loaded, arguments.candidates)
         columns.status[~arguments.present] = Status.NO_CANDIDATE
         return columns.to_awkward()
@@ -131,10 +131,10 @@ def choose(
     assumed = Assumptions.parse(assumptions, "ttbar.choose")
     model = None if method in METHODS else _model_or_methods(method, assumptions)
 
-    def verdicts_of(arguments: Given) -> ak.Array:
+    def verdicts_of(arguments: UserCandidates) -> ak.Array:
         candidates = arguments.candidates
         if model:
-            outputs = model_columns(model, Features(candidates))
+            outputs = model_columns(model, PairingFeatures(candidates))
             status = outputs.status
             verdict = Verdict.of_logit(outputs.values["logit"])
         else:
@@ -204,7 +204,7 @@ def smear(jets: Any, leptons: Any, met: Any, seed: int = 0) -> tuple[Any, Any, A
         1
     """
 
-    def smeared_of(arguments: Given) -> ak.Array:
+    def smeared_of(arguments: UserCandidates) -> ak.Array:
         codes = arguments.lepton_ids()
         smeared = smear_candidates(arguments.candidates, codes, seed)
         parts = {

@@ -196,4 +196,4 @@ METHODS: dict[str, Callable[[Candidates, Assumptions, Array | None], Verdict]] =
     "matrix_element": _matrix_element,
 }
 # The method that no other should beat on partons. Its confidence is a probability.
-CEILING = "matrix_element"
+CEILING_METHOD = "matrix_element"

@@ -9,7 +9,7 @@ from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.inference.model import Model, Task
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.jet_pairs import JetPairs
-from coffea_pol.ttbar.model_inputs.features import FEATURE_NAMES, FRAME, Features
+from coffea_pol.ttbar.model_inputs.features import FEATURE_NAMES, FRAME, PairingFeatures
 
 # The odds that two jets are the b jets, against the event's having no such two.
 PAIR_LOGIT = "pair_logit"
@@ -34,7 +34,7 @@ def probability(logit: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(logit.astype(np.float64) / 2)
 
 
-def model_columns(model: Model, features: Features) -> Columns:
+def model_columns(model: Model, features: PairingFeatures) -> Columns:
     """Run the model, and return its own outputs with each candidate's status."""
     status = statuses(
         len(features.candidates),
@@ -47,7 +47,7 @@ def model_columns(model: Model, features: Features) -> Columns:
 
 def score_columns(model: Model, candidates: Candidates) -> Columns:
     """Compute the column `score`, the probability that the first jet goes with ℓ⁺."""
-    columns = model_columns(model, Features(candidates))
+    columns = model_columns(model, PairingFeatures(candidates))
     return Columns(status=columns.status, values={"score": probability(columns.values["logit"])})
 
 
@@ -99,10 +99,10 @@ def assign(model: Model, pairs: JetPairs) -> Assignment:
     If the pairs or the model allow no choice, the two leading tagged jets are taken as the b jets.
     """
     if pairs.open_choice and chooses_jets(model):
-        columns = model_columns(model, Features(pairs.candidates, pairs.context))
+        columns = model_columns(model, PairingFeatures(pairs.candidates, pairs.context))
         outputs = dict(columns.filled())
         return best_assignment(pairs, columns.status, outputs["logit"], outputs[PAIR_LOGIT])
-    columns = model_columns(model, Features(pairs.candidates[pairs.first]))
+    columns = model_columns(model, PairingFeatures(pairs.candidates[pairs.first]))
     logit = dict(columns.filled())["logit"]
     order_score = probability(np.abs(logit))
     return Assignment(

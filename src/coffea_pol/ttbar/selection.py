@@ -16,7 +16,7 @@ from coffea_pol.ttbar.settings import TTbarCuts
 _M_Z = 91.1876
 
 
-class Chosen(NamedTuple):
+class SelectedObjects(NamedTuple):
     """Each event's two leptons and clean jets.
 
     Attributes:
@@ -37,13 +37,13 @@ class Chosen(NamedTuple):
 
 
 @kernel
-def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
+def _choose(leptons: Accepted, jets: Accepted, separation: float) -> SelectedObjects:
     """Find the events with just two leptons, of opposite charges, and clean their jets.
 
     A jet is clean if it is at least `separation` in ΔR from both leptons.
     """
     events = len(leptons.offsets) - 1
-    chosen = Chosen(
+    chosen = SelectedObjects(
         leptons=np.full((events, 2), -1),
         clean=np.zeros(len(jets.rows), np.bool_),
         clean_count=np.zeros(events, np.int32),
@@ -82,7 +82,7 @@ def _choose(leptons: Accepted, jets: Accepted, separation: float) -> Chosen:
 
 def select(
     leptons: Accepted, jets: Accepted, met: Array, cuts: TTbarCuts, cutflow: Cutflow
-) -> Chosen:
+) -> SelectedObjects:
     """Choose each event's leptons and clean jets, and apply the cuts to the cutflow.
 
     `met` is (events, 2): px and py, in GeV.

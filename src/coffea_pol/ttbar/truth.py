@@ -12,13 +12,13 @@ from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, TOP, W_BOSON
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, delta_r2, from_pt_eta_phi, mass_of
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
-from coffea_pol.ttbar.selection import Chosen
+from coffea_pol.ttbar.selection import SelectedObjects
 
 # The ΔR within which a selected lepton matches one in the record.
 _LEPTON_CONE = 0.2
 
 
-class Truth(NamedTuple):
+class TrueJets(NamedTuple):
     """What the generator says of each event.
 
     `jets`, (events, 2), are the rows of ℓ⁺'s and ℓ⁻'s jets among the accepted ones, or −1.
@@ -105,9 +105,9 @@ def true_jets(
     outgoing: Array,
     leptons: Accepted,
     jets: Accepted,
-    chosen: Chosen,
+    chosen: SelectedObjects,
     cone: float,
-) -> Truth:
+) -> TrueJets:
     """Match each chosen lepton to a top, and that top's b quark to a jet.
 
     Just one clean jet must lie within ΔR = `cone` of the quark. Where a top is not in the record,
@@ -148,4 +148,4 @@ def true_jets(
                     matches += 1
                     jet_rows[event, side] = i if matches == 1 else -1
         m_tt[event] = mass_of(top_pair) if top_count == 2 else np.nan
-    return Truth(jets=jet_rows, m_tt=m_tt)
+    return TrueJets(jets=jet_rows, m_tt=m_tt)

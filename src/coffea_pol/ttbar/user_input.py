@@ -17,7 +17,7 @@ from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.ttbar.candidates import Candidates
 
 
-class Given(NamedTuple):
+class UserCandidates(NamedTuple):
     """The user's arrays as candidates, with the lepton collection that they came from.
 
     `present` is false where the jets or leptons are None; the momenta there are NaN.
@@ -35,7 +35,7 @@ class Given(NamedTuple):
         return codes
 
 
-def _read(jets: Any, leptons: Any, met: Any) -> Given:
+def _read(jets: Any, leptons: Any, met: Any) -> UserCandidates:
     """Convert the user's eager arrays, checking their lengths, charges and units."""
     lepton_collection = UserCollection(ak.Array(leptons), "leptons")
     jet_momenta, has_jets = UserCollection(ak.Array(jets), "jets").groups(2)
@@ -49,7 +49,9 @@ def _read(jets: Any, leptons: Any, met: Any) -> Given:
         require_gev(transverse_momenta(momenta), DEFAULT_SQRT_S, f"the {name}")
     require_gev(transverse_momenta(met_vector).clip(min=1), DEFAULT_SQRT_S, "the missing momenta")
     candidates = Candidates(jets=jet_momenta, leptons=lepton_momenta, met=met_vector)
-    return Given(candidates=candidates, present=has_jets & has_leptons, leptons=lepton_collection)
+    return UserCandidates(
+        candidates=candidates, present=has_jets & has_leptons, leptons=lepton_collection
+    )
 
 
 def vectors(p: Array, **more: Array) -> ak.Array:
@@ -62,6 +64,8 @@ def vectors(p: Array, **more: Array) -> ak.Array:
     return ak.zip(fields | more, with_name=name, behavior=vector.backends.awkward.behavior)
 
 
-def on_candidates(function: Callable[[Given], ak.Array], jets: Any, leptons: Any, met: Any) -> Any:
+def on_candidates(
+    function: Callable[[UserCandidates], ak.Array], jets: Any, leptons: Any, met: Any
+) -> Any:
     """Apply a function to the user's candidates, in eager, virtual or dask-awkward arrays."""
     return on_partitions(lambda *parts: function(_read(*parts)), jets, leptons, met)

@@ -16,7 +16,7 @@ from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import M_TOP, M_W
 from coffea_pol.ttbar.kinematics import neutrinos, pairing_variables
 from coffea_pol.ttbar.masses import checked_masses
-from coffea_pol.ttbar.user_input import Given, on_candidates, vectors
+from coffea_pol.ttbar.user_input import UserCandidates, on_candidates, vectors
 
 __all__ = [
     "delta_r_bl",
@@ -36,7 +36,7 @@ __all__ = [
 def _evaluate(function: Callable[[Candidates], Any], jets: Any, leptons: Any, met: Any) -> Any:
     """Apply a function of candidates to the user's arrays. Absent or broken events give None."""
 
-    def masked(arrays: Given) -> ak.Array:
+    def masked(arrays: UserCandidates) -> ak.Array:
         values = ak.Array(function(arrays.candidates))
         return ak.mask(values, arrays.present & arrays.candidates.finite())
 

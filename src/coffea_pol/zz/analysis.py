@@ -170,7 +170,7 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
             return super().provenance()
         return super().provenance() | {"weight_model": self._weight_model.provenance()}
 
-    def select(self, source: Source) -> tuple[Accepted, selection.Candidates, Cutflow]:
+    def select(self, source: Source) -> tuple[Accepted, selection.Quadruplets, Cutflow]:
         """Return the leptons inside the acceptance, each event's best four, and the cutflow."""
         leptons = accept(source.leptons(), selection.acceptance(self.settings.cuts))
         cutflow = source.start_cutflow(leptons.bad)

@@ -20,7 +20,7 @@ from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.constants import CHANNELS
-from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, Features
+from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, ZZFeatures
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
 
 __all__ = ["CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select"]
@@ -130,7 +130,7 @@ def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool
         momenta, present = _momenta(partition, sqrt_s)
         batches = np.split(momenta, range(_BATCH, len(present), _BATCH))
         parts = [
-            ratio_columns(source, Features(batch, sqrt_s), at_threshold=at_threshold)
+            ratio_columns(source, ZZFeatures(batch, sqrt_s), at_threshold=at_threshold)
             for batch in batches
         ]
         columns = Columns.joined(parts)
@@ -241,7 +241,7 @@ def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFA
 
     def features_of(partition: Any) -> ak.Array:
         momenta, present = _momenta(partition, sqrt_s)
-        computed = Features(momenta, sqrt_s)
+        computed = ZZFeatures(momenta, sqrt_s)
         return ak.zip({name: ak.mask(np.array(computed[name]), present) for name in wanted})
 
     return on_partitions(features_of, leptons)

@@ -135,13 +135,13 @@ def _opening_azimuth(a: Array, b: Array) -> Array:
     return np.degrees(np.arctan2(np.abs(cross), inner))
 
 
-def _derived_features() -> dict[str, Callable[["Features"], Array]]:
+def _derived_features() -> dict[str, Callable[["ZZFeatures"], Array]]:
     """Return, by name, the functions for the features that are computed only on demand."""
 
-    def of_boson(quantity: Callable[[Array], Array], plus: int) -> Callable[["Features"], Array]:
+    def of_boson(quantity: Callable[[Array], Array], plus: int) -> Callable[["ZZFeatures"], Array]:
         return lambda f: quantity(f.leptons[:, plus] + f.leptons[:, plus + 1])
 
-    def component(lepton: int, axis: int) -> Callable[["Features"], Array]:
+    def component(lepton: int, axis: int) -> Callable[["ZZFeatures"], Array]:
         return lambda f: f.leptons[:, lepton, axis]
 
     quantities = {"pt": kin.transverse_momenta, "y": kin.rapidities, "phi": kin.azimuths}
@@ -172,7 +172,7 @@ _DERIVED = _derived_features()
 FEATURE_NAMES = (*_COMPILED, "sqrt_s", *_DERIVED)
 
 
-class Features(LazyFeatures):
+class ZZFeatures(LazyFeatures):
     """The features of an (events, 4, 4) array of leptons in GeV, by name. Each is (events,)."""
 
     names = FEATURE_NAMES

@@ -17,7 +17,7 @@ from coffea_pol.zz.observables import (
     FEATURE_NAMES,
     FRAME,
     PRODUCTION_ANGLES,
-    Features,
+    ZZFeatures,
 )
 
 Order = Literal["lo", "nlo"]
@@ -106,7 +106,7 @@ def decayed(coefficients: Array, factors: Array, decay_1: Array, decay_2: Array)
     return one_loop.apply_factors(states / unpolarised, factors)
 
 
-def ratio_columns(source: RatioSource, features: Features, *, at_threshold: bool) -> Columns:
+def ratio_columns(source: RatioSource, features: ZZFeatures, *, at_threshold: bool) -> Columns:
     """Compute each event's status and ratios, and the interference if all four states are known.
 
     With `at_threshold`, events below 2 M_Z get the value at 2 M_Z in place of a status.

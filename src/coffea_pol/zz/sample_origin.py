@@ -56,7 +56,7 @@ def contradiction(source: Source) -> str | None:
         return f"its LHE header says that it is already polarised. {cure}"
     if is_our_simulation(source) and QQZZ_BRANCH not in branches:
         return f"it was simulated with --state, so it is already polarised. {cure}"
-    if (partons := source.first_partons()) is not None:
+    if (partons := source.partons_of_first_events()) is not None:
         gluon_pairs = int((partons == _GLUON).all(axis=1).sum())
         if gluon_pairs >= _FEWEST_GLUON_PAIRS and gluon_pairs > len(partons) / 2:
             return f"{gluon_pairs} of its first {len(partons)} events come from two gluons. {cure}"

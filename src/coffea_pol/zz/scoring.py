@@ -11,7 +11,7 @@ from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import INDEX, Accepted
 from coffea_pol.zz import selection
 from coffea_pol.zz.constants import STATES
-from coffea_pol.zz.observables import FEATURE_NAMES, LEPTONS, Features
+from coffea_pol.zz.observables import FEATURE_NAMES, LEPTONS, ZZFeatures
 from coffea_pol.zz.ratios import RatioSource, ratio_columns
 
 _STORED_FEATURES = ("m_z1", "m_z2", "m4l", "cos_theta_star_1", "cos_theta_star_2")
@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     """
 
     columns: Columns
-    features: Features
+    features: ZZFeatures
     rows: Array
 
     def observable(self, name: str) -> Array | None:
@@ -58,7 +58,7 @@ class Scored(NamedTuple):
 def score(
     source: Source,
     leptons: Accepted,
-    candidates: selection.Candidates,
+    candidates: selection.Quadruplets,
     cutflow: Cutflow,
     ratio_source: RatioSource,
     *,
@@ -67,7 +67,7 @@ def score(
     """Give ratios to the events that are alive in the cutflow, and add that step to it."""
     passed = np.flatnonzero(cutflow.alive)
     lepton_rows = candidates.rows.take(passed, axis=0)
-    features = Features(selection.momenta_of(leptons.rows, lepton_rows), source.sqrt_s[passed])
+    features = ZZFeatures(selection.momenta_of(leptons.rows, lepton_rows), source.sqrt_s[passed])
     ratios = ratio_columns(ratio_source, features, at_threshold=at_threshold)
     cutflow.require_scored(ratios.status)
     scored = np.flatnonzero(ratios.good)

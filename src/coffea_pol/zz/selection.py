@@ -18,7 +18,7 @@ _4E = CHANNELS.index("4e")
 _4MU = CHANNELS.index("4mu")
 
 
-class Candidates(NamedTuple):
+class Quadruplets(NamedTuple):
     """Each event's four leptons.
 
     `rows`, (events, 4), points into the accepted leptons: ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `channel` is an index
@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
 
 
 @kernel
-def best_candidates(leptons: Accepted) -> Candidates:
+def best_candidates(leptons: Accepted) -> Quadruplets:
     """Choose the two same-flavour, opposite-charge pairs with the smallest Σ|m − M_Z|.
 
     Boson 1 is the e⁺e⁻ pair if the flavours differ, and otherwise the nearer to M_Z.
@@ -92,11 +92,11 @@ def best_candidates(leptons: Accepted) -> Candidates:
         rows[event, 1] = minus[pair_1]
         rows[event, 2] = plus[pair_2]
         rows[event, 3] = minus[pair_2]
-    return Candidates(rows=rows, channel=channel)
+    return Quadruplets(rows=rows, channel=channel)
 
 
 @kernel
-def _cut_variables(table: Array, candidates: Candidates) -> Array:
+def _cut_variables(table: Array, candidates: Quadruplets) -> Array:
     """Compute the two largest pT, the least ΔR², both pair masses and m4l, as (6, events)."""
     out = np.zeros((6, len(candidates.channel)))
     for event in range(out.shape[1]):
@@ -130,7 +130,7 @@ def acceptance(cuts: ZZCuts) -> list[tuple[float, float]]:
     return [(cuts.electron_pt_min, cuts.electron_eta_max), (cuts.muon_pt_min, cuts.muon_eta_max)]
 
 
-def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> Candidates:
+def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> Quadruplets:
     """Choose each event's candidate, and apply the cuts to the cutflow.
 
     The candidate is chosen first and cut on afterwards, so a cut never changes the pairing.

@@ -13,8 +13,8 @@ from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model
 from coffea_pol.physics.moments import Measured, as_json
 from coffea_pol.studies.ttbar_paper.published import published
-from coffea_pol.ttbar.methods import CEILING, Verdict
-from coffea_pol.ttbar.model_inputs.features import Features
+from coffea_pol.ttbar.methods import CEILING_METHOD, Verdict
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import RAW, assign, chooses_jets, model_columns
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.performance import PURITIES, Choices
@@ -52,7 +52,9 @@ class ComparedMethod:
         return cls(name=name, choices=_choices(events, events.pairs.first, verdict))
 
     @classmethod
-    def of_model(cls, name: str, model: Model, events: PairedEvents, leading: Features) -> Self:
+    def of_model(
+        cls, name: str, model: Model, events: PairedEvents, leading: PairingFeatures
+    ) -> Self:
         """Run a model and judge it. An event out of its range is unresolved.
 
         A model that cannot choose the jets gets `leading`, the features of the leading tagged ones.
@@ -70,7 +72,7 @@ class ComparedMethod:
     @property
     def gives_probabilities(self) -> bool:
         """Whether its confidence is a probability, and so can be calibrated."""
-        return self.card is not None or self.name == CEILING
+        return self.card is not None or self.name == CEILING_METHOD
 
     @property
     def size(self) -> str | None:

@@ -28,7 +28,7 @@ from coffea_pol.studies.ttbar_paper.study import TTbarStudy, table_recipe
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
-from coffea_pol.ttbar.model_inputs.features import Features
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.simulation.sample import simulate_ttbar
 from coffea_pol.ttbar.tagger import require_same_tagger
@@ -161,7 +161,7 @@ class _TTbarSampleRunner:
         events = (
             self._table_events() if self._is_table else self._file_events(test_split=test_split)
         )
-        leading = Features(events.pairs.candidates[events.pairs.first])
+        leading = PairingFeatures(events.pairs.candidates[events.pairs.first])
         models = [*self._ready_models.items(), *self._train()]
         methods = [ComparedMethod.of_model(name, model, events, leading) for name, model in models]
         methods.extend(self._classical_methods(leading.candidates, events))

@@ -103,7 +103,7 @@ class ComparisonCollector(Collector):
         features = events.features()
         closure = {"plain": self._binned(curves, weight, features)}
         if self.match:
-            source = evaluation.chunk
+            source = evaluation.source
             factor = source.column(self.match)
             if not np.isfinite(factor).all():
                 raise InputError(f"{source.origin}: {self.match} is not finite in every event")

@@ -144,7 +144,7 @@ def _draw_closure_column(
         if curve not in binned["total"].names:
             continue
         ours = sample.density(binned[observable], curve, binned["total"])
-        ratio = ours.over(direct)
+        ratio = ours.divided_by(direct)
         ratios.append(ratio)
         style = {"colour": f"C{number}", **_closure_style(source)}
         _draw_steps(top, edges, ours, **style, label=_closure_label(sample, weighting, source))

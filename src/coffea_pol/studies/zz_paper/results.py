@@ -151,9 +151,9 @@ class ZZSampleResult:
         cell = {"fraction": as_json(fraction), "cross_section": as_json(self._femtobarns(fraction))}
         if self.reference and group in self.reference:
             direct = self.reference[group].cross_section
-            direct_fraction = direct.over(self.reference[UNPOLARISED].cross_section)
+            direct_fraction = direct.divided_by(self.reference[UNPOLARISED].cross_section)
             cell["direct"] = as_json(direct)
-            cell["difference"] = as_json(fraction.over(direct_fraction), -1)
+            cell["difference"] = as_json(fraction.divided_by(direct_fraction), -1)
         return cell
 
     def binned_fraction(
@@ -175,7 +175,7 @@ class ZZSampleResult:
         direct = reference[group].histograms[observable].merged(cuts)
         direct_unpolarised = reference[UNPOLARISED].histograms[observable].merged(cuts)
         ours = moments.merged(cuts).ratio(curve, UNPOLARISED)
-        return moments.edges[cuts], ours.over(direct.over(direct_unpolarised))
+        return moments.edges[cuts], ours.divided_by(direct.divided_by(direct_unpolarised))
 
     def _binned_fractions(self) -> list[dict[str, Any]]:
         """List every `binned_fraction` that there is, for the summary."""

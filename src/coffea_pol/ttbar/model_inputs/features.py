@@ -65,7 +65,7 @@ _GROUP_OF = {name: group for group in _GROUPS for name in group}
 FEATURE_NAMES = tuple(_GROUP_OF)
 
 
-class Features(LazyFeatures):
+class PairingFeatures(LazyFeatures):
     """The features of candidates, by name. `context`, (events, CONTEXT), is that of `JetPairs`."""
 
     names = FEATURE_NAMES

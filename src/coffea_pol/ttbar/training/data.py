@@ -16,7 +16,7 @@ from coffea_pol.learning.recipe_parts import Recipe
 from coffea_pol.learning.splits import FEWEST_EVENTS
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
-from coffea_pol.ttbar.model_inputs.features import FRAME, Features
+from coffea_pol.ttbar.model_inputs.features import FRAME, PairingFeatures
 from coffea_pol.ttbar.training.parton_table import candidates_of, read_parton_table
 
 VALID_RANGE = {
@@ -41,7 +41,7 @@ def observed(
     *,
     smear: bool,
     recoil: Recoil | None = None,
-) -> Features:
+) -> PairingFeatures:
     """Draw new detector effects for partons, and return the features. Pairing `a` is true."""
     met_resolution = np.zeros(len(momenta))
     if recoil:
@@ -53,7 +53,7 @@ def observed(
     if smear:
         candidates = smear_candidates(candidates, lepton_ids, int(rng.integers(2**32)))
     met = candidates.met + rng.normal(size=candidates.met.shape) * met_resolution[:, None]
-    return Features(Candidates(jets=candidates.jets, leptons=candidates.leptons, met=met))
+    return PairingFeatures(Candidates(jets=candidates.jets, leptons=candidates.leptons, met=met))
 
 
 class PartonTable:

@@ -20,7 +20,7 @@ from coffea_pol.learning.trainer import (
     repeatable,
 )
 from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_PAIRS
-from coffea_pol.ttbar.model_inputs.features import Features, of_both
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures, of_both
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
 from coffea_pol.ttbar.scores import PAIR_LOGIT, TASK, best_assignment, chooses_jets, probability
 from coffea_pol.ttbar.training.data import pairing_card
@@ -97,7 +97,7 @@ class _PairTensors:
 
     def __init__(self, events: PairedEvents) -> None:
         pairs = events.pairs
-        pairings = Features(pairs.candidates).matrix(_PAIRINGS)
+        pairings = PairingFeatures(pairs.candidates).matrix(_PAIRINGS)
         weight = (events.weight / np.abs(events.weight).mean()).astype(np.float32)
         self.inputs = _tensor(np.hstack([pairings, pairs.context]))
         self.truth = _tensor(events.truth)

@@ -125,7 +125,7 @@ class PairedEventsCollector(Collector):
 
     def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
         """Return `events`, under their file and first entry, and the chunk's b tagger."""
-        source = evaluation.chunk
+        source = evaluation.source
         if evaluation.truth is None:
             raise InputError(
                 f"{source.origin}: the true pairing is needed, and at the level {source.level} "

@@ -20,7 +20,7 @@ from coffea_pol.learning.trainer import (
     repeatable,
 )
 from coffea_pol.ttbar.model_inputs.coarse_weights import COARSE_WEIGHTS
-from coffea_pol.ttbar.model_inputs.features import Features, of_both
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures, of_both
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
 from coffea_pol.ttbar.scores import TASK, probability
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
@@ -39,7 +39,7 @@ _REUSE = 16
 
 
 # Gives the features of events whose true pairing is `a`.
-EventDrawer = Callable[[np.random.Generator], Features]
+EventDrawer = Callable[[np.random.Generator], PairingFeatures]
 
 
 class AntisymmetricNetwork(nn.Module):
@@ -135,7 +135,7 @@ def train(
     """Fit the pairing network to a parton table, and to generated events if the recipe asks."""
     training_rows, validation_rows = table.split(recipe.seed, recipe.training.validation_share)
 
-    def draw_epoch(rng: np.random.Generator) -> Features:
+    def draw_epoch(rng: np.random.Generator) -> PairingFeatures:
         momenta = table.momenta[training_rows]
         lepton_ids = table.lepton_ids[training_rows]
         if recipe.generated:
@@ -144,7 +144,7 @@ def train(
             lepton_ids = np.vstack([lepton_ids, rng.choice(lepton_ids, len(generated))])
         return observed(momenta, lepton_ids, rng, smear=recipe.smear, recoil=recipe)
 
-    def draw_validation(rng: np.random.Generator) -> Features:
+    def draw_validation(rng: np.random.Generator) -> PairingFeatures:
         momenta = table.momenta[validation_rows]
         lepton_ids = table.lepton_ids[validation_rows]
         return observed(momenta, lepton_ids, rng, smear=recipe.smear, recoil=recipe)

@@ -9,7 +9,7 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import TrainedModel
 from coffea_pol.physics.particles import ELECTRON, MUON
-from coffea_pol.ttbar.model_inputs.features import Features
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.model_inputs.mass_bounds import MASS_BOUNDS
 from coffea_pol.ttbar.model_inputs.observables import MASS_FREE_FEATURES
 from coffea_pol.ttbar.simulation.decay_chains import decay_chains, random_masses
@@ -44,7 +44,9 @@ def _accepted_chains(count: int, recipe: UnknownMassesRecipe, rng: np.random.Gen
     return np.concatenate(batches)[:count]
 
 
-def _draw_events(count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator) -> Features:
+def _draw_events(
+    count: int, recipe: UnknownMassesRecipe, rng: np.random.Generator
+) -> PairingFeatures:
     """Generate decay chains, and return their features after the detector."""
     momenta = _accepted_chains(count, recipe, rng)
     lepton_ids = rng.choice([ELECTRON, MUON], (len(momenta), 2))

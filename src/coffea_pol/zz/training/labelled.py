@@ -12,7 +12,7 @@ from coffea_pol.core.settings import Level
 from coffea_pol.learning.splits import Split, in_split
 from coffea_pol.zz.analysis import ZZEvaluation
 from coffea_pol.zz.constants import STATES
-from coffea_pol.zz.observables import Features
+from coffea_pol.zz.observables import ZZFeatures
 
 _COLUMNS = ("leptons", "sqrt_s", "weight", "entry")
 
@@ -58,9 +58,9 @@ class LabelledEvents:
         """Mark the events of one split."""
         return in_split(self.entry, split)
 
-    def features(self) -> Features:
+    def features(self) -> ZZFeatures:
         """Return the features from which a model takes its inputs."""
-        return Features(self.leptons, self.sqrt_s)
+        return ZZFeatures(self.leptons, self.sqrt_s)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ def place_among(good: Array, rows: Array) -> Array:
 def labelled_events(evaluation: ZZEvaluation) -> tuple[LabelledEvents, Array]:
     """Return the selected events that have a label, and their rows in the chunk."""
     assert evaluation.truth is not None
-    source = evaluation.chunk
+    source = evaluation.source
     selected = evaluation.reconstruction.scored
     truth = evaluation.truth.scored
     rows = np.flatnonzero(selected.columns.good & truth.columns.good)
@@ -121,7 +121,7 @@ class LabelledEventsCollector(Collector):
     def collect(self, processor: AnalysisProcessor, evaluation: ZZEvaluation) -> dict[str, Any]:
         """Return `events`, under their file and first entry, and the origin of their `labels`."""
         assert evaluation.truth is not None
-        source = evaluation.chunk
+        source = evaluation.source
         chunk = source.origin, source.metadata.get("entrystart", 0)
         events, _ = labelled_events(evaluation)
         return {"events": {chunk: [events]}, "labels": {evaluation.truth.label_origin}}
