@@ -1,6 +1,9 @@
 """A process of another package gets runs, friends, templates and a fit, against sums by hand."""
 
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import awkward as ak
@@ -88,7 +91,7 @@ def configuration(halves, **more):
         "analysis": "toy",
         "luminosity": 1,
         "signal": {"files": halves[0], **SIGNAL},
-        "signals": {"second": {"files": halves[1], **SIGNAL}},
+        "signals": {"second": {"files": halves[1], "separate_processes": True, **SIGNAL}},
         "settings": {"btag": False},
         "observable": {"edges": EDGES.tolist()},
     } | more
@@ -202,6 +205,44 @@ def test_shares_that_do_not_add_up_are_refused(halves, monkeypatch):
     monkeypatch.setattr(ToyAnalysis, "truth", halved)
     with pytest.raises(ConfigError, match="add up to 1 in every event"):
         templates(configuration(halves), "out")
+
+
+def test_one_process_is_not_two_signals(halves):
+    config = configuration(halves, signals={"second": {"files": halves[1], **SIGNAL}})
+    with pytest.raises(ConfigError, match="signal and second look like one process"):
+        templates(config, "out")
+
+
+def test_a_variation_without_effect_is_named(halves):
+    config = configuration(halves, variations={"momenta": {"nothing": {"up": {"met": 1.0}}}})
+    notes = templates(config, "out")["notes"]
+    assert "The variation nothing changes no bin, so it has no nuisance." in notes
+
+
+def test_an_edit_of_its_source_is_another_run(halves, monkeypatch):
+    source = shutil.copytree(OUTSIDE, Path("site").resolve()) / "toy_process.py"
+    monkeypatch.setenv("PYTHONPATH", str(source.parent), prepend=":")
+    words = sys.executable, "-m", "coffea_pol", "toy", halves[0], "--set", "btag=false", "-o", "run"
+    subprocess.run(words, check=True, capture_output=True)
+    source.write_text(source.read_text().replace("jets.pt > 60", "jets.pt > 100"))
+    repeat = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert "another run's output" in repeat.stderr
+
+
+def test_slips_of_its_author_are_named(halves, command, monkeypatch):
+    from toy_process import Columns, Reconstruction, ToyAnalysis
+
+    def for_all_events(self, source):
+        met = source.column("MET_pt")
+        cutflow = source.start_cutflow(met > 100)
+        columns = {"Toy": Columns(cutflow.status, {"met": met})}
+        return Reconstruction(cutflow=cutflow, columns=columns, observable={"met": met}.get)
+
+    assert "uses none" in command("toy", halves[0], "--model", "best", "-o", "run")
+    monkeypatch.setattr(ToyAnalysis, "reconstruct", for_all_events)
+    assert "gives Toy.met 4000 values" in command("toy", halves[0], "-o", "run")
+    monkeypatch.delattr(ToyAnalysis, "identifying")
+    assert "must declare identifying" in command("toy", halves[0], "-o", "run")
 
 
 def test_a_process_without_templates_says_so(halves):

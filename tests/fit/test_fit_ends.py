@@ -401,6 +401,7 @@ def test_templates_names_an_impossible_variation(zz_columns, command, expected):
         f"""
         luminosity = 138
         is_skim = false
+        allow_copies = true
         signal = {{ files = "signal.root", cross_section = 0.0478 }}
         backgrounds.gg = {{ files = "gg.root", cross_section = 0.005, uncertainty = 0.3 }}
         observable = {{ bins = [4, 3], max_mc_error = 0.2 }}

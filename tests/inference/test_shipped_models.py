@@ -14,7 +14,7 @@ from coffea_pol.inference.model import load_model
 from coffea_pol.zz.ratios import TASK
 
 TOY = dataclasses.replace(TASK, name="toy")
-TOY_WITH_PACKAGE = dataclasses.replace(TOY, models_package="toy_process")
+TOY_WITH_PACKAGE = dataclasses.replace(TOY, models_package="toy_models")
 
 
 @pytest.fixture
@@ -32,13 +32,13 @@ def toy_model(tmp_path):
 
 @pytest.fixture
 def toy_package(tmp_path, monkeypatch):
-    """The folder of the package `toy_process`, which has no models yet."""
-    folder = tmp_path / "site/toy_process"
+    """The folder of the package `toy_models`, which has no models yet."""
+    folder = tmp_path / "site/toy_models"
     folder.mkdir(parents=True)
     (folder / "__init__.py").touch()
     monkeypatch.syspath_prepend(folder.parent)
     yield folder
-    sys.modules.pop("toy_process", None)
+    sys.modules.pop("toy_models", None)
 
 
 def test_a_task_names_the_package_of_its_models(toy_package, toy_model):
@@ -59,6 +59,6 @@ def test_a_task_without_shipped_models_loads_one_by_path(task, toy_model):
 
 
 def test_a_misspelt_package_is_named():
-    task = dataclasses.replace(TOY, models_package="toy_proces")
-    with pytest.raises(ModelError, match="toy_proces: cannot be opened as the package"):
+    task = dataclasses.replace(TOY, models_package="toy_model")
+    with pytest.raises(ModelError, match="toy_model: cannot be opened as the package"):
         load_model("first", task)

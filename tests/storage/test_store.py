@@ -48,6 +48,9 @@ def test_a_file_address_is_a_folder(files, tmp_path, command):
         "davs://me:hunter2@127.0.0.1/out?authz=sesame",
         "http://127.0.0.1/out",
         "s3:/bucket/out",
+        "s3:bucket/out",
+        "s3://",
+        "root//127.0.0.1//out",
         "s3://me:hunter2@bucket/out",
         "ROOT://127.0.0.1//out",
         "simplecache::s3://bucket/out",
@@ -186,3 +189,12 @@ def test_a_disk_that_fills_with_the_last_product_keeps_the_earlier_run(files, mo
         run("zz", files, OUT, model="lo", overwrite=True)
     assert summary_of(OUT) == earlier
     assert_same_outputs(OUT, Path("earlier"))
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("", "name is empty"), ("root://127.0.0.1:1/out", "both double slashes")]
+)
+def test_a_slip_in_the_output_is_named(files, output, cause):
+    with pytest.raises(OutputError, match=cause):
+        run("zz", files, output)
+    assert names_in(".") == ["in"]

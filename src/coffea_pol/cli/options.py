@@ -38,7 +38,9 @@ Size = Annotated[
 _CONFIG_FILE = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
 _ASSIGNMENTS = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting, as in dressing_cone=0.2."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="One key of that file. A table's key is TABLE.KEY."
+    ),
 ]
 
 

@@ -11,6 +11,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns
 from coffea_pol.core.components import Templating
 from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.core.errors import ConfigError, SettingsError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.objects import Events, Objects, as_arrays, with_objects
 from coffea_pol.core.settings import AUTO, Settings
@@ -169,9 +170,11 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.configure(settings)
+        name = self.settings.model
         if self.task:
-            name = self.settings.model
             self.model = load_model("default" if name == AUTO else name, self.task)
+        elif name != AUTO:
+            raise SettingsError.of(f"model: the analysis {self.name} uses none")
 
     def configure(self, settings: Mapping[str, Any]) -> None:
         """Check the settings, and make the reader that follows them."""
@@ -255,7 +258,22 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         """Open a chunk with the user's own objects, and reconstruct and label it."""
         source = self.reader.open(events, objects)
         reconstruction = self.reconstruct(source)
-        return Evaluation(source, reconstruction, self.truth(source, reconstruction))
+        self._require_rows(reconstruction.columns)
+        truth = self.truth(source, reconstruction)
+        if truth:
+            self._require_rows(truth.columns)
+        return Evaluation(source, reconstruction, truth)
+
+    def _require_rows(self, sets: Mapping[str, Columns]) -> None:
+        """Refuse columns whose values would land on the wrong events."""
+        for prefix, columns in sets.items():
+            wanted = columns.good.sum()
+            for name, values in columns.values.items():
+                if len(values) != wanted:
+                    raise ConfigError(
+                        f"the analysis {self.name} gives {prefix}.{name} {len(values)} values. It "
+                        f"needs one for each of the {wanted} events with the status OK."
+                    )
 
     def attach(self, events: Any, objects: Mapping[str, Any]) -> Any:
         """Return the same events with the output columns, lazily if they are dask-awkward's."""

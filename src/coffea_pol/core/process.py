@@ -6,10 +6,21 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from coffea_pol.core.config import Config
+from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.settings import Settings
 
 if TYPE_CHECKING:
     from coffea_pol.core.analysis import Analysis
+
+_REQUIRED = (
+    "name",
+    "title",
+    "settings_type",
+    "object_names",
+    "observable_names",
+    "binnings",
+    "identifying",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,5 +64,13 @@ class Process:
     simulator: Simulator | None = None
 
     def analysis_type(self) -> "type[Analysis[Any, Any, Any]]":
-        """Import the analysis."""
-        return pkgutil.resolve_name(self.analysis)
+        """Import the analysis, and check that it declares what the commands need."""
+        try:
+            analysis = pkgutil.resolve_name(self.analysis)
+        except (ImportError, AttributeError) as error:
+            raise ConfigError(f"{self.analysis}: cannot be imported ({error})") from error
+        if missing := [name for name in _REQUIRED if not hasattr(analysis, name)]:
+            raise ConfigError(f"{self.analysis}: must declare {' and '.join(missing)}")
+        if analysis.name != self.name:
+            raise ConfigError(f"{self.analysis}: its name must be {self.name}, as its process's is")
+        return analysis

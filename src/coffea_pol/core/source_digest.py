@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,3 +38,16 @@ def digest_on_disk() -> str:
 def imported_digest() -> str:
     """Hash the source as it was at the first call, which comes with the first kernel's import."""
     return digest_on_disk()
+
+
+@functools.cache
+def outside_digest(module_name: str) -> str | None:
+    """Hash the source of another package, or of a lone module. Ours is in `imported_digest`."""
+    top_level = sys.modules[module_name.partition(".")[0]]
+    if top_level.__name__ == _PACKAGE.name:
+        return None
+    if hasattr(top_level, "__path__"):
+        paths = [path for folder in top_level.__path__ for path in _source_files(Path(folder))]
+    else:
+        paths = [Path(file) for file in [getattr(top_level, "__file__", None)] if file]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

@@ -7,6 +7,7 @@ from typing import Any
 from coffea_pol.core.build import build, versions
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
+from coffea_pol.core.source_digest import outside_digest
 from coffea_pol.running.hooks import NamedHook
 
 
@@ -19,8 +20,10 @@ def provenance(processor: AnalysisProcessor) -> dict[str, Any]:
     """Describe what decides a processor's results, as outputs record it."""
     analysis = processor.analysis
     hook = processor.hook
+    outside_source = outside_digest(type(analysis).__module__)
     return {
         "analysis": analysis.name,
+        **({"analysis_source": outside_source} if outside_source else {}),
         "configuration": redact_all(json.loads(analysis.settings.model_dump_json())),
         **processor.provenance(),
         "hook": {"name": hook.name, "sha256": hook.sha256} if isinstance(hook, NamedHook) else None,

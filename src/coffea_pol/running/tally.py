@@ -177,7 +177,11 @@ def require_scalable(scaling: Scaling, entry: InputEntry, is_data: bool | None) 
     elif scaling.luminosity or scaling.cross_section:
         if not (scaling.cross_section or scaling.generated_events or sums.cross_sections):
             is_ml = entry["kind"] == "ml"
-            wanted = "--generated-events" if is_ml else "a cross section (--cross-section, in pb)"
+            wanted = (
+                "--generated-events"
+                if is_ml
+                else "a cross section in pb (--cross-section, or its cross_section)"
+            )
             raise ConfigError(f"{path}: needs {wanted}, to be scaled to a luminosity")
         if entry["kind"] == "ml" and not (scaling.generated_events or scaling.sum_of_weights):
             raise ConfigError(

@@ -11,7 +11,7 @@ from coffea_pol.core.errors import OutputError, writing
 
 SCRATCH_PREFIX = ".unfinished-"
 # Also as a Path leaves it, with one slash. One letter before the colon is a drive.
-_LIKE_AN_ADDRESS = re.compile(r"[A-Za-z][\w+.-]+:(:|/)|.*://")
+_LIKE_AN_ADDRESS = re.compile(r"[A-Za-z][\w+.-]+:(:|/)|.*://|(?i:s3|root|https?|file)(:|//)")
 
 
 def looks_remote(name: str | Path) -> bool:

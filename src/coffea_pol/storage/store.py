@@ -318,7 +318,13 @@ class RemoteStore(Store):
             system.rm_file(path)
 
     def _make_folder(self, folder: str) -> None:
-        """Do nothing: S3 has no folders, and a bucket is for its owner to make."""
+        """Make nothing: S3 has no folders, and a bucket is for its owner to make.
+
+        Some servers let a folder take the place of a file of its name, so that is refused.
+        """
+        system, path = self.address.filesystem(self.timeout)
+        if "/" in path.strip("/") and system.isfile(path):
+            raise OutputError(f"{self.name}: this is a file, and a folder is needed")
 
     def prune(self, folder: str) -> None:
         """Do nothing, since S3 has no folders."""
@@ -378,6 +384,8 @@ def open_store(folder: str | Path, timeout: int = DEFAULT_TIMEOUT, retries: int 
 def open_output(folder: str | Path, timeout: int = DEFAULT_TIMEOUT, retries: int = 0) -> Store:
     """Return the store of a place to write to. What looks like an address is never a folder."""
     text = str(folder)
+    if not text.strip():  # as from a shell variable that is not set
+        raise OutputError("the output's name is empty. For the working folder, write a dot.")
     refusal = OutputError(
         f"{redact(text)}: an output is a folder, or an address that starts with root://, s3:// "
         "or file:///"
@@ -388,6 +396,11 @@ def open_output(folder: str | Path, timeout: int = DEFAULT_TIMEOUT, retries: int
         raise (OutputError(str(error)) if text.startswith("s3:") else refusal) from None
     names_a_host = re.match(r"file://[^/]", text)
     is_misspelt = not store.address.scheme and looks_remote(store.name)
-    if store.address.scheme in WEB_SCHEMES or names_a_host or is_misspelt:
+    lacks_bucket = re.match(r"s3://(/|$)", text)
+    if store.address.scheme in WEB_SCHEMES or names_a_host or is_misspelt or lacks_bucket:
         raise refusal
+    if store.address.scheme == "root" and not re.match(r"root://[^/]+//", store.address.full):
+        raise OutputError(
+            f"{store.name}: write it as root://SERVER//PATH, with both double slashes"
+        )
     return store

@@ -1,5 +1,6 @@
 """What the samples of one measurement must have in common, and what none of them may lose."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -59,6 +60,18 @@ def require_each_process_once(
                 f"or energy, and would each be scaled to their luminosity. If they are eras, give "
                 "each its `lumi`. If one extends another, make them one dataset. If they are "
                 "different processes, set separate_processes = true for this sample."
+            )
+
+
+def require_distinct_signals(tallies: Mapping[str, Sequence[Tally]]) -> None:
+    """Refuse two signals that look like one process, since each covers the whole luminosity."""
+    for first, second in itertools.combinations(tallies, 2):
+        pairs = itertools.product(tallies[first], tallies[second])
+        if any(itertools.starmap(_same_cross_section, pairs)):
+            raise ConfigError(
+                f"the signals {first} and {second} look like one process, by their cross section, "
+                "which would then count twice. Give more files of one process to one signal. If "
+                "they are different processes, set separate_processes = true for either."
             )
 
 

@@ -152,7 +152,9 @@ class TemplateConfig(Spec, FilesetOptions):
                 raise ValueError(f"the name {name} of a variation is taken")
             taken.add(identifier(name))
             if unknown := set(variation.samples or ()) - set(simulated):
-                raise ValueError(f"{name}: {min(unknown)} is none of {', '.join(simulated)}")
+                raise ValueError(
+                    f"{name}: its samples have {min(unknown)}, none of {', '.join(simulated)}"
+                )
         for name, weights in self.variations.weights.items():
             if weights.theory and weights.replaces:
                 raise ValueError(f"{name}: a theory variation is a factor, and replaces nothing")

@@ -158,14 +158,14 @@ class _ChunkSums:
         """Stack the components' shares and the whole. No event's weight may be lost or doubled."""
         names = self._component_names
         matrix = np.ones((self._source.count, len(names) + 1))
-        if set(shares) == set(names):
+        if set(shares) == set(names) and all(len(each) == len(matrix) for each in shares.values()):
             for column, name in enumerate(names):
                 matrix[:, column] = shares[name]
             if np.allclose(matrix[:, :-1].sum(axis=1), 1, atol=_ROUNDING_OF_SHARES):
                 return matrix
         raise ConfigError(
             f"{self._source.origin}: the analysis {self._analysis.name} must give the shares of "
-            f"{', '.join(names)}, which add up to 1 in every event"
+            f"{', '.join(names)}, which add up to 1 in every event, selected or not"
         )
 
     def _method_variations(self) -> dict[str, Array]:

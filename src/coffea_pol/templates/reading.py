@@ -21,6 +21,7 @@ from coffea_pol.running.tally import Tally
 from coffea_pol.storage.addresses import refuse_repeats
 from coffea_pol.templates.bins import choose_grid
 from coffea_pol.templates.checks import (
+    require_distinct_signals,
     require_each_process_once,
     require_luminosity,
     require_placed,
@@ -172,6 +173,13 @@ class SampleReader:
             sample = config.samples[name]
             if isinstance(sample, SimulatedConfig) and not sample.separate_processes:
                 require_each_process_once(name, self._datasets[name], of_sample, self._luminosity)
+        require_distinct_signals(
+            {
+                n: tallies[n]
+                for n, signal in config.all_signals.items()
+                if not signal.separate_processes
+            }
+        )
         if any(tally.is_cut_short for tally in data):
             if config.unblind:
                 raise ConfigError(f"data cannot be unblinded in a trial: {WHY_NO_CUT_DATA}")

@@ -13,7 +13,7 @@ from coffea_pol.running.tally import Tally
 from coffea_pol.templates.bins import Bins
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.model import StatisticalModel
-from coffea_pol.templates.names import DATA, SIGNAL, norm_name, strength_name
+from coffea_pol.templates.names import DATA, SIGNAL, identifier, norm_name, strength_name
 from coffea_pol.templates.reading import WHY_NO_CUT_DATA
 from coffea_pol.templates.spec import NOMINAL
 from coffea_pol.templates.sums import SampleSums
@@ -76,6 +76,7 @@ def _fiducial_fractions(
 
 def notes(
     config: TemplateConfig,
+    model: StatisticalModel,
     tallies: Mapping[str, Sequence[Tally]],
     signal: SampleSums,
     joined_cells: int,
@@ -92,6 +93,10 @@ def notes(
         for tally in of_sample:
             listed += _notes_on_dataset(name, tally, blind=not config.unblind)
     listed += _notes_on_absent_variations(config, signal)
+    nuisances = {name for template in model.templates for name in template.shapes}
+    for name in (*config.variations.weights, *config.variations.momenta):
+        if identifier(name) not in nuisances:
+            listed.append(f"The variation {name} changes no bin, so it has no nuisance.")
     if config.observable.edges and joined_cells:
         listed.append(
             "Bins with no prediction, or a negative one, were joined to a neighbour: "

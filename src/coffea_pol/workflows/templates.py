@@ -9,6 +9,7 @@ from typing import Any
 
 from coffea_pol import registry
 from coffea_pol.core.config import merged, read_toml
+from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.fit.folder import FIT, FORMAT_VERSION, model_fingerprint
 from coffea_pol.report.fit_report import render_templates
@@ -106,7 +107,7 @@ def templates(
             "kind": "templates",
             **describe_model(config, model, bins, [sums[name] for name in config.all_signals]),
             "blind": not config.unblind,
-            "notes": notes(config, tallies, sums[SIGNAL], joined_cells),
+            "notes": notes(config, model, tallies, sums[SIGNAL], joined_cells),
             "datasets": _describe_datasets(all_tallies),
             "configuration": recorded,
             **signal_totals.describe_models(),
@@ -138,8 +139,18 @@ def _read_config(
     else:
         origin = str(configuration)
         values = merged(read_toml(Path(configuration)), options)
+    if options:
+        origin += ", or an option"
+    if "signals" in values and "signal" not in values:
+        raise ConfigError(
+            f"{origin}: the first signal is [signal], and [signals.NAME] are further ones"
+        )
     process = registry.process_named(str(values.pop("analysis", registry.DEFAULT_FOR_TEMPLATES)))
-    return config_type(process.analysis_type()).parse(values, origin)
+    kind = config_type(process.analysis_type())
+    if misplaced := set(values) & set(process.settings_type.model_fields) - set(kind.model_fields):
+        key = min(misplaced)
+        raise ConfigError(f"{origin}: {key} belongs in [settings], or is settings.{key} in --set")
+    return kind.parse(values, origin)
 
 
 def _model(config: TemplateConfig, bins: Bins, sums: Mapping[str, SampleSums]) -> StatisticalModel:
