@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import write_events
+from helpers import summary_of, write_events
 
 HOOK = """
 import numpy as np
@@ -39,3 +39,18 @@ def test_what_a_weights_object_holds(command, zz_columns, parts, setting, refusa
         "zz", "a.root", *scaled, "--hook", "own.py:objects", "--set", setting, "-o", "o"
     )
     assert refusal in outcome if refusal else outcome == 0
+
+
+@pytest.mark.parametrize("kind", ["table", "nanoaod"])
+def test_what_is_stated_to_be_data_needs_no_weight(command, zz_columns, kind):
+    """One column map serves data and simulation, and pseudo-data may keep their GenPart."""
+    write_events("a.root", {k: v for k, v in zz_columns.items() if k != "genWeight"})
+    options = []
+    if kind == "table":
+        fields = "".join(f"{name} = 'Muon_{name}'\n" for name in ("pt", "eta", "phi", "charge"))
+        identity = "".join(f"{name} = '{name}'\n" for name in ("run", "luminosityBlock", "event"))
+        Path("map.toml").write_text(f"weight = 'genWeight'\n{identity}[muons]\n{fields}")
+        options = ["--column-map", "map.toml"]
+    assert command("zz", "a.root", *options, "--set", "is_data=true", "-o", "out") == 0
+    summary = summary_of(Path("out"))
+    assert summary["sums_of_weights"]["selected"]["all"]["sumw"] == summary["events_selected"] > 0

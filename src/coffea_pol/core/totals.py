@@ -186,8 +186,7 @@ def _marks_of(
     numbers = [identity[name][selected].astype(np.uint64) for name in sorted(identity)]
     # A collision keeps its numbers when it is reconstructed again. Simulated samples reuse theirs,
     # and a counter-event may repeat all of its event but the weight.
-    weights = source.stored_weights()
-    if weights is not None or source.simulated:
+    if source.stored_weights() is not None:
         numbers += [*kinematics, _bits(source.generator_weights[selected])]
     return marks, _smallest_hashes(numbers, len(selected))
 

@@ -95,8 +95,13 @@ class WeightedChunk(abc.ABC):
         """Read the generator weights that the file has, even if it is stated to be data.
 
         Returns:
-            The weights as they are stored, as (events,), or None if there are none.
+            The weights as they are stored, as (events,), or None if there are none. Data need not
+            have the column of weights that their format or column map names.
         """
+        if not self.settings.is_data:
+            return self._weights_if_simulated
+        if self.weight_branch is None or self.weight_branch not in self.branches:
+            return None
         return self._read_weights()
 
     def require_factor(self, name: str, factor: Array, cure: str) -> None:
