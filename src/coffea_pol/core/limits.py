@@ -25,3 +25,6 @@ MODEL_BYTES = 2048 * MIB
 
 # The values of a fileset, with its aliases written out.
 FILESET_VALUES = 20_000_000
+
+# The seconds for which a server may be silent, unless the option `timeout` says otherwise.
+DEFAULT_TIMEOUT = 120

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -26,12 +26,16 @@ def _source_files(folder: Path) -> Iterator[Path]:
             yield folder / entry.name
 
 
-def digest_on_disk() -> str:
-    """Hash the source as it is now."""
+def _digest(paths: Iterable[Path]) -> str:
     digest = hashlib.sha256()
-    for path in _source_files(_PACKAGE):
+    for path in paths:
         digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def digest_on_disk() -> str:
+    """Hash the source as it is now."""
+    return _digest(_source_files(_PACKAGE))
 
 
 @functools.cache
@@ -50,4 +54,4 @@ def outside_digest(module_name: str) -> str | None:
         paths = [path for folder in top_level.__path__ for path in _source_files(Path(folder))]
     else:
         paths = [Path(file) for file in [getattr(top_level, "__file__", None)] if file]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    return _digest(paths)

@@ -1,9 +1,9 @@
 """The folder that `templates` writes and `fit` reads: its files' names, and its fingerprint."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any
+
+from coffea_pol.core.fingerprint import fingerprint
 
 FORMAT_VERSION = 1
 WORKSPACE = "workspace.json"
@@ -14,6 +14,4 @@ FIT = "fit"
 
 def model_fingerprint(workspace: Mapping[str, Any], fiducial: Mapping[str, Any]) -> str:
     """Hash what decides an expected fit. `templates --unblind` changes only the observations."""
-    model = {**workspace, "observations": None}
-    text = json.dumps([model, fiducial], sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return fingerprint({**workspace, "observations": None}, fiducial)

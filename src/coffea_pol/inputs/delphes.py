@@ -1,7 +1,6 @@
 """Delphes's own ROOT format, with its generator particles."""
 
 import functools
-from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -10,7 +9,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.settings import BTag, JetSettings, Level
 from coffea_pol.inputs.beams import agreed_energy
-from coffea_pol.inputs.branches import Branches, moved_vector, scaled_field
+from coffea_pol.inputs.branches import Branches, moved_vector
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, PHOTON, GeneratorRecord, two_partons
 from coffea_pol.inputs.source import COLLECTION_SETTINGS, LEPTON_ID_SETTINGS, LEPTON_KINDS, Source
@@ -158,18 +157,6 @@ class Delphes(Source):
         if self.level != "reco":
             return None
         return getattr(self.settings, COLLECTION_SETTINGS[name]) or None
-
-    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        if self.level != "reco":
-            return None
-        stored = self.stored_collection(name)
-        if stored is None:
-            return events
-        # coffea's DelphesSchema has each field under both names.
-        fields = {"PT", "pt", "Mass", "mass"} if name == "jets" else {"PT", "pt"}
-        for field in fields & set(events[stored].fields):
-            events = scaled_field(events, (stored, field), factor)
-        return events
 
     def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
         for stored in {"MissingET", "PuppiMissingET"} & set(events.fields):

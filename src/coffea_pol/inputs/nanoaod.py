@@ -1,7 +1,5 @@
 """NanoAOD, of any version: branches are detected, never assumed."""
 
-from typing import Any
-
 import awkward as ak
 import numpy as np
 
@@ -9,7 +7,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Identification, JetSettings, Level
 from coffea_pol.inputs import beams
-from coffea_pol.inputs.branches import ArrayBranches, moved_vector, scaled_field
+from coffea_pol.inputs.branches import ArrayBranches, moved_vector
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
 from coffea_pol.inputs.record import BOTTOM, GeneratorRecord, hard_process_record, two_partons
 from coffea_pol.inputs.source import COLLECTION_SETTINGS, LEPTON_ID_SETTINGS, LEPTON_KINDS, Source
@@ -158,16 +156,6 @@ class NanoAOD(Source):
             return stored
         self.choose(setting, "false", f"the file has no {stored}")
         return None
-
-    def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
-        if self.level != "reco":
-            return None
-        stored = self.stored_collection(name)
-        if stored is None:
-            return events
-        if name == "jets" and "mass" in events[stored].fields:
-            events = scaled_field(events, (stored, "mass"), factor)
-        return scaled_field(events, (stored, "pt"), factor)
 
     def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
         if self.level != "reco":

@@ -15,7 +15,7 @@ from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.objects import Objects
 from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, JetSettings, Level, Settings
-from coffea_pol.inputs.branches import Branches, numbers
+from coffea_pol.inputs.branches import Branches, numbers, scaled_field
 from coffea_pol.inputs.collection import Collection, from_polar
 from coffea_pol.inputs.event_weights import WeightedChunk
 from coffea_pol.inputs.record import BOTTOM, GeneratorRecord
@@ -322,7 +322,16 @@ class Source(WeightedChunk):
         Returns:
             The changed events, or None if this input cannot be changed in that way.
         """
-        return None
+        if self.level != "reco":
+            return None
+        stored = self.stored_collection(name)
+        if stored is None:
+            return events
+        # coffea's DelphesSchema has each field under both names.
+        fields = {"pt", "PT", "mass", "Mass"} if name == "jets" else {"pt", "PT"}
+        for field in fields & set(events[stored].fields):
+            events = scaled_field(events, (stored, field), factor)
+        return events
 
     def with_moved_met(self, events: ak.Array, change: Array) -> ak.Array | None:
         """Move MET within the events that a hook gets.

@@ -9,10 +9,10 @@ import re
 from pathlib import Path
 
 from coffea_pol.core.errors import InputError, reading
-from coffea_pol.core.limits import LIST_BYTES
+from coffea_pol.core.limits import DEFAULT_TIMEOUT, LIST_BYTES
 from coffea_pol.running.earlier_output import IsOutput, is_earlier_output
 from coffea_pol.storage import xrootd_listing
-from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, Address
+from coffea_pol.storage.addresses import Address
 from coffea_pol.storage.text import read_text
 
 logger = logging.getLogger(__name__)

@@ -20,6 +20,7 @@ from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEven
 
 from coffea_pol.core.config import Config
 from coffea_pol.core.errors import CoffeaPolError, InputError, ReadError, reading, unreadable
+from coffea_pol.core.limits import DEFAULT_TIMEOUT
 from coffea_pol.core.objects import Events
 from coffea_pol.inputs import conversion, lhe, ml
 from coffea_pol.inputs.branches import Branches
@@ -31,7 +32,7 @@ from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.table import FlatTable
 from coffea_pol.inputs.tree import TreeBranches, branches_of
 from coffea_pol.running.generated import RunRow, RunSums
-from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, HEAD_BYTES, Address, is_root
+from coffea_pol.storage.addresses import HEAD_BYTES, Address, is_root
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD's other trees, which a skim copies even if no event passed.

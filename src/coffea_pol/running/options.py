@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from coffea_pol.core.config import Config, Option, setting, unknown_key
 from coffea_pol.core.errors import SettingsError
+from coffea_pol.core.limits import DEFAULT_TIMEOUT
 from coffea_pol.running.scaling import Scaling
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class ReadOptions(Config):
         50_000, "The events in a chunk. No result depends on it."
     )
     retries: NonNegativeInt = setting(4, "The further attempts at a read that failed.")
-    timeout: PositiveInt = setting(120, "The seconds for which a server may be silent.")
+    timeout: PositiveInt = setting(DEFAULT_TIMEOUT, "The seconds for which a server may be silent.")
 
 
 class RunOptions(ReadOptions, Scaling):

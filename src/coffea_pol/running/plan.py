@@ -8,12 +8,13 @@ from typing import Any
 
 from coffea_pol.core.config import merged
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.fingerprint import fingerprint
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.running import friends
 from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset
 from coffea_pol.running.options import FilesetOptions, RunOptions
-from coffea_pol.running.provenance import fingerprint, method
+from coffea_pol.running.provenance import method
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.storage.addresses import Address
 

@@ -1,6 +1,5 @@
 """What decides a result, as outputs record it and as a fingerprint."""
 
-import hashlib
 import json
 from typing import Any
 
@@ -9,11 +8,6 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.core.source_digest import outside_digest
 from coffea_pol.running.hooks import NamedHook
-
-
-def fingerprint(*facts: Any) -> str:
-    """Hash values that JSON can hold."""
-    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def provenance(processor: AnalysisProcessor) -> dict[str, Any]:

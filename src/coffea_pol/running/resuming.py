@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 from coffea_pol.core.build import build
 from coffea_pol.core.errors import InputError, OutputError
+from coffea_pol.core.fingerprint import fingerprint
 from coffea_pol.running import friends, records
 from coffea_pol.running.hooks import FileCheck
 from coffea_pol.running.plan import RunPlan
-from coffea_pol.running.provenance import fingerprint, provenance
+from coffea_pol.running.provenance import provenance
 from coffea_pol.running.records import Destination, FileResult, InputEntry, RecordHeader
 from coffea_pol.storage.output_folder import OutputFolder, is_friend_name, listed_inputs
 from coffea_pol.storage.outputs import FRIENDS, PLANNED, RECORDS, REPLACEMENT, SUMMARY

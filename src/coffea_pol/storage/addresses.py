@@ -18,10 +18,10 @@ import fsspec
 import uproot
 
 from coffea_pol.core.errors import InputError, ReadError, missing_extra, reading
+from coffea_pol.core.limits import DEFAULT_TIMEOUT
 from coffea_pol.core.secrets import public_address
 
 HEAD_BYTES = 4096
-DEFAULT_TIMEOUT = 120
 WEB_SCHEMES = ("http", "https")
 _SCHEMES = ("root", "s3", *WEB_SCHEMES)
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")

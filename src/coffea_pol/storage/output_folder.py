@@ -11,8 +11,8 @@ from typing import Any
 from coffea_pol import __version__
 from coffea_pol.core.build import build
 from coffea_pol.core.errors import CoffeaPolError, OutputError, writing
+from coffea_pol.core.limits import DEFAULT_TIMEOUT
 from coffea_pol.core.secrets import redact_all
-from coffea_pol.storage.addresses import DEFAULT_TIMEOUT
 from coffea_pol.storage.outputs import (
     FIGURES,
     FRIENDS,

@@ -23,9 +23,10 @@ from typing import Any, BinaryIO
 import locket
 
 from coffea_pol.core.errors import CoffeaPolError, InputError, OutputError, reading
+from coffea_pol.core.limits import DEFAULT_TIMEOUT
 from coffea_pol.core.secrets import redact
 from coffea_pol.storage import xrootd_listing
-from coffea_pol.storage.addresses import DEFAULT_TIMEOUT, WEB_SCHEMES, Address, wait_to_retry
+from coffea_pol.storage.addresses import WEB_SCHEMES, Address, wait_to_retry
 from coffea_pol.storage.outputs import STATE
 from coffea_pol.storage.staging import SCRATCH_PREFIX, looks_remote
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol.core.errors import InputError, OutputError
+from coffea_pol.core.fingerprint import fingerprint
 from coffea_pol.core.totals import add_up
 from coffea_pol.running.datasets import STATED_SUMS
-from coffea_pol.running.provenance import fingerprint
 from coffea_pol.running.records import InputEntry
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.running.tally import Compatibility, Tally, identity_of

@@ -9,6 +9,7 @@ from typing import Any
 
 from coffea_pol import registry
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.fingerprint import fingerprint
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.running.executors import open_workers
@@ -16,7 +17,7 @@ from coffea_pol.running.filesets import Inputs, first_files, read_inputs
 from coffea_pol.running.loop import run_files
 from coffea_pol.running.options import FriendOptions, split_options
 from coffea_pol.running.plan import RunPlan, SampleToRun, require_present, samples_of
-from coffea_pol.running.provenance import fingerprint, method, provenance
+from coffea_pol.running.provenance import method, provenance
 from coffea_pol.running.resuming import resume
 from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.workflows.publishing import RunResult

@@ -10,13 +10,14 @@ from typing import Any
 from coffea_pol import registry
 from coffea_pol.core.config import merged, read_toml
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.fingerprint import fingerprint
 from coffea_pol.core.secrets import redact_all
 from coffea_pol.fit.folder import FIT, FORMAT_VERSION, model_fingerprint
 from coffea_pol.report.fit_report import render_templates
 from coffea_pol.running.executors import open_workers
 from coffea_pol.running.loop import run_files
 from coffea_pol.running.plan import RunPlan
-from coffea_pol.running.provenance import fingerprint, provenance
+from coffea_pol.running.provenance import provenance
 from coffea_pol.running.results import choices_of, hook_with_files
 from coffea_pol.running.resuming import resume
 from coffea_pol.running.tally import Tally
