@@ -110,6 +110,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         task: What it asks of a model, or None if it needs none.
         object_names: The user's own objects that it takes, and so also those that may be shifted.
         observable_names: What `Reconstruction.observable` knows.
+        generator_observable_names: What `generator_observable` knows.
         binnings: The histograms of a run, by observable.
         identifying: The observables whose values together tell one selected event from any other.
         parts: The categories that add up to the whole sample, as the report draws them.
@@ -162,6 +163,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
     task: ClassVar[Task | None] = None
     object_names: ClassVar[tuple[str, ...]]
     observable_names: ClassVar[tuple[str, ...]]
+    generator_observable_names: ClassVar[tuple[str, ...]] = ()
     binnings: ClassVar[Mapping[str, Binning]]
     identifying: ClassVar[tuple[str, ...]]
     parts: ClassVar[tuple[str, ...]] = ()
@@ -220,6 +222,18 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
             A mask of the events that pass. By default all do.
         """
         return Cutflow(source.count).alive
+
+    def generator_observable(self, source: Source, name: str) -> Array:
+        """Compute a quantity from the generator's particles, so that a signal can be binned in it.
+
+        Args:
+            source: A chunk of a signal. It may be of one state alone, and so have no `Truth`.
+            name: One of `generator_observable_names`.
+
+        Returns:
+            The value in every event, inside the cuts or not. It is NaN where there is none.
+        """
+        raise ConfigError(f"the analysis {self.name} has no generator-level {name}")
 
     @classmethod
     def tables(

@@ -39,6 +39,8 @@ class Templating:
         components: How the weight of a signal event splits.
         axes: The default observable: one or two of the analysis's `observable_names`.
         fiducial_cuts: The class of the `[fiducial]` table, which `Analysis.fiducial` is given.
+        distributions: The observables, each with its edges, in which a fit's report shows data
+            against the prediction. The axes are shown too.
         groups: The default `states`: components joined by `+` share a strength. By default each
             floating component has its own.
         region: The name of the one region that there is by default.
@@ -55,6 +57,7 @@ class Templating:
     components: Components
     axes: tuple[str, ...]
     fiducial_cuts: type[Config] = Config
+    distributions: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     groups: tuple[str, ...] = ()
     region: str = "all"
     title: str = "Signal"

@@ -16,6 +16,7 @@ from coffea_pol.core.histograms import histogram
 from coffea_pol.core.objects import (
     OBJECT_NAMES,
     SOURCE_INDEX,
+    WHOLE_WEIGHTS,
     Events,
     Objects,
     as_arrays,
@@ -91,6 +92,8 @@ class AnalysisProcessor(ProcessorABC):
         evaluation = self.analysis.evaluate(events, objects)
         source = evaluation.source
         source.require_factors()
+        if WHOLE_WEIGHTS in objects:
+            source.user_weights = returned["weights"]
         source.normalised_by = normalising_factors(returned.get("weights"), source)
         if objects and not metadata_of(events).get("entrystart"):  # once for each file
             require_generator_weight_once(events, source, objects, self.objects)

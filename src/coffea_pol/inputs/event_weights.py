@@ -2,6 +2,7 @@
 
 import abc
 import functools
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -26,6 +27,7 @@ class WeightedChunk(abc.ABC):
         count: The number of events.
         notes: Sentences for the user on how this file was read. An analysis may add its own.
         weight_branch: The branch that holds the generator's weight, if the format has one.
+        user_weights: The coffea `Weights` that a hook returned, for its variations; or None.
         normalised_by: The parts of the user's weights that already scale to a luminosity.
     """
 
@@ -39,6 +41,7 @@ class WeightedChunk(abc.ABC):
         self.origin = branches.origin
         self.count = branches.count
         self.notes: list[str] = []
+        self.user_weights: Any = None
         self.normalised_by: set[str] = set()
         for name, array in self.objects.items():
             if ak.backend(array) != "typetracer" and len(array) != self.count:
@@ -158,7 +161,7 @@ class WeightedChunk(abc.ABC):
         if weights is None and self.settings.is_data is False and self.count:
             raise InputError(
                 f"{self.origin}: is given as simulation, but has no generator weights. In "
-                "templates, give a background that comes from data as a `histogram`."
+                "templates, a background that comes from data needs its `transfer_factor`."
             )
         return weights
 

@@ -128,7 +128,8 @@ def _nuisance_sizes(model: Any) -> dict[str, dict[str, str]]:
     """Describe, by nuisance and template, the change of the yield and that of all the bins."""
     sizes: dict[str, dict[str, str]] = {}
     for template in model.templates:
-        for nuisance, factor in template.norms.items():
+        for nuisance, by_region in template.norms.items():
+            factor = max(by_region.values())
             sizes.setdefault(nuisance, {})[template.name] = f"{factor - 1:+.1%}"
         # The sum of a signed template may vanish, and the sum of its bins' sizes does not.
         scale = np.abs(template.nominal).sum() or 1

@@ -26,6 +26,7 @@ class _Column:
     template: Template
     nominal: Array
     errors: Array
+    norms: dict[str, float]
     shapes: dict[str, UpDown]
     subtracted: bool = False
 
@@ -50,6 +51,7 @@ def _columns(model: StatisticalModel) -> Iterator[_Column]:
                 template=template,
                 nominal=template.nominal[bins],
                 errors=errors,
+                norms={name: by[region] for name, by in template.norms.items() if region in by},
                 shapes={
                     name: (up[bins], down[bins]) for name, (up, down) in template.shapes.items()
                 },
@@ -111,8 +113,8 @@ def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
         ["process", "", *(str(numbers[column.name]) for column in columns)],
         ["rate", "", *(f"{column.nominal.sum():.10g}" for column in columns)],
     ]
-    for name in dict.fromkeys(name for column in columns for name in column.template.norms):
-        factors = (column.template.norms.get(name) for column in columns)
+    for name in dict.fromkeys(name for column in columns for name in column.norms):
+        factors = (column.norms.get(name) for column in columns)
         rows.append([name, "lnN", *(f"{factor:.10g}" if factor else "-" for factor in factors)])
     for name in dict.fromkeys(name for column in columns for name in column.shapes):
         rows.append([name, "shape", *("1" if name in column.shapes else "-" for column in columns)])

@@ -17,8 +17,9 @@ def _sample(template: Template, errors: Array, region: str, bins: slice) -> dict
     modifiers = []
     if template.strength:
         modifiers.append(_modifier(template.strength, "normfactor", None))
-    for name, factor in template.norms.items():
-        modifiers.append(_modifier(name, "normsys", {"hi": factor, "lo": 1 / factor}))
+    for name, by_region in template.norms.items():
+        if factor := by_region.get(region):
+            modifiers.append(_modifier(name, "normsys", {"hi": factor, "lo": 1 / factor}))
     for name, (up, down) in template.shapes.items():
         sides = {"hi_data": up[bins].tolist(), "lo_data": down[bins].tolist()}
         modifiers.append(_modifier(name, "histosys", sides))

@@ -24,9 +24,10 @@ from coffea_pol.running.tally import Tally
 from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.storage.outputs import REPORT
 from coffea_pol.templates.bins import Bins, choose_bins
+from coffea_pol.templates.building import Background, build_model
 from coffea_pol.templates.config import TemplateConfig, config_type
 from coffea_pol.templates.exports import FILE_NAMES, observed_counts, write_exports
-from coffea_pol.templates.model import Background, StatisticalModel, build_model
+from coffea_pol.templates.model import StatisticalModel
 from coffea_pol.templates.names import SIGNAL
 from coffea_pol.templates.reading import SampleReader
 from coffea_pol.templates.sources import SampleFinder

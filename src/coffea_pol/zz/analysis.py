@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from coffea_pol.core.analysis import Analysis, Evaluation, Reconstruction, ResultRows
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
@@ -18,10 +20,11 @@ from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import Accepted, accept
 from coffea_pol.zz import sample_origin, selection
-from coffea_pol.zz.constants import STATES
+from coffea_pol.zz.constants import QUARK_PAIR, STATES
+from coffea_pol.zz.observables import FEATURE_NAMES, ZZFeatures
 from coffea_pol.zz.ratios import TASK
 from coffea_pol.zz.scoring import OBSERVABLE_NAMES, Scored, score
-from coffea_pol.zz.settings import QUARK_PAIR, Labels, ZZCuts, ZZSettings
+from coffea_pol.zz.settings import Labels, ZZCuts, ZZSettings
 from coffea_pol.zz.truth import (
     METHOD_VARIATIONS,
     ORIGINS,
@@ -55,6 +58,10 @@ _TEMPLATING = Templating(
     ),
     groups=("LL", "LT+TL", "TT"),
     axes=("r_LL", "mixed_share"),
+    distributions={
+        "m4l": (*range(180, 400, 20), 400, 450, 500, 600, 800),
+        "cos_theta_star_1": tuple(step / 5 for step in range(-5, 6)),
+    },
     fiducial_cuts=ZZCuts,
     region="4l",
     title="ZZ polarisation",
@@ -116,6 +123,7 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
     task = TASK
     object_names = ("electrons", "muons", "mask", "weights")
     observable_names = OBSERVABLE_NAMES
+    generator_observable_names = FEATURE_NAMES
     identifying = ("m4l", "pt_l1plus", "cos_theta_star_1")
     parts = _TEMPLATING.components.names
     templating = _TEMPLATING
@@ -233,6 +241,17 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         cutflow = Cutflow(source.count)
         selection.select(leptons, cuts, cutflow)
         return cutflow.alive
+
+    def generator_observable(self, source: Source, name: str) -> Array:
+        """Compute a feature of the leptons from which `GenZZPol` is made."""
+        origin = label_origin(source, self.settings)
+        leptons = accept(prompt_leptons(source, self.settings, origin), [(0.0, np.inf)] * 2)
+        candidates = selection.best_candidates(leptons)
+        rows = np.flatnonzero(candidates.channel >= 0)
+        momenta = selection.momenta_of(leptons.rows, candidates.rows[rows])
+        values = np.full(source.count, np.nan)
+        values[rows] = ZZFeatures(momenta, source.sqrt_s[rows])[name]
+        return values
 
     @classmethod
     def tables(

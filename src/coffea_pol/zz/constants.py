@@ -15,6 +15,11 @@ PAIR_MASS_WINDOW = (60.0, 120.0)
 # In GeV. A smaller four-lepton pT counts as no recoil.
 MIN_RECOIL = 0.01
 
+QUARK_PAIR = "qqZZ"
+# With the Higgs boson, and without it.
+GLUON_FUSION = "ggZZ"
+GLUON_CONTINUUM = "ggZZ_continuum"
+
 STATES = ("LL", "LT", "TL", "TT")
 CHANNELS = ("2e2mu", "4e", "4mu")
 

@@ -1,7 +1,8 @@
 """The ZZ process, as the registry lists it."""
 
 from coffea_pol.core.process import Process, Simulator
-from coffea_pol.zz.settings import ZZSettings, ZZSimulationSettings
+from coffea_pol.zz.settings import ZZSettings
+from coffea_pol.zz.simulation.settings import ZZSimulationSettings
 
 PROCESS = Process(
     name="zz",

@@ -7,10 +7,8 @@ import pydantic
 
 from coffea_pol.core.config import Config, NotNegative, Option, Text, setting
 from coffea_pol.core.settings import Identification, Requirement, Settings, identification
-from coffea_pol.simulation.settings import SimulationSettings
 from coffea_pol.zz.constants import STATES
 
-QUARK_PAIR = "qqZZ"
 Labels = Literal["model", "truth", "nlo", "lo", "born", "weights"]
 # POWHEG VV_pol's weights. In a scale variation the digits multiply μ_R and μ_F, and 5 is a half.
 STANDARD_WEIGHTS = {
@@ -89,17 +87,3 @@ class ZZSettings(Settings):
             return super().named_weights()
         polarised = (self.label_weights or STANDARD_WEIGHTS).values()
         return *super().named_weights(), *map(str, polarised)
-
-
-class ZZSimulationSettings(SimulationSettings):
-    """What `coffea-pol simulate zz` can be told."""
-
-    channel: Annotated[Literal["2e2mu", "4e", "4mu", "all"], Option()] = setting(
-        "2e2mu", "The leptons' flavours."
-    )
-    state: Annotated[Literal["LL", "LT", "TL", "TT"] | None, Option()] = setting(
-        None, "One polarised amplitude alone. By default the events are unpolarised."
-    )
-    shower: Annotated[bool, Option()] = setting(
-        False, "Add Pythia's QCD shower. It needs the `sim` extra."
-    )

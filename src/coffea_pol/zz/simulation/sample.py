@@ -9,8 +9,8 @@ from coffea_pol.inputs.nanoaod_writer import write_nanoaod
 from coffea_pol.simulation.batches import numbered_batches
 from coffea_pol.storage.staging import new_file
 from coffea_pol.zz.sample_origin import QQZZ_BRANCH
-from coffea_pol.zz.settings import ZZSimulationSettings
 from coffea_pol.zz.simulation.events import ZZEvents
+from coffea_pol.zz.simulation.settings import ZZSimulationSettings
 
 _BATCH_SIZE = 100_000
 
