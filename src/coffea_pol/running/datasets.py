@@ -16,12 +16,23 @@ STATED_SUMS = ("sum_of_weights", "sum_genweights", "generated_events")
 
 @dataclass(frozen=True)
 class InputFile:
-    """One file of a dataset. `entries` and `uuid` are what a preprocessed fileset expects."""
+    """One file of a dataset. `entries` and `uuid` are what a preprocessed fileset expects.
+
+    A run may read a file once more under another selection, which `purpose` then names.
+    """
 
     address: Address
     tree: str | None = None
     entries: int | None = None
     uuid: str | None = None
+    purpose: str = ""
+
+    @property
+    def key(self) -> str:
+        """What a run and its records call this file."""
+        return (
+            f"{self.address.public} (for {self.purpose})" if self.purpose else self.address.public
+        )
 
 
 @dataclass(frozen=True)

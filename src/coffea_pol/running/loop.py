@@ -65,7 +65,7 @@ def _drain(
         room = workers.capacity() - len(running) if queue else 0
         for _ in range(min(room, len(queue))):
             work = queue.popleft()
-            processor = progress.samples[work.file.address.public].processor
+            processor = progress.samples[work.file.key].processor
             running[workers.submit(process_file, processor, work)] = work
 
         done, _ = concurrent.futures.wait(running, _CHECK_SECONDS, "FIRST_COMPLETED")
@@ -73,35 +73,35 @@ def _drain(
             workers.check()
         for future in [future for future in running if future in done]:  # in the files' order
             work = running.pop(future)
-            address = work.file.address
+            path = work.file.key
             events = 0
             try:
                 result = workers.result(future)
             except WorkerDied:
-                deaths[address.public] += 1
-                if deaths[address.public] < workers.attempts:
+                deaths[path] += 1
+                if deaths[path] < workers.attempts:
                     queue.appendleft(work)
                     continue
-                progress.discard(address.public)  # one may have got as far as the friend
-                progress.fail(address.public, InputError(f"{address.name}: {_ALL_DIED}"))
+                progress.discard(path)  # one may have got as far as the friend
+                progress.fail(path, InputError(f"{work.file.address.name}: {_ALL_DIED}"))
             except InputError as error:
-                progress.fail(address.public, error)
+                progress.fail(path, error)
             else:
                 progress.accept(result)
                 events = result.entry["events"]
             count(events)
-            queue.extend(progress.next_work(progress.samples[address.public]))
+            queue.extend(progress.next_work(progress.samples[path]))
 
 
 class _Progress:
-    """Which files are done, which have failed and which are left. Files go by their addresses."""
+    """Which files are done, which have failed and which are left. Files go by their keys."""
 
     def __init__(
         self, samples: Sequence[SampleToRun], options: FilesetOptions, ledger: Ledger | None
     ) -> None:
         self.samples: dict[str, SampleToRun] = {}
         for sample in samples:
-            self.samples |= {file.address.public: sample for file in sample.dataset.files}
+            self.samples |= {file.key: sample for file in sample.dataset.files}
         self.entries: dict[str, InputEntry] = {}
         self.failures: dict[str, InputError] = {}
         self._ledger = ledger
@@ -125,7 +125,7 @@ class _Progress:
         ready = []
         reused = []
         while self._events_left[name] != 0 and (file := next(self._files_left[name], None)):
-            path = file.address.public
+            path = file.key
             limit = self._events_left[name]
             if self._reuse(path, limit):
                 reused.append(path)
@@ -187,7 +187,7 @@ class _Progress:
     def tally(self, sample: SampleToRun) -> Tally:
         """Add up a sample in the order of its files, whichever of them finished first."""
         dataset = sample.dataset
-        paths = [file.address.public for file in dataset.files]
+        paths = [file.key for file in dataset.files]
         done = [path for path in paths if path in self.entries]
         failed = [path for path in paths if path in self.failures]
         inputs = [self.entries[path] for path in done]
@@ -232,7 +232,7 @@ class _Progress:
         path = result.entry["path"]
         sample = self.samples[path]
         name = sample.dataset.name
-        self._compatibility.require_new(result.entry)
+        self._compatibility.require_new(result.entry, sample.dataset.files[0].purpose)
         self._compatibility.require_alike(name, path, result.totals)
         self._compatibility.require_new_events(sample.group or name, path, result.totals)
 

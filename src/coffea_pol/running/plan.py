@@ -31,7 +31,7 @@ class SampleToRun:
 class RunPlan:
     """Every input of a run, with the key of what its result depends on besides its content.
 
-    `addresses`, `keys` and `friends` are by the input's public address.
+    `addresses`, `keys` and `friends` are by the input's `key`.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class RunPlan:
                 friend_format,
             )
             for file in dataset.files:
-                path = file.address.public
+                path = file.key
                 self.addresses[path] = file.address
                 self.keys[path] = fingerprint(dataset_key, file.tree, file.entries, file.uuid)
         datasets = [sample.dataset for sample in samples]

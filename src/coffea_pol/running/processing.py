@@ -131,7 +131,7 @@ def _commit(work: FileWork, facts: FileFacts, totals: Totals, friend: BinaryIO) 
     """Write the friend and then the record, if the file has a destination."""
     destination = work.destination
     if destination is None:
-        return FileResult(_input_entry(work.file.address, facts, totals), totals)
+        return FileResult(_input_entry(work.file, facts, totals), totals)
     store = destination.store.for_worker()
     friend_name = None
     friend_bytes = None
@@ -140,7 +140,7 @@ def _commit(work: FileWork, facts: FileFacts, totals: Totals, friend: BinaryIO) 
         friend_bytes = friend.seek(0, io.SEEK_END)
         store.put(friend, destination.prefix + friend_name)
 
-    entry = _input_entry(work.file.address, facts, totals)
+    entry = _input_entry(work.file, facts, totals)
     if friend_name:
         entry["friend"] = friend_name
     record = records.encode_record(destination.key, entry, totals, friend_bytes)
@@ -148,7 +148,7 @@ def _commit(work: FileWork, facts: FileFacts, totals: Totals, friend: BinaryIO) 
     return FileResult(entry, totals, store.files if isinstance(store, BufferStore) else {})
 
 
-def _input_entry(address: Address, facts: FileFacts, totals: Totals) -> InputEntry:
+def _input_entry(file: InputFile, facts: FileFacts, totals: Totals) -> InputEntry:
     """Describe a processed file, as a summary does."""
     generator = None
     # An empty file may not show that it is simulation, yet as a skim it counts in the denominator.
@@ -156,7 +156,7 @@ def _input_entry(address: Address, facts: FileFacts, totals: Totals) -> InputEnt
         sums = generator_sums(facts.runs, facts.entries, totals)
         generator = sums.model_dump(mode="json", exclude_defaults=True)
     return InputEntry(
-        path=address.public,
+        path=file.key,
         kind=facts.kind,
         events=totals.events_read,
         entries=facts.entries,

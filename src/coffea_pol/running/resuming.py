@@ -42,7 +42,7 @@ class Ledger:
         for sample in plan.samples:
             described = provenance(sample.processor)
             for file in sample.dataset.files:
-                path = file.address.public
+                path = file.key
                 self.destinations[path] = Destination(
                     store=folder.store,
                     key=plan.keys[path],
@@ -259,9 +259,10 @@ def _require_inputs_safe(folder: OutputFolder, plan: RunPlan, contents: _Content
     """Refuse a run that would write over, or remove, one of its own inputs."""
     names = {*plan.friends.values(), *folder.products}
     names |= contents.own_friends() | folder.listed_friends()
+    inputs = {address.public for address in plan.addresses.values()}
     for name in sorted(names):
         address = folder.store.address.joined(name)
-        if address.public in plan.addresses:
+        if address.public in inputs:
             raise OutputError(
                 f"{address.name}: this input would be overwritten. Use another folder."
             )

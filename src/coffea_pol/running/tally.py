@@ -101,14 +101,14 @@ class Compatibility:
 
     def __init__(self, *, allow_copies: bool) -> None:
         self._allow_copies = allow_copies
-        self._contents: dict[str, str] = {}
+        self._contents: dict[tuple[str, str], str] = {}
         self._marks: dict[tuple[str, int], str] = {}
         self._first: dict[str, _FirstFile] = {}
 
-    def require_new(self, entry: InputEntry) -> None:
-        """Refuse a copy of an earlier file."""
+    def require_new(self, entry: InputEntry, purpose: str = "") -> None:
+        """Refuse a copy of an earlier file that was read for the same purpose."""
         counts = entry["entries"] or (entry["generator"] or {}).get("sumw")
-        first = self._contents.setdefault(identity_of(entry), entry["path"])
+        first = self._contents.setdefault((purpose, identity_of(entry)), entry["path"])
         if counts and first != entry["path"] and not self._allow_copies:
             raise InputError(
                 f"{entry['path']} and {first} are copies of one file, so its events would count "

@@ -1,4 +1,4 @@
-"""The choice of the cells from a pilot, and of the fit's bins from the cells."""
+"""The choice of the fit's bins from the cells."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,57 +8,61 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.templates.assembling import EraSums
+from coffea_pol.templates.config import TemplateConfig
+from coffea_pol.templates.filling_spec import Cells
 from coffea_pol.templates.grid import Grid
-from coffea_pol.templates.spec import NOMINAL, Observable, Spec
-from coffea_pol.templates.states import Grouping
-from coffea_pol.templates.sums import SampleSums, prediction
+from coffea_pol.templates.names import qualified
+from coffea_pol.templates.spec import NOMINAL, Observable
+from coffea_pol.templates.sums import prediction
 
 # The low and high end of a bin along each axis. An open end is None.
 BinRange = list[list[float | None]]
 
 
-def choose_grid(pilot: Array, observable: Observable, allowed: Sequence[Array] | None) -> Grid:
-    """Cut a region into cells that are fine where the measured component is.
-
-    They hold equal shares of an even mixture of the sample and that component. The columns of
-    `pilot` are the region, the weight, the component's share, and the values along the axes.
-    """
-    weights = np.abs(pilot[:, 1])
-    measured = np.abs(pilot[:, 1] * pilot[:, 2])
-    mixture = weights / (weights.sum() or 1) + measured / (measured.sum() or 1)
-    return Grid.of_quantiles(pilot[:, 3:], mixture, observable.shape, allowed)
-
-
 @dataclass(frozen=True)
 class Bins:
-    """Each bin's first cell, counted through the regions, and each region's bin ranges."""
+    """One era's bins: those of its regions, and then those of its distributions.
+
+    Attributes:
+        starts: Each bin's first cell.
+        ranges: The bins of each region, by its name in the model.
+        drawn: The number of bins of each distribution, by its name in the model.
+    """
 
     starts: list[int]
     ranges: dict[str, list[BinRange]]
+    drawn: dict[str, int]
+
+    @property
+    def fitted(self) -> int:
+        """The number of the regions' bins."""
+        return sum(map(len, self.ranges.values()))
 
 
-def choose_bins(
-    spec: Spec,
-    grouping: Grouping,
-    grids: Sequence[Grid],
-    signals: Sequence[SampleSums],
-    backgrounds: Sequence[SampleSums],
-) -> Bins:
+def choose_bins(config: TemplateConfig, cells: Cells, era: EraSums) -> Bins:
     """Join cells into bins, from the prediction alone and never from the data."""
-    total, variance = prediction([*signals, *backgrounds])
-    signal_sums = np.sum([signal.sums[NOMINAL] for signal in signals], axis=0)
-    states = (signal_sums @ grouping.matrix)[:, grouping.is_positive_state]
+    grouping = config.grouping
+    total, variance = prediction([*era.signals.values(), *era.backgrounds.values()])
+    signal = np.sum([each.sums[NOMINAL].sum(axis=0) for each in era.signals.values()], axis=0)
+    states = (signal @ grouping.matrix)[:, grouping.is_positive_state]
     starts = []
     ranges = {}
     first_cell = 0
-    for region, grid in zip(spec.regions, grids, strict=True):
-        cells = slice(first_cell, first_cell + grid.size)
-        sums = np.column_stack([total[cells], variance[cells], states[cells]])
-        region_starts = _merged(region, grid, sums, spec.observable)
-        ranges[region] = _ranges(grid, region_starts, len(spec.observable.axes))
+    for (name, region), grid in zip(config.all_regions.items(), cells.grids, strict=True):
+        title = qualified(name, era.name)
+        own = slice(first_cell, first_cell + grid.size)
+        sums = np.column_stack([total[own], variance[own], states[own]])
+        if region.is_control:  # the few signal events there may fluctuate below zero
+            sums = sums[:, :2]
+        region_starts = _merged(title, grid, sums, region.observable)
+        ranges[title] = _ranges(grid, region_starts, len(region.axes))
         starts += [first_cell + start for start in region_starts]
         first_cell += grid.size
-    return Bins(starts, ranges)
+    drawn = {
+        qualified(name, era.name): len(edges) - 1 for name, edges in cells.distributions.items()
+    }
+    return Bins([*starts, *range(first_cell, cells.size)], ranges, drawn)
 
 
 def _ranges(grid: Grid, starts: Sequence[int], axes: int) -> list[BinRange]:
@@ -74,14 +78,14 @@ def _finite(edge: float) -> float | None:
     return edge if np.isfinite(edge) else None
 
 
-def _merged(region: str, grid: Grid, sums: Array, observable: Observable) -> list[int]:
+def _merged(region: str, grid: Grid, sums: Array, observable: Observable | None) -> list[int]:
     """Find the cell at which each bin starts. `sums` has the total, its variance and the states."""
 
     def is_enough(cells: slice) -> bool:
         total, variance, *states = sums[cells].sum(axis=0)
         if not (total > 0 and min(states, default=0) >= 0):
             return False
-        if observable.edges:
+        if observable is None or observable.edges:
             return True
         is_precise = variance <= (observable.max_mc_error * total) ** 2
         return bool(is_precise and total >= observable.min_events)
@@ -89,7 +93,7 @@ def _merged(region: str, grid: Grid, sums: Array, observable: Observable) -> lis
     total, variance = sums[:, :2].sum(axis=0)
     if not total > 0:
         raise ConfigError(f"the region {region} is expected to have no events")
-    if not observable.edges and variance > (observable.max_mc_error * total) ** 2:
+    if observable and not observable.edges and variance > (observable.max_mc_error * total) ** 2:
         raise ConfigError(
             f"the region {region} has an MC error of {variance**0.5 / total:.1%} even as one bin. "
             "Simulate more events, or raise observable.max_mc_error."

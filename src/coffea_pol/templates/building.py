@@ -1,7 +1,8 @@
-"""From the samples' binned sums to the statistical model."""
+"""From the eras' binned sums to the statistical model."""
 
+import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,125 +10,188 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.fit.variation_checks import NominalYields
+from coffea_pol.templates.assembling import EraSums
+from coffea_pol.templates.bins import Bins
+from coffea_pol.templates.config import TemplateConfig
+from coffea_pol.templates.consistency import is_our_parameter
 from coffea_pol.templates.model import StatisticalModel, Template
-from coffea_pol.templates.names import norm_name, strength_name, template_name
+from coffea_pol.templates.names import identifier, norm_name, qualified
 from coffea_pol.templates.nuisances import shape_nuisances
-from coffea_pol.templates.spec import NOMINAL, Spec, Variations
-from coffea_pol.templates.states import Grouping
-from coffea_pol.templates.sums import SampleSums, prediction
+from coffea_pol.templates.parts import SignalPart, signal_parts
+from coffea_pol.templates.samples import FREE
+from coffea_pol.templates.spec import NOMINAL
+from coffea_pol.templates.sums import under, variation_names
+from coffea_pol.templates.variations import Place
+from coffea_pol.templates.varying import yields_by_variation
+
+# As a share of the smallest bin. A smaller change is the rounding of a renormalisation.
+_NO_CHANGE = 1e-9
 
 
-class Background(NamedTuple):
-    """A background's sums, and the relative uncertainty of its normalisation."""
+class BinnedEra(NamedTuple):
+    """An era's bins, and its sums in them."""
 
-    sums: SampleSums
-    uncertainty: float
-    simulated: bool
+    bins: Bins
+    sums: EraSums
 
 
-def varied_signal(signal: SampleSums, grouping: Grouping) -> dict[str, Array]:
-    """Group a signal's sums into templates, as (bins, templates), under each variation.
+class Models(NamedTuple):
+    """The model of the fit's regions, and that of the distributions, with the same parameters."""
 
-    A theory variation keeps each state's fiducial cross section. The fixed and the signed
-    components are too small for a ratio of their own, and follow the whole.
-    """
-    varied = {name: sums @ grouping.matrix for name, sums in signal.sums.items()}
-    whole = np.eye(len(grouping.categories))[:, -1:]
-    kept = np.where(grouping.is_positive_state, grouping.matrix, whole)
-    nominal_cross_sections = signal.fiducial[NOMINAL] @ kept
-    if not (nominal_cross_sections > 0).all():
-        raise ConfigError("the signal has no cross section inside the fiducial cuts")
-    for name, sums in signal.fiducial.items():
-        cross_sections = sums @ kept
-        # Dividing by a negative cross section would hide the mistake.
-        if not (cross_sections > 0).all():
+    fitted: StatisticalModel
+    drawn: StatisticalModel
+
+
+def build_models(config: TemplateConfig, eras: Sequence[BinnedEra]) -> Models:
+    """Make the models from binned sums. All signals and eras share the strengths."""
+    _require_same_pdf_set(eras)
+    parts = signal_parts(config)
+    by_era = [yields_by_variation(config, parts, era.sums) for era in eras]
+    nominal = np.concatenate([yields[NOMINAL] for yields in by_era])
+    changes = {
+        key: np.concatenate([under(yields, key) for yields in by_era]) - nominal
+        for key in variation_names(by_era)
+        if key != NOMINAL
+    }
+    _require_free_names(config, changes)
+    is_fitted = np.concatenate([np.arange(len(bins.starts)) < bins.fitted for bins, _ in eras])
+    expected = nominal.sum(axis=1)
+    templates = _nominal_templates(config, parts, nominal.T)
+    least_change = _NO_CHANGE * expected[is_fitted].min()
+    nuisances = shape_nuisances(changes, config.variations.pdf, expected, is_fitted)
+    for name, (ups, downs) in nuisances.items():
+        for template, up, down in zip(templates, ups.T, downs.T, strict=True):
+            if np.abs([up[is_fitted], down[is_fitted]]).max() > least_change:
+                template.shapes[name] = template.nominal + up, template.nominal + down
+
+    variances = {
+        name: np.concatenate([(sums.signals | sums.backgrounds)[name].variance for _, sums in eras])
+        for name in (*config.all_signals, *config.backgrounds)
+    }
+    regions = [
+        _Channel(name, sums.name, len(ranges))
+        for bins, sums in eras
+        for name, ranges in bins.ranges.items()
+    ]
+    distributions = [
+        _Channel(name, sums.name, size) for bins, sums in eras for name, size in bins.drawn.items()
+    ]
+    fitted = _model(config, templates, variances, regions, is_fitted)
+    _check_variations(fitted)
+    return Models(fitted, _model(config, templates, variances, distributions, ~is_fitted))
+
+
+class _Channel(NamedTuple):
+    """A region or a distribution in one era."""
+
+    name: str
+    era: str | None
+    bins: int
+
+
+def _require_same_pdf_set(eras: Sequence[BinnedEra]) -> None:
+    """Refuse sets with different numbers of members, which are varied together."""
+    samples_by_size: dict[int, str] = {}
+    for _, era in eras:
+        for name, sample in (era.signals | era.backgrounds).items():
+            if members := sum(key.startswith("pdf/") for key in sample.sums):
+                samples_by_size[members] = qualified(name, era.name)
+    if len(samples_by_size) > 1:
+        names = " and ".join(samples_by_size.values())
+        raise ConfigError(f"the samples {names} have different PDF sets")
+
+
+def _require_free_names(config: TemplateConfig, changes: Mapping[str, Array]) -> None:
+    """Refuse a variation of a hook's `Weights` that has the name of another parameter."""
+    of_luminosity = {name for name, part in config.variations.luminosity.items() if part.size}
+    for key in changes:
+        table, _, rest = key.partition("/")
+        name = rest.rpartition("/")[0]
+        is_norm = name in of_luminosity and not config.variations.luminosity[name].is_by_dataset
+        if table == "weights" and (is_norm or is_our_parameter(config, identifier(name))):
             raise ConfigError(
-                f"the variation {name.removeprefix('weights/')} gives a state of the signal a "
-                "fiducial cross section that is negative or zero. Correct its weights, which must "
-                "be factors on the nominal weight, or leave it out."
+                f"the name {name} of a variation of your Weights is taken. Rename it there, or "
+                "list it in variations.ignore."
             )
-        varied[name] = varied[name] * nominal_cross_sections / cross_sections
-    return varied
 
 
-def _norms(uncertainties: Mapping[str, float]) -> dict[str, float]:
-    """Turn relative uncertainties into factors at +1σ. One that is zero has no nuisance."""
-    return {name: 1 + size for name, size in uncertainties.items() if size}
-
-
-def _signal_templates(
-    signal: str, nominal: Array, grouping: Grouping, variations: Variations
+def _nominal_templates(
+    config: TemplateConfig, parts: Sequence[SignalPart], nominal: Array
 ) -> list[Template]:
-    templates = []
-    for component, yields in zip(grouping.names, nominal.T, strict=True):
-        floats = component in grouping.states
-        uncertainty = 0 if floats else getattr(variations, component)
-        template = Template(
-            name=template_name(component, signal),
-            sample=signal,
-            nominal=yields,
-            component=component,
-            strength=strength_name(component) if floats else None,
-            is_signed=component in grouping.signed,
-            norms=_norms({norm_name(component): uncertainty, "luminosity": variations.luminosity}),
+    """Make the templates, without any nuisance yet, from events of shape (templates, bins)."""
+    templates = [
+        Template(
+            name=part.name,
+            sample=part.signal,
+            nominal=events,
+            component=part.component,
+            strength=part.strength,
+            is_signed=part.component in config.grouping.signed,
         )
-        templates.append(template)
+        for part, events in zip(parts, nominal, strict=False)
+    ]
+    backgrounds = zip(config.backgrounds.items(), nominal[len(parts) :], strict=True)
+    for (name, background), events in backgrounds:
+        strength = norm_name(name) if background.uncertainty == FREE else None
+        templates.append(Template(name=name, sample=name, nominal=events, strength=strength))
     return templates
 
 
-def _background_template(name: str, background: Background, variations: Variations) -> Template:
-    luminosity = variations.luminosity if background.simulated else 0
-    norms = _norms({norm_name(name): background.uncertainty, "luminosity": luminosity})
-    return Template(name=name, sample=name, nominal=background.sums.total, norms=norms)
+def own_norm(config: TemplateConfig, name: str) -> dict[str, float]:
+    """Give a state, a fixed component or a background its own nuisance's factor, if it has one."""
+    if name in config.backgrounds:
+        uncertainty = config.backgrounds[name].uncertainty
+    else:
+        uncertainty = 0 if name in config.states else getattr(config.variations, name)
+    if isinstance(uncertainty, str) or not uncertainty:
+        return {}
+    return {norm_name(name): 1 + uncertainty}
 
 
-def build_model(
-    spec: Spec,
-    grouping: Grouping,
-    bins_by_region: Mapping[str, int],
-    signals: Mapping[str, SampleSums],
-    backgrounds: Mapping[str, Background],
+def _norms(config: TemplateConfig, template: Template, era: str | None) -> dict[str, float]:
+    """List the factors at +1σ of the nuisances that scale a template in one era."""
+    norms = own_norm(config, template.component or template.name)
+    if not config.is_simulated(template.sample):
+        return norms
+    place = Place(template.sample, era)
+    for name, part in config.variations.luminosity.items():
+        if not part.is_by_dataset and part.factor_at(place) != 1:
+            norms[identifier(part.name_at(name, place))] = part.factor_at(place)
+    return norms
+
+
+def _model(
+    config: TemplateConfig,
+    templates: Sequence[Template],
+    variances: Mapping[str, Array],
+    channels: Sequence[_Channel],
+    bins: Array,
 ) -> StatisticalModel:
-    """Make the model from binned sums. All signals share the strengths."""
-    varied: dict[str, Mapping[str, Array]] = {}
-    templates = {}
-    for name, sums in signals.items():
-        varied[name] = varied_signal(sums, grouping)
-        templates[name] = _signal_templates(name, varied[name][NOMINAL], grouping, spec.variations)
-    for name, background in backgrounds.items():
-        varied[name] = background.sums.sums
-        templates[name] = [_background_template(name, background, spec.variations)]
-
-    expected, _ = prediction([*signals.values(), *(b.sums for b in backgrounds.values())])
-    changes = {sample: _changes(by_variation) for sample, by_variation in varied.items()}
-    for nuisance, by_sample in shape_nuisances(changes, spec.variations.pdf, expected).items():
-        for sample, (ups, downs) in by_sample.items():
-            for template, up, down in zip(templates[sample], ups.T, downs.T, strict=True):
-                if not np.allclose([up, down], 0, atol=1e-12 * expected.min()):
-                    template.shapes[nuisance] = template.nominal + up, template.nominal + down
-
-    borders = itertools.pairwise([0, *itertools.accumulate(bins_by_region.values())])
-    regions = {name: slice(*ends) for name, ends in zip(bins_by_region, borders, strict=True)}
-    variances = {name: sums.variance for name, sums in signals.items()}
-    variances |= {name: each.sums.variance for name, each in backgrounds.items()}
-    listed = list(itertools.chain(*templates.values()))
-    for template in listed:
-        template.norms = {name: dict.fromkeys(regions, f) for name, f in template.norms.items()}
-    model = StatisticalModel(regions, listed, variances)
-    _check_variations(model, bins_by_region)
-    return model
+    """Make the model of these channels, whose bins a mask picks from all."""
+    borders = itertools.pairwise([0, *itertools.accumulate(each.bins for each in channels)])
+    slices = {each.name: slice(*ends) for each, ends in zip(channels, borders, strict=True)}
+    own_templates = []
+    for template in templates:
+        norms: dict[str, dict[str, float]] = {}
+        for channel in channels:
+            for name, factor in _norms(config, template, channel.era).items():
+                norms.setdefault(name, {})[channel.name] = factor
+        shapes = {name: (up[bins], down[bins]) for name, (up, down) in template.shapes.items()}
+        own_templates.append(
+            dataclasses.replace(
+                template, nominal=template.nominal[bins], norms=norms, shapes=shapes
+            )
+        )
+    own_variances = {name: variance[bins] for name, variance in variances.items()}
+    return StatisticalModel(slices, own_templates, own_variances)
 
 
-def _changes(by_variation: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: yields - by_variation[NOMINAL] for name, yields in by_variation.items()}
-
-
-def _check_variations(model: StatisticalModel, bins_by_region: Mapping[str, int]) -> None:
+def _check_variations(model: StatisticalModel) -> None:
     """Raise ConfigError if a nuisance at ±1σ predicts an impossible number of events."""
     templates = model.templates
     nominal = NominalYields(
         {template.name: template.nominal for template in templates},
-        bins_by_region,
+        {name: bins.stop - bins.start for name, bins in model.regions.items()},
         [template.name for template in templates if template.component],
         signed=[template.name for template in templates if template.is_signed],
     )

@@ -1,4 +1,4 @@
-"""What the samples of one measurement must have in common, and what none of them may lose."""
+"""What the pieces of one measurement must have in common, and what none of them may lose."""
 
 import itertools
 import math
@@ -8,13 +8,175 @@ from coffea_pol.core.cutflow import describe_unscored, unscored_share
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.running.datasets import Dataset
 from coffea_pol.running.tally import Tally
+from coffea_pol.storage.addresses import Address, refuse_repeats
+from coffea_pol.templates.config import LUMINOSITY_ROUNDING, TemplateConfig
 from coffea_pol.templates.names import DATA, SIGNAL
+from coffea_pol.templates.pieces import Piece, Role
+from coffea_pol.templates.samples import SimulatedConfig
+from coffea_pol.templates.sources import own_name
 from coffea_pol.templates.spec import NOMINAL
+from coffea_pol.templates.variations import matches
 
-# The eras of Run 2 sum to 137.6 fb⁻¹, which is quoted as 138.
-_ROUNDING = 0.005
+WHY_NO_CUT_DATA = "a part of the data has less than their luminosity, and nothing shows how much."
 # Two runs of a generator give one process the same cross section within this.
 _SAME_CROSS_SECTION = 0.02
+# Runs.genEventSumw is summed from doubles, and genWeight is their rounding to single precision.
+_SAME_SUM = 1e-4
+
+
+def require_each_file_once(datasets: Mapping[Piece, Sequence[Dataset]]) -> None:
+    """Refuse a file that is read twice under one selection."""
+    first_pieces: dict[str, Piece] = {}
+    by_purpose: dict[str, list[Address]] = {}
+    for piece, of_piece in datasets.items():
+        for file in itertools.chain(*(dataset.files for dataset in of_piece)):
+            by_purpose.setdefault(file.purpose, []).append(file.address)
+            first = first_pieces.setdefault(file.key, piece)
+            if first.era != piece.era:
+                raise ConfigError(
+                    f"{file.address.name}: is in both {first.title} and {piece.title}. Each era "
+                    "needs its own files: put {era} in their names, list them under the sample's "
+                    "`eras`, or give each dataset its `era`."
+                )
+    for addresses in by_purpose.values():
+        refuse_repeats(addresses)
+
+
+def require_known_datasets(
+    config: TemplateConfig, datasets: Mapping[Piece, Sequence[Dataset]]
+) -> None:
+    """Refuse a variation that is limited to a dataset which none of its samples has."""
+    for _, name, variation in config.variations.named():
+        names = [
+            own_name(piece, dataset.name)
+            for piece, of_piece in datasets.items()
+            for dataset in of_piece
+            if variation.applies_to(piece.place())
+        ]
+        for pattern in variation.datasets:
+            if not any(matches(each, (pattern,)) for each in names):
+                raise ConfigError(f"{name}: none of its samples has a dataset {pattern}")
+
+
+def check_tallies(
+    config: TemplateConfig,
+    datasets: Mapping[Piece, Sequence[Dataset]],
+    tallies: Mapping[Piece, Sequence[Tally]],
+) -> None:
+    """Refuse pieces that have lost events, that count some twice, or that are of other collisions."""
+    for piece, of_piece in tallies.items():
+        _require_whole(config, piece, of_piece)
+    for era in config.era_names:
+        of_era = {piece: each for piece, each in tallies.items() if piece.era == era}
+        _require_same_collisions(of_era)
+        if era is not None:
+            _require_energy_of_era(of_era, config.eras[era].sqrt_s)
+        signals = {
+            piece.sample: of_piece
+            for piece, of_piece in of_era.items()
+            if piece.role is Role.MAIN
+            and piece.sample in config.all_signals
+            and not config.all_signals[piece.sample].separate_processes
+        }
+        require_distinct_signals(signals, config)
+        if not config.allow_copies:
+            _require_other_events_in_control_samples(config, of_era)
+    for piece, of_piece in tallies.items():
+        if isinstance(piece.entry, SimulatedConfig) and not piece.is_data:
+            if not piece.entry.separate_processes:
+                luminosity = config.luminosity_of(piece.era)
+                require_each_process_once(piece.title, datasets[piece], of_piece, luminosity)
+    _require_cross_sections_by_energy(config, tallies)
+
+
+def _require_energy_of_era(tallies: Mapping[Piece, Sequence[Tally]], sqrt_s: float) -> None:
+    for tally in itertools.chain(*tallies.values()):
+        if others := tally.totals.sqrt_s - {sqrt_s}:
+            raise ConfigError(
+                f"{tally.name}: is given √s = {min(others):g} GeV, and its era {sqrt_s:g} GeV"
+            )
+
+
+def _require_whole(config: TemplateConfig, piece: Piece, tallies: Sequence[Tally]) -> None:
+    """Refuse a piece that lacks events which its normalisation cannot make up for."""
+    if piece.is_data and (lost := [entry["error"] for each in tallies for entry in each.skipped]):
+        raise InputError(f"data cannot be skipped, as the luminosity would be wrong. {lost[0]}")
+    for tally in tallies:
+        tally.require_files()
+        require_placed(tally, config.max_unscored)
+        _require_variations_throughout(tally)
+        if piece.is_data and tally.is_cut_short and config.unblind:
+            raise ConfigError(f"data cannot be unblinded in a trial: {WHY_NO_CUT_DATA}")
+    if not any(tally.totals.events_read for tally in tallies):
+        raise InputError(f"{piece.title}: its files hold no events. Leave it out.")
+
+
+def _require_variations_throughout(tally: Tally) -> None:
+    events = tally.totals.collected.get("templates", {}).get("events", {})
+    for name, count in events.items():
+        if count != events[NOMINAL]:
+            raise ConfigError(f"{tally.name}: only some of its chunks have the variation {name}")
+
+
+def _marks(tallies: Sequence[Tally]) -> set[int]:
+    return {mark for tally in tallies for mark in tally.totals.marks}
+
+
+def _require_other_events_in_control_samples(
+    config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]
+) -> None:
+    """Refuse a background from data whose selection is the measurement's own."""
+    from_data = {name for name, each in config.backgrounds.items() if each.is_from_data}
+    measured = {
+        piece: _marks(each) for piece, each in tallies.items() if piece.sample not in from_data
+    }
+    for control, of_control in tallies.items():
+        if control.sample not in from_data:
+            continue
+        marks = _marks(of_control)
+        for piece, of_piece in measured.items():
+            if piece.is_data == control.is_data and marks & of_piece:
+                raise ConfigError(
+                    f"{control.title}: selects some of the same events as {piece.title}. Give "
+                    f"{control.sample} the selection of its control sample, in its own `hook` or "
+                    "`settings`. If the overlap is meant, as in the matrix method, pass "
+                    "--allow-copies."
+                )
+
+
+def _require_cross_sections_by_energy(
+    config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]
+) -> None:
+    """Refuse a sample that has the very same cross section in eras of different energies."""
+    first_pieces: dict[tuple[object, ...], Piece] = {}
+    for piece, of_piece in tallies.items():
+        # Only the shapes of a signal's alternative count.
+        is_shape = piece.role is Role.ALTERNATIVE and piece.sample in config.all_signals
+        if piece.era is None or is_shape:
+            continue
+        for normalisation in filter(None, (tally.scale.normalisation for tally in of_piece)):
+            first = first_pieces.setdefault((piece.identity, normalisation.cross_section), piece)
+            if config.eras[str(first.era)].sqrt_s != config.eras[piece.era].sqrt_s:
+                raise ConfigError(
+                    f"{piece.title}: has the cross section of {first.title}, which is at another "
+                    f"energy. Give it its own, as in eras.{piece.era}.cross_section."
+                )
+
+
+def require_unskimmed(tallies: Sequence[Tally]) -> None:
+    """Refuse a skim, which has lost fiducial events, and more of one state than of another."""
+    for tally in tallies:
+        normalisation = tally.scale.normalisation
+        # Empty files show nothing of what they lost, and .ml files hold just the fiducial events.
+        if normalisation is None or tally.scaling.generated_events:
+            continue
+        kept = tally.totals.generator_sumw / normalisation.sumw
+        if not math.isclose(kept, 1, rel_tol=_SAME_SUM):
+            raise ConfigError(
+                f"{tally.name}: is a skim, with {kept:.1%} of the generated weight, so it does not "
+                "show the fiducial cross sections. Name unskimmed files in its fiducial_files; or "
+                "these, if the skim kept every fiducial event."
+            )
 
 
 def require_luminosity(name: str, datasets: Sequence[Dataset], luminosity: float) -> None:
@@ -24,11 +186,15 @@ def require_luminosity(name: str, datasets: Sequence[Dataset], luminosity: float
     cover the luminosity once for each process or trigger.
     """
     stated = [dataset.scaling.luminosity or luminosity for dataset in datasets]
-    eras = [each for each in stated if not math.isclose(each, luminosity, rel_tol=_ROUNDING)]
+    eras = [
+        each for each in stated if not math.isclose(each, luminosity, rel_tol=LUMINOSITY_ROUNDING)
+    ]
     if not eras:
         return
     times = max(round(sum(eras) / luminosity), 1)
-    if max(eras) < luminosity and math.isclose(sum(eras), times * luminosity, rel_tol=_ROUNDING):
+    if max(eras) < luminosity and math.isclose(
+        sum(eras), times * luminosity, rel_tol=LUMINOSITY_ROUNDING
+    ):
         return
     raise ConfigError(
         f"{name}: its datasets have the luminosities {', '.join(f'{each:g}' for each in stated)} "
@@ -53,7 +219,7 @@ def require_each_process_once(
             or _same_cross_section(tally, other_tally)
             or _whole_in_other_eras(dataset, other, tally, other_tally, luminosity)
         ]
-        if sum(covered[n] for n in alike) > luminosity * (1 + _ROUNDING):
+        if sum(covered[n] for n in alike) > luminosity * (1 + LUMINOSITY_ROUNDING):
             names = " and ".join(datasets[n].name.removeprefix(f"{name}: ") for n in alike[:4])
             raise ConfigError(
                 f"{name}: its datasets {names} look like one process, by their cross section, year "
@@ -63,11 +229,14 @@ def require_each_process_once(
             )
 
 
-def require_distinct_signals(tallies: Mapping[str, Sequence[Tally]]) -> None:
+def require_distinct_signals(
+    tallies: Mapping[str, Sequence[Tally]], config: TemplateConfig
+) -> None:
     """Refuse two signals that look like one process, since each covers the whole luminosity."""
     for first, second in itertools.combinations(tallies, 2):
         pairs = itertools.product(tallies[first], tallies[second])
-        if any(itertools.starmap(_same_cross_section, pairs)):
+        is_one_kind = config.process_of(first) == config.process_of(second)
+        if is_one_kind and any(itertools.starmap(_same_cross_section, pairs)):
             raise ConfigError(
                 f"the signals {first} and {second} look like one process, by their cross section, "
                 "which would then count twice. Give more files of one process to one signal. If "
@@ -87,7 +256,7 @@ def _whole_in_other_eras(
 ) -> bool:
     """Tell whether two datasets of different years or energies each claim the whole luminosity."""
     for tally in (first_tally, second_tally):
-        is_whole = (tally.scaling.luminosity or luminosity) > luminosity * (1 - _ROUNDING)
+        is_whole = (tally.scaling.luminosity or luminosity) > luminosity * (1 - LUMINOSITY_ROUNDING)
         if not (is_whole and tally.totals.events_read):
             return False
     years = {dataset.metadata.get("year") for dataset in (first, second)} - {None}
@@ -107,25 +276,26 @@ def require_placed(tally: Tally, most: float, margin: float = 1) -> None:
             )
 
 
-def require_same_collisions(tallies: Mapping[str, Sequence[Tally]]) -> None:
-    """Refuse samples of other energies than the signal, and data that lack a lepton flavour."""
+def _require_same_collisions(tallies: Mapping[Piece, Sequence[Tally]]) -> None:
+    """Refuse pieces of other energies than the signal, and data that lack a lepton flavour."""
+    signal = next(piece for piece in tallies if piece.sample == SIGNAL)
 
-    def union(name: str, key: str) -> set[float | str]:
-        return {value for tally in tallies[name] for value in getattr(tally.totals, key)}
+    def union(piece: Piece, key: str) -> set[float | str]:
+        return {value for tally in tallies[piece] for value in getattr(tally.totals, key)}
 
-    def energies(name: str) -> str:
-        return " and ".join(f"{energy:g}" for energy in sorted(union(name, "sqrt_s")))
+    def energies(piece: Piece) -> str:
+        return " and ".join(f"{energy:g}" for energy in sorted(union(piece, "sqrt_s")))
 
-    for name in tallies:
-        if union(name, "sqrt_s") != union(SIGNAL, "sqrt_s"):
+    for piece in tallies:
+        if union(piece, "sqrt_s") != union(signal, "sqrt_s"):
             raise ConfigError(
-                f"{name}: is at √s = {energies(name)} GeV, and the signal at {energies(SIGNAL)} "
-                "GeV. Give every sample the same eras. If a file does not show its energy, or is "
-                "to stand for another, set sqrt_s for it."
+                f"{piece.title}: is at √s = {energies(piece)} GeV, and the signal at "
+                f"{energies(signal)} GeV. Give every sample the same eras. If a file does not show "
+                "its energy, or is to stand for another, set sqrt_s for it."
             )
-    if DATA in tallies and (odd := union(DATA, "leptons") ^ union(SIGNAL, "leptons")):
-        setting = f"{str(min(odd)).removesuffix('s')}_collection"
-        raise ConfigError(
-            f"only one of the signal and the data has {min(odd)}, so they would not match. To "
-            f"measure without them, set {setting} = false in [settings]."
-        )
+        if piece.sample == DATA and (odd := union(piece, "leptons") ^ union(signal, "leptons")):
+            setting = f"{str(min(odd)).removesuffix('s')}_collection"
+            raise ConfigError(
+                f"only one of the signal and the data has {min(odd)}, so they would not match. To "
+                f"measure without them, set {setting} = false in [settings]."
+            )

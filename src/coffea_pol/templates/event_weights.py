@@ -1,4 +1,4 @@
-"""The variations that are factors on each event's weight."""
+"""The corrections and the variations that are factors on each event's weight."""
 
 import awkward as ak
 import numpy as np
@@ -7,7 +7,8 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.branches import numbers
 from coffea_pol.inputs.source import Source
-from coffea_pol.templates.spec import ScaleWeights
+from coffea_pol.templates.values import Factor
+from coffea_pol.templates.variations import ScaleWeights
 
 SCALE_BRANCH = "LHEScaleWeight"
 PDF_BRANCH = "LHEPdfWeight"
@@ -20,6 +21,46 @@ _PDF_LAYOUTS = {
     102: (False, True),
     100: (False, False),
 }
+
+
+def column_or_number(source: Source, factor: Factor) -> Array:
+    """Return a column, or a number repeated for every event."""
+    return source.column(factor) if isinstance(factor, str) else np.full(source.count, factor)
+
+
+def factor_of(source: Source, factor: Factor) -> Array:
+    """Return a factor on the event weight. A column must not hold the generator's weight."""
+    values = column_or_number(source, factor)
+    if isinstance(factor, str):
+        source.require_factor(factor, values, "Give it as a ratio to the nominal weight.")
+    return values
+
+
+def k_factor_of(source: Source, factor: Factor) -> Array:
+    """Return a correction of the theory, which every event needs, selected or not."""
+    values = factor_of(source, factor)
+    if not np.isfinite(values).all():
+        raise InputError(f"{source.origin}: the k-factor {factor} is not finite")
+    return values
+
+
+def variations_of_hook(source: Source) -> dict[str, dict[str, str]]:
+    """List the variations of the hook's coffea `Weights`, with coffea's name for each side."""
+    by_name: dict[str, dict[str, str]] = {}
+    if source.user_weights is None or source.settings.is_data:
+        return by_name
+    for modifier in sorted(source.user_weights.variations):
+        for side, ending in (("up", "Up"), ("down", "Down")):
+            if modifier.endswith(ending):
+                by_name.setdefault(modifier.removesuffix(ending), {})[side] = modifier
+    return by_name
+
+
+def varied_by_hook(source: Source, modifier: str) -> Array:
+    """Return the whole event weights under one of those variations."""
+    with np.errstate(all="ignore"):
+        varied = source.user_weights.weight(modifier)
+    return numbers(ak.Array(varied), f"{source.origin}: the weight {modifier}").astype(float)
 
 
 def _matrix(source: Source, branch: str, lengths: list[int], advice: str) -> Array:

@@ -2,33 +2,37 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Reconstruction, Shares
+from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Reconstruction
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
-from coffea_pol.templates.event_weights import pdf_factors, scale_factors
-from coffea_pol.templates.observables import values_of
+from coffea_pol.templates import event_weights
+from coffea_pol.templates.filling_spec import Filling
+from coffea_pol.templates.placing import Placed, place, summing_matrix
 from coffea_pol.templates.shifts import require_repeatable_hook, shifted_source
-from coffea_pol.templates.spec import NOMINAL, Filling
+from coffea_pol.templates.spec import NOMINAL
+from coffea_pol.templates.truth import ChunkTruth
+from coffea_pol.templates.variations import SIDES, WeightVariation, matches
 
-# Shares may have been computed in single precision.
-_ROUNDING_OF_SHARES = 1e-4
+# The energy that the partons of a file show is good to this, and those of the LHC differ by more.
+_SAME_ENERGY = 0.01
 
 
 class TemplateCollector(Collector):
-    """Collects `templates`: a `pilot` if there are no grids yet, and otherwise these sums.
+    """Collects `templates`: a `pilot` if there are no cells yet, and otherwise these sums.
 
-    - `sums`, by variation, of shape (cells, categories); and `products`, the nominal Σ w_a w_b.
-    - For a signal `fiducial`, by theory variation, of shape (categories,); and `fiducial_products`.
+    - `sums`, by variation, of shape (generator-level bins × cells, categories); and `products`,
+      the nominal Σ w_a w_b.
+    - For a signal `fiducial`, by theory variation, of shape (generator-level bins, categories); and
+      `fiducial_products`.
     - `unplaced`, for the nominal and each shift: the events within the cuts that are in no bin.
+    - `events`, by variation: the number of events in the chunks that had it.
 
     A signal's categories are its components and then the whole. Other samples have only the whole.
     """
@@ -42,8 +46,11 @@ class TemplateCollector(Collector):
     def collect(
         self, processor: AnalysisProcessor, evaluation: Evaluation[Any, Any]
     ) -> dict[str, Any]:
-        if evaluation.source.settings.is_data:
-            _require_counts(evaluation.source)
+        source = evaluation.source
+        if source.settings.is_data:
+            _require_counts(source)
+        if self.filling.sqrt_s:
+            _require_energy(source, self.filling.sqrt_s)
         sums = _ChunkSums(self.filling, processor, evaluation).totals()
         # The files of a dataset must agree in their `columns`, and so in their variations.
         variations = {f"the variation {name}" for name in sums.get("sums", ())}
@@ -56,14 +63,17 @@ def template_processor(
     """Make the processor of one sample, and check that its variations suit its settings."""
     processor = AnalysisProcessor(analysis_type, collector=TemplateCollector(filling), **options)
     for name, weights in filling.weights.items():
-        if weights.replaces not in (None, *processor.analysis.settings.weight_branches):
+        if filling.transfer_factor is not None:
+            if weights.replaces not in (None, filling.transfer_factor):
+                raise ConfigError(f"{name}: replaces {weights.replaces}, not the transfer_factor")
+        elif weights.replaces not in (None, *processor.analysis.settings.weight_branches):
             raise ConfigError(
                 f"{name}: replaces {weights.replaces}, not in weight_branches. With coffea's "
-                "Weights, give the varied weight over the nominal one as a column."
+                "Weights, add the variation to that object."
             )
-    for name, momenta in filling.momenta.items():
-        shifted = {*momenta.up.names, *(momenta.down.names if momenta.down else ())}
-        if unused := shifted - set(analysis_type.object_names):
+    for key, shift in filling.shifts.items():
+        if unused := set(shift.names) - set(analysis_type.object_names):
+            name = key.removeprefix("momenta/").rpartition("/")[0]
             raise ConfigError(f"{name}: the analysis {analysis_type.name} uses no {min(unused)}")
     return processor
 
@@ -78,22 +88,17 @@ def _require_counts(source: Source) -> None:
         )
 
 
-class _Placed(NamedTuple):
-    """The events that lie in a region: their rows, their region's number, and (events, axes)."""
-
-    rows: Array
-    regions: Array
-    values: Array
-
-
-def _count_unplaced(cutflow: Cutflow, weights: Array, without_value: Array) -> dict[str, Any]:
-    """Count the events without a score, and those with a column that is not finite."""
-    counts = cutflow.unscored(weights)
-    if without_value.size:
-        counts["events"] += without_value.size
-        counts["weight"] += float(np.abs(weights[without_value]).sum())
-        counts["causes"].add("a column of the observable or of a region is not finite")
-    return counts
+def _require_energy(source: Source, sqrt_s: float) -> None:
+    """Refuse a file that shows another energy than its era's, unless its dataset states one."""
+    if "sqrt_s" in source.metadata:
+        return
+    shown = np.atleast_1d(np.asarray(source._read_sqrt_s()[0], float))
+    shown = shown[np.isfinite(shown)]
+    if shown.size and abs(np.median(shown) / sqrt_s - 1) > _SAME_ENERGY:
+        raise InputError(
+            f"{source.origin}: is at √s = {np.median(shown):g} GeV, and its era at {sqrt_s:g} GeV. "
+            "If it is to stand for that energy, set sqrt_s in its sample's settings."
+        )
 
 
 class _ChunkSums:
@@ -109,134 +114,86 @@ class _ChunkSums:
         self._source = evaluation.source
         self._unusable_variations = 0
         self._unplaced: dict[str, dict[str, Any]] = {}
-        self._k_factor = self._product_of_k_factors()
+        self._k_factor = np.ones(self._source.count)
+        for k_factor in filling.k_factors:
+            if not k_factor.states:
+                self._k_factor *= event_weights.k_factor_of(self._source, k_factor.factor)
         self._weights = self._source.weights * self._k_factor
-        self._shares = self._nominal_shares()
+        if filling.transfer_factor is not None:
+            self._weights *= event_weights.column_or_number(self._source, filling.transfer_factor)
+        self._truth = ChunkTruth(filling, self._analysis, evaluation)
+        self._shares = self._truth.shares
 
     def totals(self) -> dict[str, Any]:
         """Return what `TemplateCollector` describes."""
-        if self._filling.grids is None:
+        if self._filling.cells is None:
             return {"pilot": [self._pilot()], "unplaced": self._unplaced}
         theory_factors, varied_weights = self._weight_variations()
-        shares = {NOMINAL: self._shares, **self._method_variations()}
+        shares = {NOMINAL: self._shares, **self._truth.method_variations()}
         totals: dict[str, Any] = {}
-        if self._filling.grids:
+        if self._filling.cells.grids:
             totals |= self._selected_sums(shares, theory_factors, varied_weights)
             totals["sums"] |= self._shifted_sums()
+            totals["events"] = dict.fromkeys(totals["sums"], self._source.count)
         if self._filling.fiducial is not None:
             totals |= self._fiducial_sums(shares, theory_factors)
         return totals | {"unplaced": self._unplaced, "unusable": self._unusable_variations}
 
-    def _factor(self, column: str) -> Array:
-        """Read a column that multiplies the event weight."""
-        values = self._source.column(column)
-        self._source.require_factor(column, values, "Give it as a ratio to the nominal weight.")
-        return values
-
-    def _product_of_k_factors(self) -> Array:
-        product = np.ones(self._source.count)
-        for name in self._filling.k_factors:
-            product *= self._factor(name)
-        if not np.isfinite(product).all():
-            raise InputError(f"{self._source.origin}: a k-factor is not finite")
-        return product
-
-    @property
-    def _component_names(self) -> tuple[str, ...]:
-        assert self._analysis.templating is not None
-        return self._analysis.templating.components.names
-
-    def _nominal_shares(self) -> Array:
-        """Return each event's share in each category, as (events, categories)."""
-        if self._filling.fiducial is None:
-            return np.ones((self._source.count, 1))
-        if self._evaluation.truth is None:
-            raise InputError(f"{self._source.origin}: is the signal, and must be simulation")
-        return self._as_categories(self._evaluation.truth.shares())
-
-    def _as_categories(self, shares: Shares) -> Array:
-        """Stack the components' shares and the whole. No event's weight may be lost or doubled."""
-        names = self._component_names
-        matrix = np.ones((self._source.count, len(names) + 1))
-        if set(shares) == set(names) and all(len(each) == len(matrix) for each in shares.values()):
-            for column, name in enumerate(names):
-                matrix[:, column] = shares[name]
-            if np.allclose(matrix[:, :-1].sum(axis=1), 1, atol=_ROUNDING_OF_SHARES):
-                return matrix
-        raise ConfigError(
-            f"{self._source.origin}: the analysis {self._analysis.name} must give the shares of "
-            f"{', '.join(names)}, which add up to 1 in every event, selected or not"
-        )
-
-    def _method_variations(self) -> dict[str, Array]:
-        truth = self._evaluation.truth
-        if not (self._filling.method and truth):
-            return {}
-        varied = truth.variations()
-        return {f"{name}/up": self._as_categories(shares) for name, shares in varied.items()}
-
-    def _placed(self, variation: str, source: Source, reconstruction: Reconstruction) -> _Placed:
-        """Find the selected events that lie in a region, and count those that have no place."""
-        regions = self._filling.regions
-        rows = np.flatnonzero(reconstruction.cutflow.alive)
-        names = set(self._filling.axes).union(*regions.values())
-        values = {
-            name: values_of(name, source, reconstruction, self._analysis.observable_names)
-            for name in sorted(names)
-        }
-        finite = np.isfinite(list(values.values())).all(axis=0)
-        in_region = np.tile(finite, (len(regions), 1))
-        for passes, region in zip(in_region, regions.values(), strict=True):
-            for name, limits in region.items():
-                passes &= (values[name] >= limits.min) & (values[name] <= limits.max)
-        if (twice := np.flatnonzero(in_region.sum(axis=0) > 1)).size:
-            first, second = np.array(list(regions))[in_region[:, twice[0]]][:2]
-            raise ConfigError(
-                f"the regions {first} and {second} overlap, so events would count twice"
-            )
-        self._unplaced[variation] = _count_unplaced(
-            reconstruction.cutflow, source.weights, rows[~finite]
-        )
-        kept = in_region.any(axis=0)
-        along_axes = np.column_stack([values[name][kept] for name in self._filling.axes])
-        return _Placed(rows[kept], in_region.argmax(axis=0)[kept], along_axes)
-
-    def _summing_matrix(self, placed: _Placed) -> scipy.sparse.csr_array:
-        """Make the matrix, of shape (cells, placed events), that sums values in each cell."""
-        count = len(placed.rows)
-        cells = np.empty(count, int)
-        first_cell = 0
-        for number, grid in enumerate(self._filling.grids or ()):
-            in_region = placed.regions == number
-            cells[in_region] = first_cell + grid.cells(placed.values[in_region])
-            first_cell += grid.size
-        entries = np.ones(count), (cells, np.arange(count))
-        return scipy.sparse.csr_array(entries, shape=(first_cell, count))
+    def _placed(self, variation: str, source: Source, reconstruction: Reconstruction) -> Placed:
+        placed = place(self._filling, source, reconstruction, self._analysis.observable_names)
+        self._unplaced[variation] = placed.unplaced
+        return placed
 
     def _pilot(self) -> Array:
-        """Tabulate each placed event's region, weight, measured share and values."""
+        """Tabulate the region, weight, measured share and values of the signal regions' events."""
         placed = self._placed(NOMINAL, self._source, self._evaluation.reconstruction)
-        measured = self._filling.measured
-        column = self._component_names.index(measured) if measured else -1
-        shares = self._shares[placed.rows, column]
-        return np.column_stack([placed.regions, self._weights[placed.rows], shares, placed.values])
+        regions = list(self._filling.regions.values())
+        chosen = ~np.array([region.is_control for region in regions])[placed.regions]
+        rows = placed.rows[chosen]
+        assert self._analysis.templating is not None
+        measured = self._analysis.templating.components.names.index(str(self._filling.measured))
+        values = placed.along(regions[0].axes, chosen)
+        return np.column_stack(
+            [placed.regions[chosen], self._weights[rows], self._shares[rows, measured], values]
+        )
 
     def _weight_variations(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """Return the theory variations as factors, and the others as whole event weights."""
         source = self._source
-        theory_factors = scale_factors(source, self._filling.scale)
-        if self._filling.pdf:
-            theory_factors |= pdf_factors(source)
+        filling = self._filling
+        theory_factors = event_weights.scale_factors(source, filling.scale)
+        if filling.pdf:
+            theory_factors |= event_weights.pdf_factors(source)
+        of_hook = event_weights.variations_of_hook(source)
+        variations = dict(filling.weights)
+        if filling.other_weights:
+            others = [name for name in of_hook if not matches(name, filling.not_weights)]
+            variations |= dict.fromkeys(others, WeightVariation())
         varied_weights = {}
-        for name, variation in self._filling.weights.items():
-            for side, column in (("up", variation.up), ("down", variation.down)):
+        for name, variation in variations.items():
+            for side in SIDES:
                 key = f"weights/{name}/{side}"
-                if column and variation.theory:
-                    theory_factors[key] = self._factor(column)
-                elif column:
-                    others = source.weights_without(variation.replaces) * self._k_factor
-                    varied_weights[key] = others * self._factor(column)
+                factor = getattr(variation, side)
+                if variation.up is None and side in of_hook.get(name, ()):
+                    whole = event_weights.varied_by_hook(source, of_hook[name][side])
+                    if variation.theory:
+                        theory_factors[key] = _ratio_or_one(whole, source.weights)
+                    else:
+                        varied_weights[key] = whole * self._k_factor
+                elif factor is not None and variation.theory:
+                    theory_factors[key] = event_weights.factor_of(source, factor)
+                elif factor is not None:
+                    varied_weights[key] = self._varied_weights(factor, variation.replaces)
         return theory_factors, varied_weights
+
+    def _varied_weights(self, factor: str | float, replaces: str | None) -> Array:
+        """Compute the event weights with one more factor, or with one in place of another."""
+        source = self._source
+        if self._filling.transfer_factor is not None:
+            kept = source.weights * self._k_factor if replaces else self._weights
+            return kept * event_weights.column_or_number(source, factor)
+        kept = source.weights_without(replaces) * self._k_factor
+        return kept * event_weights.factor_of(source, factor)
 
     def _or_nominal(self, varied: Array, nominal: Array) -> Array:
         """Put the nominal weight in place of each varied one that is not finite, and count."""
@@ -252,37 +209,35 @@ class _ChunkSums:
     ) -> dict[str, Any]:
         """Sum the nominal selection under every variation that leaves each event in its cell."""
         placed = self._placed(NOMINAL, self._source, self._evaluation.reconstruction)
-        summing = self._summing_matrix(placed)
+        summing = summing_matrix(self._filling, placed, self._truth.bin_indices)
         rows = placed.rows
         weights = self._weights[rows]
+        if not np.isfinite(weights).all():
+            raise InputError(
+                f"{self._source.origin}: the transfer factor {self._filling.transfer_factor} is "
+                "not finite in an event of the control sample"
+            )
         nominal_shares = self._shares[rows]
         sums = {name: summing @ (weights[:, None] * each[rows]) for name, each in shares.items()}
         varied = {name: weights * factor[rows] for name, factor in theory_factors.items()}
         varied |= {name: whole[rows] for name, whole in varied_weights.items()}
         for name, values in varied.items():
             sums[name] = summing @ (self._or_nominal(values, weights)[:, None] * nominal_shares)
-        weighted = weights[:, None] * nominal_shares
-        products = [summing @ (weighted * category[:, None]) for category in weighted.T]
-        return {"sums": sums, "products": np.stack(products, axis=1)}
+        return {"sums": sums, "products": _products(summing, weights[:, None] * nominal_shares)}
 
     def _shifted_sums(self) -> dict[str, Array]:
         """Sum the events under each shift of their momenta."""
-        if self._filling.momenta and not self._source.metadata.get("entrystart"):
+        if self._filling.shifts and not self._source.metadata.get("entrystart"):
             require_repeatable_hook(self._processor, self._source)  # once for each file
-        sums = {}
-        for name, variation in self._filling.momenta.items():
-            for side, shift in (("up", variation.up), ("down", variation.down)):
-                if shift:
-                    key = f"momenta/{name}/{side}"
-                    sums[key] = self._sums_under(key, shift)
-        return sums
+        return {key: self._sums_under(key, shift) for key, shift in self._filling.shifts.items()}
 
     def _sums_under(self, variation: str, shift: Shift) -> Array:
         """Select and score again. The k-factors and the true shares stay as they are."""
         source = shifted_source(self._processor, self._source, shift)
         placed = self._placed(variation, source, self._analysis.reconstruct(source))
         weights = (source.weights * self._k_factor)[placed.rows]
-        return self._summing_matrix(placed) @ (weights[:, None] * self._shares[placed.rows])
+        summing = summing_matrix(self._filling, placed, self._truth.bin_indices)
+        return summing @ (weights[:, None] * self._shares[placed.rows])
 
     def _fiducial_sums(
         self, shares: Mapping[str, Array], theory_factors: Mapping[str, Array]
@@ -295,10 +250,20 @@ class _ChunkSums:
         passes = self._analysis.fiducial(self._source, self._filling.fiducial)
         rows = np.flatnonzero(passes & np.isfinite(weights))
         weights = weights[rows]
+        summing = np.eye(len(self._filling.boundaries) + 1)[:, self._truth.bin_indices[rows]]
         nominal_shares = self._shares[rows]
-        sums = {name: weights @ each[rows] for name, each in shares.items()}
+        sums = {name: (summing * weights) @ each[rows] for name, each in shares.items()}
         for name, factor in theory_factors.items():
             varied = np.where(np.isfinite(factor[rows]), weights * factor[rows], weights)
-            sums[name] = varied @ nominal_shares
-        weighted = weights[:, None] * nominal_shares
-        return {"fiducial": sums, "fiducial_products": weighted.T @ weighted}
+            sums[name] = (summing * varied) @ nominal_shares
+        products = _products(summing, weights[:, None] * nominal_shares)
+        return {"fiducial": sums, "fiducial_products": products}
+
+
+def _ratio_or_one(varied: Array, nominal: Array) -> Array:
+    return np.divide(varied, nominal, out=np.ones(len(varied)), where=nominal != 0)
+
+
+def _products(summing: Any, weighted: Array) -> Array:
+    """Sum w_a w_b of (events, categories) weights in each row of a summing matrix."""
+    return np.stack([summing @ (weighted * category[:, None]) for category in weighted.T], axis=1)

@@ -6,6 +6,8 @@ import re
 # The samples of the tables `[signal]` and `[data]`.
 SIGNAL = "signal"
 DATA = "data"
+LUMINOSITY = "luminosity"
+PDF_NUISANCE = re.compile(r"pdf_\d|alpha_s")
 # Words that begin a datacard's own lines, or that Combine gives a meaning.
 _RESERVED = re.compile(
     r"r|MH|data_obs|nominal|bin|rate|process|shapes|observation|nuisance|[ijk]max|.*(Up|Down)"
@@ -21,16 +23,23 @@ def identifier(name: str) -> str:
     return f"{tidy}_{digest}" if tidy[:1].isalpha() else f"x{tidy}_{digest}"
 
 
-def strength_name(state: str) -> str:
-    """Name the parameter that scales a state in every signal."""
-    return "mu_" + state.replace("+", "_")
+def strength_name(state: str, bin_number: int | None = None) -> str:
+    """Name the parameter that scales a state in every signal. Generator-level bins count from 1."""
+    suffix = "" if bin_number is None else f"_{bin_number}"
+    return "mu_" + state.replace("+", "_") + suffix
 
 
 def norm_name(template: str) -> str:
-    """Name the nuisance of the normalisation of a background or of a fixed component."""
+    """Name the parameter of the normalisation of a sample or of a fixed component."""
     return identifier(f"norm_{template}")
 
 
-def template_name(component: str, signal: str) -> str:
+def qualified(name: str, *qualifiers: str | None) -> str:
+    """Add to a name, in brackets, those of the qualifiers that are set."""
+    listed = ", ".join(filter(None, qualifiers))
+    return f"{name} ({listed})" if listed else name
+
+
+def template_name(component: str, signal: str, *qualifiers: str | None) -> str:
     """Name one signal's template of a state or of a fixed component."""
-    return component if signal == SIGNAL else f"{component} ({signal})"
+    return qualified(component, None if signal == SIGNAL else signal, *qualifiers)

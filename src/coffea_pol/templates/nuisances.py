@@ -1,4 +1,4 @@
-"""From each sample's changes under the variations to the nuisances of the fit."""
+"""From the templates' changes under the variations to the nuisances of the fit."""
 
 from collections.abc import Mapping
 
@@ -14,67 +14,62 @@ _MOST_PDF_NUISANCES = 5
 UpDown = tuple[Array, Array]
 
 
-def envelope(changes: Array) -> UpDown:
-    """Find each bin's extremes among the members.
+def envelope(changes: Array, is_fitted: Array) -> UpDown:
+    """Find each bin's extremes among the members, which are (members, bins, templates).
 
-    The largest member says which of the two is `up`, so that a tilt stays a tilt.
+    The member that is largest in the fit's bins says which of the two is `up`, so that a tilt stays
+    a tilt.
     """
     high = np.maximum(changes.max(axis=0), 0)
     low = np.minimum(changes.min(axis=0), 0)
-    largest = np.square(changes).sum(axis=(1, 2)).argmax()
+    largest = np.square(changes[:, is_fitted]).sum(axis=(1, 2)).argmax()
     rises = changes[largest] >= 0
     return np.where(rises, high, low), np.where(rises, low, high)
 
 
-def _members(changes: Mapping[str, Array], kind: str) -> Array:
-    """Stack the changes of the members of a `scale` or `pdf` variation."""
-    return np.array([change for name, change in changes.items() if name.startswith(f"{kind}/")])
-
-
-def _pdf_components(
-    members: Mapping[str, Array], kind: str, expected: Array
-) -> list[dict[str, UpDown]]:
-    """Find the few combinations of the members that matter in these bins, for all samples alike."""
-    if len({len(changes) for changes in members.values()}) > 1:
-        raise ConfigError(f"the samples {' and '.join(members)} have different PDF sets")
+def _pdf_components(members: Array, kind: str, expected: Array, is_fitted: Array) -> list[UpDown]:
+    """Find the few combinations of the members that matter in the fit's bins."""
     if kind == "replicas":
-        members = {
-            sample: (changes - changes.mean(axis=0)) / np.sqrt(len(changes) - 1)
-            for sample, changes in members.items()
-        }
-    significance = np.concatenate(list(members.values()), axis=2) / np.sqrt(expected)[:, None]
-    directions, sizes, _ = np.linalg.svd(significance.reshape(len(significance), -1), False)
+        members = (members - members.mean(axis=0)) / np.sqrt(len(members) - 1)
+    significance = members[:, is_fitted] / np.sqrt(expected[is_fitted])[:, None]
+    directions, sizes, _ = np.linalg.svd(significance.reshape(len(members), -1), False)
     covered = np.cumsum(sizes**2)
     count = min(np.searchsorted(covered, _PDF_VARIANCE_KEPT * covered[-1]) + 1, _MOST_PDF_NUISANCES)
     components = []
     for direction in directions.T[:count]:
         signed = direction * np.sign(direction[np.abs(direction).argmax()])
-        ups = {sample: np.tensordot(signed, changes, 1) for sample, changes in members.items()}
-        components.append({sample: (up, -up) for sample, up in ups.items()})
+        up = np.tensordot(signed, members, 1)
+        components.append((up, -up))
     return components
 
 
 def shape_nuisances(
-    changes: Mapping[str, Mapping[str, Array]], pdf_kind: str | None, expected: Array
-) -> dict[str, dict[str, UpDown]]:
-    """Turn changes by sample and variation into changes by nuisance and sample.
+    changes: Mapping[str, Array], pdf_kind: str | None, expected: Array, is_fitted: Array
+) -> dict[str, UpDown]:
+    """Turn changes by variation, each of shape (bins, templates), into changes by nuisance.
 
-    Each change has the shape (bins, the sample's templates).
+    A variation's key is `pdf/MEMBER`, `scale/SAMPLE/MEMBER`, or ends in `/up` or `/down`.
     """
-    nuisances: dict[str, dict[str, UpDown]] = {}
-    pdf_members = {}
-    for sample, by_variation in changes.items():
-        if len(scales := _members(by_variation, "scale")):
-            nuisances[identifier(f"scale_{sample}")] = {sample: envelope(scales)}
-        if len(members := _members(by_variation, "pdf")):
-            pdf_members[sample] = members
-        for variation, up in by_variation.items():
-            if variation.endswith("/up"):
-                stem = variation.removesuffix("/up")
-                down = by_variation.get(f"{stem}/down", -up)
-                name = identifier(stem.split("/", 1)[-1])
-                nuisances.setdefault(name, {})[sample] = up, down
-    if pdf_kind and pdf_members:
-        components = _pdf_components(pdf_members, pdf_kind, expected)
-        nuisances |= {f"pdf_{n}": component for n, component in enumerate(components, 1)}
+    by_stem: dict[str, dict[str, Array]] = {}
+    for key, change in changes.items():
+        stem, _, last = key.rpartition("/")
+        by_stem.setdefault(stem, {})[last] = change
+    nuisances: dict[str, UpDown] = {}
+
+    def add(name: str, up_and_down: UpDown) -> None:
+        if identifier(name) in nuisances:
+            raise ConfigError(f"two variations have the name {name}. Rename one.")
+        nuisances[identifier(name)] = up_and_down
+
+    for stem, members in by_stem.items():
+        table, _, name = stem.partition("/")
+        if table == "scale":
+            add(f"scale_{name}", envelope(np.array([*members.values()]), is_fitted))
+        elif table == "pdf" and pdf_kind:
+            stacked = np.array([*members.values()])
+            for number, sides in enumerate(_pdf_components(stacked, pdf_kind, expected, is_fitted)):
+                add(f"pdf_{number + 1}", sides)
+        else:
+            up = members["up"] if "up" in members else -members["down"]
+            add(name or table, (up, members.get("down", -up)))
     return nuisances

@@ -12,7 +12,10 @@ import uproot
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError, reading
+from coffea_pol.templates.filling_spec import Cells
 from coffea_pol.templates.grid import Box, Grid
+from coffea_pol.templates.spec import Region
+from coffea_pol.templates.sums import SampleSums
 
 # ROOT may have stored the edges in single precision.
 _same = functools.partial(np.isclose, rtol=1e-6, atol=1e-9)
@@ -29,7 +32,7 @@ class ReadyHistogram:
 
     @classmethod
     def read(cls, path: Path, name: str, axes: Sequence[str]) -> Self:
-        """Read a TH1 or TH2 that has as many axes as the observable."""
+        """Read a TH1 or TH2 that has as many axes as the observable, if there is one."""
         origin = f"{path}:{name}"
         if not path.is_file():
             raise InputError(f"{path}: no such file")
@@ -45,7 +48,7 @@ class ReadyHistogram:
             edges = tuple(axis.edges() for axis in stored.axes)
             values = stored.values(flow=True)
             variances = stored.variances(flow=True)
-        if len(edges) != len(axes):
+        if axes and len(edges) != len(axes):
             raise InputError(
                 f"{origin}: has {len(edges)} axes, and the observable is {' and '.join(axes)}"
             )
@@ -76,6 +79,20 @@ class ReadyHistogram:
         values = np.array([self.values[cell].sum() for cell in cells])
         variances = np.array([self.variances[cell].sum() for cell in cells])
         return values, variances
+
+
+def in_all_cells(
+    histograms: Sequence[ReadyHistogram], regions: Sequence[Region], cells: Cells
+) -> SampleSums:
+    """Sum one histogram for each region in that region's cells, and then along each axis."""
+    parts = [each.in_cells(grid) for each, grid in zip(histograms, cells.grids, strict=True)]
+    pairs = zip(histograms, regions, strict=True)
+    drawn = [histogram for histogram, region in pairs if not region.is_control]
+    for name, edges in cells.distributions.items():
+        is_first_axis = regions[0].axes[0] == name
+        grid = Grid.of_edges([edges] if is_first_axis else [(-math.inf, math.inf), edges])
+        parts.append(np.sum([histogram.in_cells(grid) for histogram in drawn], axis=0))
+    return SampleSums.of_histogram(*np.concatenate(parts, axis=1))
 
 
 def shared_cuts(histograms: Sequence[ReadyHistogram]) -> list[Array] | None:

@@ -1,4 +1,4 @@
-"""What to fill: the observable, the regions, the states and the variations."""
+"""What is measured: the observable, the regions, the eras, the states and their bins."""
 
 import itertools
 import math
@@ -8,15 +8,25 @@ import pydantic
 
 from coffea_pol.core.config import Config
 from coffea_pol.core.limits import FIT_BINS
-from coffea_pol.core.settings import Requirement
-from coffea_pol.inputs.shifts import Shift
-from coffea_pol.templates.grid import Grid
+from coffea_pol.core.settings import Requirement, SqrtS
+from coffea_pol.running.scaling import Luminosity
+from coffea_pol.templates.values import Finite, Name, Names, OneOrMore
+from coffea_pol.templates.variations import Variations
 
 NOMINAL = "nominal"
 _DEFAULT_BINS = {1: (20,), 2: (12, 6)}
-Uncertainty = Annotated[float, pydantic.Field(ge=0, le=10)]
-Region = dict[str, Requirement]
-Finite = Annotated[float, pydantic.Field(allow_inf_nan=False)]
+_MOST_GENERATOR_BINS = 20
+
+
+def _rising(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if any(a >= b for a, b in itertools.pairwise(numbers)):
+        raise ValueError("must be rising numbers")
+    return numbers
+
+
+Rising = Annotated[tuple[Finite, ...], OneOrMore, pydantic.AfterValidator(_rising)]
+Edges = Annotated[Rising, pydantic.Field(min_length=2, max_length=FIT_BINS + 1)]
+Cuts = dict[str, Requirement]
 Axes = Annotated[tuple[str, ...], pydantic.Field(min_length=1, max_length=2)]
 # The table of cuts is of the process's own class.
 FiducialCuts = pydantic.SerializeAsAny[Config]
@@ -30,7 +40,7 @@ class Observable(Config):
 
     axes: Axes
     bins: tuple[pydantic.PositiveInt, ...] | None = None
-    edges: tuple[tuple[Finite, ...], ...] | None = None
+    edges: tuple[Edges, ...] | None = None
     max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
     min_events: Annotated[float, pydantic.Field(ge=0)] = 3
 
@@ -53,9 +63,6 @@ class Observable(Config):
             raise ValueError("give bins or edges, not both")
         if len(self.shape) != len(self.axes):
             raise ValueError(f"bins or edges are needed for each of {', '.join(self.axes)}")
-        for edges in self.edges or ():
-            if len(edges) < 2 or any(a >= b for a, b in itertools.pairwise(edges)):
-                raise ValueError("edges must be at least two rising numbers")
         return self
 
     @property
@@ -66,107 +73,130 @@ class Observable(Config):
         return self.bins or _DEFAULT_BINS[len(self.axes)]
 
 
-class ScaleWeights(Config):
-    """The columns of a scale variation whose layout is not NanoAOD's 8 or 9 entries.
+class Era(Config):
+    """A period of data taking, with its own simulation. Its `settings` override the common ones."""
 
-    The members are ratios to the nominal weight, unless `nominal` names what they are divided by.
+    luminosity: Luminosity
+    sqrt_s: SqrtS
+    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
+
+
+class ControlRegion(Config):
+    """A region that measures a background. It is a single bin unless it has an `observable`."""
+
+    cuts: Annotated[Cuts, pydantic.Field(min_length=1)]
+    observable: Observable | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _has_edges(self) -> Self:
+        if self.observable and not self.observable.edges:
+            raise ValueError("the observable of a control region needs its edges")
+        return self
+
+
+class GeneratorBins(Config):
+    """Bins of a generator-level `feature`, in each of which the states have their own strengths.
+
+    The outer bins have no end. The regions are divided at the same `boundaries` in the column
+    `reconstructed`, which by default has the feature's name.
     """
 
-    members: Annotated[tuple[str, ...], pydantic.Field(min_length=1)]
-    nominal: str | None = None
+    feature: str
+    boundaries: Annotated[Rising, pydantic.Field(min_length=1, max_length=_MOST_GENERATOR_BINS - 1)]
+    reconstructed: str | Literal[False] | None = None
+
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        """Each bin's lower end, which it includes, and its upper end."""
+        return list(itertools.pairwise((-math.inf, *self.boundaries, math.inf)))
+
+    def names(self, column: str | None = None) -> list[str]:
+        """Name the bins, as ranges of the feature or of another column."""
+        column = column or self.feature
+        inner = [f"{low:.12g} < {column} < {high:.12g}" for low, high in self.ranges[1:-1]]
+        first = f"{column} < {self.boundaries[0]:.12g}"
+        last = f"{column} > {self.boundaries[-1]:.12g}"
+        return [first, *inner, last]
 
 
-class Variation(Config):
-    """A variation of the user's. Without a `down`, its change is mirrored.
+class Region(Config):
+    """A region as it is filled. Without an `observable` it is a single bin."""
 
-    `samples` are the simulated ones that it applies to, by default all.
-    """
+    cuts: Cuts
+    observable: Observable | None
+    is_control: bool = False
 
-    samples: tuple[str, ...] | None = None
-
-
-class WeightVariation(Variation):
-    """A factor on the event weight, or one that takes the place of one of its `weight_branches`."""
-
-    up: str
-    down: str | None = None
-    replaces: str | None = None
-    theory: bool = False
-
-
-class MomentumVariation(Variation):
-    """A shift of leptons, jets or MET, after which the events are selected and scored again."""
-
-    up: Shift
-    down: Shift | None = None
-
-
-class Variations(Config):
-    """The systematic uncertainties. A process adds a key for each of its fixed components.
-
-    The numbers are relative uncertainties. `scale` None takes the weights if they are there.
-    """
-
-    luminosity: Uncertainty = 0.02
-    method: bool = True
-    scale: bool | ScaleWeights | None = None
-    pdf: Literal["hessian", "replicas"] | None = None
-    weights: dict[str, WeightVariation] = pydantic.Field(default_factory=dict)
-    momenta: dict[str, MomentumVariation] = pydantic.Field(default_factory=dict)
-
-    def of_sample(self, sample: str, *, theory: bool) -> Self:
-        """Keep the variations that apply to one sample."""
-
-        def applying(variations: dict[str, Any]) -> dict[str, Any]:
-            return {
-                name: variation
-                for name, variation in variations.items()
-                if not variation.samples or sample in variation.samples
-            }
-
-        kept: dict[str, Any] = {
-            "weights": applying(self.weights),
-            "momenta": applying(self.momenta),
-        }
-        if not theory:
-            kept |= {"scale": False, "pdf": None}
-        return self.model_copy(update=kept)
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The columns in which it is binned."""
+        return self.observable.axes if self.observable else ()
 
 
 class Spec(Config):
     """What is measured. The defaults come from the process, through `config.config_type`.
 
     Each of `states` is a group of components with one strength, and the first is the one measured.
-    `fiducial` holds the generator-level cuts.
+    `scales_with` gives a fixed component the states whose mean strength it follows. `fiducial`
+    holds the generator-level cuts, and `distributions` the edges of each column that is only drawn.
     """
 
     observable: Observable
-    regions: dict[str, Region]
+    regions: dict[str, Cuts]
+    control_regions: dict[str, ControlRegion] = pydantic.Field(default_factory=dict)
+    eras: dict[Name, Era] = pydantic.Field(default_factory=dict)
     states: tuple[str, ...]
+    scales_with: dict[str, Names] = pydantic.Field(default_factory=dict)
+    generator_bins: GeneratorBins | None = None
     variations: Variations
     fiducial: FiducialCuts
+    distributions: dict[str, Edges] = pydantic.Field(default_factory=dict)
 
     @pydantic.model_validator(mode="after")
-    def _not_too_many_bins(self) -> Self:
-        if (bins := len(self.regions) * math.prod(self.observable.shape)) > FIT_BINS:
+    def _regions_are_usable(self) -> Self:
+        regions = self._signal_regions()
+        if twice := set(regions) & set(self.control_regions):
+            raise ValueError(f"{min(twice)} is the name of both a region and a control region")
+        observables = [region.observable for region in self.all_regions.values()]
+        in_one_era = sum(math.prod(each.shape) if each else 1 for each in observables)
+        if (bins := in_one_era * len(self.era_names)) > FIT_BINS:
             raise ValueError(f"the regions have {bins} bins, and at most {FIT_BINS} are supported")
         return self
 
+    @property
+    def era_names(self) -> list[str | None]:
+        """The eras. A measurement that names none is a single one, which is None."""
+        return [*self.eras] or [None]
 
-class Filling(Config):
-    """All that decides one sample's sums. Without `grids` they are a pilot, to choose those.
+    @property
+    def bin_names(self) -> list[str | None]:
+        """The generator-level bins. A measurement without any has a single one, which is None."""
+        return [*self.generator_bins.names()] if self.generator_bins else [None]
 
-    Only a signal has `fiducial` cuts. `measured` is the component that gets the finest bins.
-    """
+    @property
+    def all_regions(self) -> dict[str, Region]:
+        """The regions of each era: those of the signal, and then the control regions."""
+        regions = {
+            name: Region(cuts=cuts, observable=self.observable)
+            for name, cuts in self._signal_regions().items()
+        }
+        for name, control in self.control_regions.items():
+            regions[name] = Region(
+                cuts=control.cuts, observable=control.observable, is_control=True
+            )
+        return regions
 
-    axes: tuple[str, ...]
-    regions: dict[str, Region]
-    grids: tuple[Grid, ...] | None = None
-    fiducial: FiducialCuts | None = None
-    measured: str | None = None
-    k_factors: tuple[str, ...] = ()
-    method: bool = False
-    scale: bool | ScaleWeights | None = False
-    pdf: bool = False
-    weights: dict[str, WeightVariation] = pydantic.Field(default_factory=dict)
-    momenta: dict[str, MomentumVariation] = pydantic.Field(default_factory=dict)
+    def _signal_regions(self) -> dict[str, Cuts]:
+        """Divide the regions as the generator-level bins are, so that the fit can tell those apart."""
+        bins = self.generator_bins
+        if bins is None or bins.reconstructed is False:
+            return self.regions
+        column = bins.reconstructed or bins.feature
+        divided = {}
+        for region, cuts in self.regions.items():
+            own = cuts.get(column, Requirement())
+            for name, (low, high) in zip(bins.names(column), bins.ranges, strict=True):
+                least = max(own.min, low)
+                most = min(own.max, math.nextafter(high, -math.inf))
+                if least < most or own.min == own.max == least == most:
+                    divided[f"{region}, {name}"] = cuts | {column: Requirement(min=least, max=most)}
+        return divided

@@ -1,5 +1,6 @@
 """How a process's components are grouped into the templates of a signal."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,11 @@ from coffea_pol.core.components import Components
 
 # The last column of every sample's sums is the whole sample.
 WHOLE = "all"
+
+
+def components_of(group: str) -> list[str]:
+    """Split a name such as `a+b` into its components."""
+    return group.replace(" ", "").split("+")
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,11 @@ class Grouping:
         groups = [name.split("+") for name in self.names]
         rows = [[category in group for group in groups] for category in self.categories]
         return np.array(rows, float)
+
+    def mask(self, groups: Iterable[str]) -> Array:
+        """Mark the components that these names hold, each of which may join several by `+`."""
+        named = {name for group in groups for name in components_of(group)}
+        return np.array([name in named for name in self.components.names])
 
     @property
     def is_positive_state(self) -> Array:

@@ -1,4 +1,4 @@
-"""What the templates' summary says of the model, and its notes for the user."""
+"""What the templates' summary says of the model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,51 +6,76 @@ from typing import Any
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.core.sums import Sums, fraction
-from coffea_pol.running.results import notes_on_files
-from coffea_pol.running.tally import Tally
-from coffea_pol.templates.bins import Bins
+from coffea_pol.templates.building import BinnedEra, own_norm
+from coffea_pol.templates.comparisons import cross_checks
 from coffea_pol.templates.config import TemplateConfig
+from coffea_pol.templates.filling_spec import Cells
 from coffea_pol.templates.model import StatisticalModel
-from coffea_pol.templates.names import DATA, SIGNAL, identifier, norm_name, strength_name
-from coffea_pol.templates.reading import WHY_NO_CUT_DATA
+from coffea_pol.templates.names import (
+    LUMINOSITY,
+    PDF_NUISANCE,
+    SIGNAL,
+    identifier,
+    norm_name,
+    qualified,
+)
+from coffea_pol.templates.parts import signal_parts
 from coffea_pol.templates.spec import NOMINAL
-from coffea_pol.templates.sums import SampleSums
 
 
 def describe_model(
-    config: TemplateConfig, model: StatisticalModel, bins: Bins, signals: Sequence[SampleSums]
+    config: TemplateConfig, model: StatisticalModel, cells: Cells, eras: Sequence[BinnedEra]
 ) -> dict[str, Any]:
-    """Describe the predicted fractions of all signals together, and each region's yields."""
-    sums = np.sum([signal.fiducial[NOMINAL] for signal in signals], axis=0)
-    products = np.sum([signal.fiducial_products for signal in signals], axis=0)
-    mc_errors = np.sqrt(model.variance) / model.expected
+    """Describe the prediction for all signals together, the parameters, and each region."""
+    signals = [signal for era in eras for signal in era.sums.signals.values()]
+    sums = np.sum([signal.fiducial[NOMINAL].sum(axis=0) for signal in signals], axis=0)
+    products = np.sum([signal.fiducial_products.sum(axis=0) for signal in signals], axis=0)
     templates = model.templates
-    regions = {}
-    for region, in_region in model.regions.items():
-        regions[region] = {
-            "bins": bins.ranges[region],
-            "yields": {each.name: float(each.nominal[in_region].sum()) for each in templates},
-            "largest_mc_error": float(mc_errors[in_region].max()),
-        }
     return {
         "analysis": config.analysis_type.name,
         "title": config.templating.title,
-        "luminosity": config.luminosity,
+        "luminosity": config.total_luminosity,
+        "eras": {name: era.model_dump(exclude={"settings"}) for name, era in config.eras.items()},
         "axes": config.observable.axes,
+        "states": config.states,
+        "strengths": _strengths(config),
+        "normalisations": {t.name: t.strength for t in templates if t.strength and not t.component},
+        "fiducial_cuts": _fiducial_cuts(config),
         "fiducial": _fiducial_fractions(config, sums, products),
         "fiducial_events": float(sums[-1]),
+        "fiducial_terms": _fiducial_terms(config, eras),
+        "generator_bins": _generator_bins(config, model),
         "signal_templates": {each.name: each.component for each in templates if each.component},
         "signed": [each.name for each in templates if each.is_signed],
-        "regions": regions,
+        "regions": _regions(config, model, eras),
+        "distributions": _distributions(config, cells),
+        "cross_checks": cross_checks(config, eras),
+    }
+
+
+def _strengths(config: TemplateConfig) -> dict[str, str | None]:
+    """Give each state's parameter in each generator-level bin a title."""
+    strengths = {}
+    for part in signal_parts(config):
+        if part.component in config.states:
+            title = ", ".join(filter(None, [part.component, config.bin_names[part.bin_index]]))
+            strengths[title] = part.strength
+    return strengths
+
+
+def _fiducial_cuts(config: TemplateConfig) -> dict[str, dict[str, Any]]:
+    fields = type(config.fiducial).model_fields
+    return {
+        name: {"value": value, "description": fields[name].description or ""}
+        for name, value in config.fiducial.model_dump(mode="json").items()
     }
 
 
 def _fiducial_fractions(
     config: TemplateConfig, sums: Array, products: Array
 ) -> dict[str, dict[str, Any]]:
-    """Give each state and fixed component its fraction, and the parameter that scales it."""
+    """Give each state and fixed component its predicted fraction."""
     grouping = config.grouping
     whole = np.eye(len(grouping.categories))[-1]
 
@@ -66,75 +91,109 @@ def _fiducial_fractions(
         share = fraction(sums_of(group), sums_of(whole))
         assert share is not None
         fractions[name] = {"fraction": share["value"], "mc_error": share["error"]}
-        if name in grouping.states:
-            fractions[name]["strength"] = strength_name(name)
-        else:
-            fractions[name]["nuisance"] = norm_name(name)
-            fractions[name]["kappa"] = 1 + getattr(config.variations, name)
     return fractions
 
 
-def notes(
-    config: TemplateConfig,
-    model: StatisticalModel,
-    tallies: Mapping[str, Sequence[Tally]],
-    signal: SampleSums,
-    joined_cells: int,
-) -> list[str]:
-    """List what a reader of the results should know. The first note says what they cover."""
-    templating = config.templating
-    scope = templating.note
-    if not config.backgrounds:
-        scope = templating.note_without_backgrounds or scope
-    listed = [f"{config.remark} {scope}".strip()]
-    of_signals = [tally for name in config.all_signals for tally in tallies[name]]
-    listed += sorted({note for tally in of_signals for note in tally.totals.notes})
-    for name, of_sample in tallies.items():
-        for tally in of_sample:
-            listed += _notes_on_dataset(name, tally, blind=not config.unblind)
-    listed += _notes_on_absent_variations(config, signal)
-    nuisances = {name for template in model.templates for name in template.shapes}
-    for name in (*config.variations.weights, *config.variations.momenta):
-        if identifier(name) not in nuisances:
-            listed.append(f"The variation {name} changes no bin, so it has no nuisance.")
-    if config.observable.edges and joined_cells:
-        listed.append(
-            "Bins with no prediction, or a negative one, were joined to a neighbour: "
-            f"{joined_cells}."
-        )
-    return list(filter(None, listed))
+def _fiducial_terms(config: TemplateConfig, eras: Sequence[BinnedEra]) -> list[dict[str, Any]]:
+    """List the parts of the fiducial signal at each energy, with the parameters that scale them."""
+    grouping = config.grouping
+    # The first signal's parts have every component, bin and strength.
+    parts = [part for part in signal_parts(config) if part.signal == SIGNAL]
+    terms = []
+    for sqrt_s in dict.fromkeys(era.sums.sqrt_s for era in eras):
+        at_energy = [era.sums for era in eras if era.sums.sqrt_s == sqrt_s]
+        luminosity = sum(config.luminosity_of(era.name) for era in at_energy)
+        fiducial = [
+            signal.fiducial[NOMINAL] for era in at_energy for signal in era.signals.values()
+        ]
+        grouped = np.sum(fiducial, axis=0) @ grouping.matrix
+        for part in parts:
+            events = part.share * grouped[part.bin_index, grouping.names.index(part.component)]
+            term = {
+                "component": part.component,
+                "bin": config.bin_names[part.bin_index],
+                "sqrt_s": sqrt_s,
+                "events": float(events),
+                "cross_section": float(events / luminosity),
+                "strength": part.strength,
+                "norms": own_norm(config, part.component),
+            }
+            terms.append(term)
+    return terms
 
 
-def _notes_on_dataset(sample: str, tally: Tally, *, blind: bool) -> list[str]:
-    listed = [f"{tally.name}: {note}" for note in notes_on_files(tally)]
-    if sample == DATA and tally.is_cut_short:
-        listed.append(f"The data are left out of this trial, since {WHY_NO_CUT_DATA}")
-    collected = tally.totals.collected.get("templates")
-    if not collected:
-        return listed
-    counts = collected["unplaced"][NOMINAL]
-    if sample == DATA and blind:  # their number is not to be shown
-        if lost := counts["events"] + counts["undecided"]:
-            listed.append(f"{tally.name}: {lost} events have no score, and are in no bin.")
-    elif described := describe_unscored(counts):
-        listed.append(f"{tally.name}: {described} These events are in no bin.")
-    if count := collected["unusable"]:
-        listed.append(
-            f"{sample}: {count} varied weights are not finite, and were taken as nominal."
-        )
-    return listed
+def _generator_bins(config: TemplateConfig, model: StatisticalModel) -> dict[str, Any] | None:
+    """Describe the bins, with the first state's selected events from each in each region."""
+    bins = config.generator_bins
+    if bins is None:
+        return None
+    migration = {name: dict.fromkeys(model.regions, 0.0) for name in bins.names()}
+    for part, template in zip(signal_parts(config), model.templates, strict=False):
+        if part.component == config.states[0]:
+            by_region = migration[bins.names()[part.bin_index]]
+            for region, in_region in model.regions.items():
+                by_region[region] += float(template.nominal[in_region].sum())
+    return {
+        "feature": bins.feature,
+        "boundaries": bins.boundaries,
+        "names": bins.names(),
+        "migration": migration,
+    }
 
 
-def _notes_on_absent_variations(config: TemplateConfig, signal: SampleSums) -> list[str]:
-    variations = config.variations
-    listed = []
-    if variations.scale is None and "scale/0" not in signal.sums:
-        listed.append(f"There is no scale variation: the {SIGNAL} has no LHEScaleWeight.")
-    if variations.pdf is None:
-        listed.append(
-            "There is no PDF variation: variations.pdf does not say which kind the set is."
-        )
-    of_method = {f"{name}/up" for name in config.templating.method_variations}
-    if variations.method and not of_method <= set(signal.sums):
-        listed.append(config.templating.no_method_note)
-    return listed
+def _regions(
+    config: TemplateConfig, model: StatisticalModel, eras: Sequence[BinnedEra]
+) -> dict[str, dict[str, Any]]:
+    mc_errors = np.sqrt(model.variance) / model.expected
+    regions = {}
+    for era in eras:
+        for name, region in config.all_regions.items():
+            title = qualified(name, era.sums.name)
+            bins = model.regions[title]
+            regions[title] = {
+                "era": era.sums.name,
+                "control": region.is_control,
+                "axes": region.axes,
+                "bins": era.bins.ranges[title],
+                "yields": {each.name: float(each.nominal[bins].sum()) for each in model.templates},
+                "largest_mc_error": float(mc_errors[bins].max()),
+            }
+    return regions
+
+
+def _distributions(config: TemplateConfig, cells: Cells) -> dict[str, dict[str, Any]]:
+    binnings = config.analysis_type.binnings
+    return {
+        name: {
+            "label": binnings[name].label if name in binnings else name,
+            "is_mathtext": name in binnings,
+            "edges": edges,
+            "channels": [qualified(name, era) for era in config.era_names],
+        }
+        for name, edges in cells.distributions.items()
+    }
+
+
+def sources_of(
+    config: TemplateConfig, model: StatisticalModel, nuisances_of: Mapping[str, set[str]]
+) -> dict[str, str]:
+    """Give each nuisance its row in the table of uncertainties.
+
+    `nuisances_of` has the shape nuisances that each of the user's variations became.
+    """
+    sources = dict.fromkeys(config.templating.method_variations, "method")
+    sources |= {norm_name(name): name for name in config.templating.components.fixed}
+    sources |= {norm_name(name): "backgrounds" for name in config.backgrounds}
+    sources |= {norm_name(name): "theory" for name in config.all_signals}
+    sources |= {identifier(f"scale_{name}"): "theory" for name in config.samples}
+    for table, name, variation in config.variations.named():
+        nuisances = set(nuisances_of.get(name, ()))
+        if table == LUMINOSITY:
+            nuisances |= {identifier(variation.name_at(name, place)) for place in config.places}
+        usual = LUMINOSITY if table == LUMINOSITY else name
+        sources |= dict.fromkeys(nuisances, variation.source or usual)
+    in_model = (name for each in model.templates for name in (*each.norms, *each.shapes))
+    return {
+        name: "theory" if PDF_NUISANCE.fullmatch(name) else sources.get(name, name)
+        for name in dict.fromkeys(in_model)
+    }

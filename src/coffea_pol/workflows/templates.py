@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol import registry
+from coffea_pol.core.build import versions
 from coffea_pol.core.config import merged, read_toml
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.fingerprint import fingerprint
@@ -16,24 +17,24 @@ from coffea_pol.fit.folder import FIT, FORMAT_VERSION, model_fingerprint
 from coffea_pol.report.fit_report import render_templates
 from coffea_pol.running.executors import open_workers
 from coffea_pol.running.loop import run_files
-from coffea_pol.running.plan import RunPlan
+from coffea_pol.running.plan import RunPlan, SampleToRun
 from coffea_pol.running.provenance import provenance
 from coffea_pol.running.results import choices_of, hook_with_files
 from coffea_pol.running.resuming import resume
 from coffea_pol.running.tally import Tally
 from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.storage.outputs import REPORT
-from coffea_pol.templates.bins import Bins, choose_bins
-from coffea_pol.templates.building import Background, build_model
+from coffea_pol.templates.assembling import Assembler
+from coffea_pol.templates.bins import choose_bins
+from coffea_pol.templates.building import BinnedEra, build_models
 from coffea_pol.templates.config import TemplateConfig, config_type
+from coffea_pol.templates.consistency import check_config
 from coffea_pol.templates.exports import FILE_NAMES, observed_counts, write_exports
-from coffea_pol.templates.model import StatisticalModel
-from coffea_pol.templates.names import SIGNAL
+from coffea_pol.templates.notes import notes_on_model, notes_on_samples
 from coffea_pol.templates.reading import SampleReader
 from coffea_pol.templates.sources import SampleFinder
 from coffea_pol.templates.spec import Spec
-from coffea_pol.templates.summary import describe_model, notes
-from coffea_pol.templates.sums import SampleSums
+from coffea_pol.templates.summary import describe_model, sources_of
 from coffea_pol.templates.workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -79,53 +80,54 @@ def templates(
     reader = SampleReader(SampleFinder(config, origin, folder.is_output))
     recorded = redact_all(json.loads(config.model_dump_json(include=_RECORDED)))
     with folder.locked(), open_workers(config) as workers:
-        grids = reader.grids(workers)
-        samples = reader.samples(grids)
-        ready = reader.ready_sums(grids)
+        cells = reader.cells(workers)
+        samples = reader.samples(cells)
+        ready = reader.ready_sums(cells)
         all_samples = list(itertools.chain(*samples.values()))
-        plan = RunPlan(all_samples, config, None)
+        hook = next(filter(None, map(_hook_of, all_samples)), None)
+        plan = RunPlan(all_samples, config.model_copy(update={"hook": hook and hook["name"]}), None)
         ready_totals = [each.total.tolist() for each in ready.values()]
         run_fingerprint = fingerprint(plan.fingerprint, recorded, ready_totals)
         ledger = resume(folder, plan, run_fingerprint, overwrite=config.overwrite)
         all_tallies = run_files(all_samples, config, workers, ledger)
         in_order = iter(all_tallies)
-        tallies = {name: [next(in_order) for _ in parts] for name, parts in samples.items()}
-        in_cells = ready | reader.sums(tallies, workers)
+        tallies = {piece: [next(in_order) for _ in parts] for piece, parts in samples.items()}
+        reader.check(tallies)
+        assembler = Assembler(config, tallies, reader.unskimmed_tallies(workers), ready)
 
-        bins = choose_bins(
-            config,
-            config.grouping,
-            grids,
-            signals=[in_cells[name] for name in config.all_signals],
-            backgrounds=[in_cells[name] for name in config.backgrounds],
-        )
-        sums = {name: each.binned(bins.starts) for name, each in in_cells.items()}
-        model = _model(config, bins, sums)
-        joined_cells = sum(grid.size for grid in grids) - len(bins.starts)
-        method = provenance(samples[SIGNAL][0].processor)
-        signal_totals = next(t.totals for t in tallies[SIGNAL] if t.totals.events_read)
+        eras = []
+        for in_cells in map(assembler.era, config.era_names):
+            bins = choose_bins(config, cells, in_cells)
+            eras.append(BinnedEra(bins, in_cells.binned(bins.starts)))
+        models = build_models(config, eras)
+        model = models.fitted
+        signal_totals = next(tally.totals for tally in all_tallies if tally.totals.events_read)
         summary = {
             "format_version": FORMAT_VERSION,
             "kind": "templates",
-            **describe_model(config, model, bins, [sums[name] for name in config.all_signals]),
+            **describe_model(config, model, cells, eras),
+            "sources": sources_of(config, model, assembler.nuisances_of),
             "blind": not config.unblind,
-            "notes": notes(config, model, tallies, sums[SIGNAL], joined_cells),
-            "datasets": _describe_datasets(all_tallies),
+            "notes": [
+                *notes_on_samples(config, tallies),
+                *notes_on_model(config, model, cells, eras, assembler),
+            ],
+            "datasets": _describe_datasets(all_samples, all_tallies),
             "configuration": recorded,
             **signal_totals.describe_models(),
-            "hook": hook_with_files(method["hook"], all_tallies),
-            "versions": method["versions"],
+            "hook": hook_with_files(hook, all_tallies),
+            "versions": versions(),
             "fingerprint": run_fingerprint,
         }
         asimov = workspace(model, model.expected, config.templating.measurement)
         _discard_outdated_fit(
             OutputFolder(folder.store.address.joined(FIT).full),
-            model_fingerprint(asimov, summary["fiducial"]),
-            observed_counts(model, sums),
+            model_fingerprint(asimov, summary),
+            observed_counts(models, eras)["regions"],
         )
 
         def render(summary: Mapping[str, Any], finished: Path) -> str:
-            write_exports(finished, config, model, sums)
+            write_exports(finished, config, models, eras)
             return render_templates(summary, model)
 
         return folder.publish(summary, render)
@@ -152,29 +154,31 @@ def _read_config(
     if misplaced := set(values) & set(process.settings_type.model_fields) - set(kind.model_fields):
         key = min(misplaced)
         raise ConfigError(f"{origin}: {key} belongs in [settings], or is settings.{key} in --set")
-    return kind.parse(values, origin)
+    config = kind.parse(values, origin)
+    try:
+        check_config(config)
+    except ConfigError as error:
+        raise ConfigError(f"{origin}: {error}") from None
+    return config
 
 
-def _model(config: TemplateConfig, bins: Bins, sums: Mapping[str, SampleSums]) -> StatisticalModel:
-    signals = {name: sums[name] for name in config.all_signals}
-    backgrounds = {
-        name: Background(sums[name], sample.uncertainty, simulated=bool(sample.files))
-        for name, sample in config.backgrounds.items()
-    }
-    bins_by_region = {region: len(ranges) for region, ranges in bins.ranges.items()}
-    return build_model(config, config.grouping, bins_by_region, signals, backgrounds)
+def _hook_of(sample: SampleToRun) -> dict[str, str] | None:
+    """Give the name and the hash of a dataset's hook, if it has one."""
+    hook: dict[str, str] | None = provenance(sample.processor)["hook"]
+    return hook
 
 
-def _describe_datasets(tallies: Sequence[Tally]) -> dict[str, Any]:
+def _describe_datasets(samples: Sequence[SampleToRun], tallies: Sequence[Tally]) -> dict[str, Any]:
     return {
         tally.name: {
+            "hook": _hook_of(sample),
             "luminosity": tally.scaling.luminosity,
             "scale": tally.scale.factor,
             "choices": choices_of(tally),
             "inputs": tally.inputs,
             "skipped": tally.skipped,
         }
-        for tally in tallies
+        for sample, tally in zip(samples, tallies, strict=True)
     }
 
 

@@ -1,0 +1,133 @@
+"""What a reader of the templates and of their fit should know."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from coffea_pol.core.cutflow import describe_unscored
+from coffea_pol.running.results import notes_on_files
+from coffea_pol.running.tally import Tally
+from coffea_pol.templates.assembling import Assembler
+from coffea_pol.templates.building import BinnedEra
+from coffea_pol.templates.checks import WHY_NO_CUT_DATA
+from coffea_pol.templates.comparisons import alternatives_against_nominal
+from coffea_pol.templates.config import TemplateConfig
+from coffea_pol.templates.filling_spec import Cells
+from coffea_pol.templates.model import StatisticalModel
+from coffea_pol.templates.names import DATA, SIGNAL, qualified
+from coffea_pol.templates.pieces import Piece, Role, is_split
+from coffea_pol.templates.spec import NOMINAL
+
+# Above this p-value, two samples' shapes differ no more than their MC errors explain.
+_LIKE_NOISE = 0.01
+
+
+def notes_on_samples(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]) -> list[str]:
+    """Say what the results cover, and then what was noticed in reading the samples."""
+    templating = config.templating
+    scope = templating.note
+    if not config.backgrounds:
+        scope = templating.note_without_backgrounds or scope
+    notes = [f"{config.remark} {scope}".strip()]
+    split = [tally for piece in tallies if is_split(config, piece) for tally in tallies[piece]]
+    notes += sorted({note for tally in split for note in tally.totals.notes})
+    for piece, of_piece in tallies.items():
+        for tally in of_piece:
+            notes += _notes_on_dataset(piece, tally, blind=not config.unblind)
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def _notes_on_dataset(piece: Piece, tally: Tally, *, blind: bool) -> Iterator[str]:
+    for note in notes_on_files(tally):
+        yield f"{tally.name}: {note}"
+    if piece.is_data and tally.is_cut_short:
+        subject = "The data are" if piece.sample == DATA else f"The background {piece.sample} is"
+        yield f"{subject} left out of this trial, since {WHY_NO_CUT_DATA}"
+    collected = tally.totals.collected.get("templates")
+    if not collected:
+        return
+    counts = collected["unplaced"][NOMINAL]
+    if piece.sample == DATA and blind:  # their number is not to be shown
+        if lost := counts["events"] + counts["undecided"]:
+            yield f"{tally.name}: {lost} events have no score, and are in no bin."
+    elif described := describe_unscored(counts):
+        yield f"{tally.name}: {described} These events are in no bin."
+    if count := collected["unusable"]:
+        yield f"{tally.name}: {count} varied weights are not finite, and were taken as nominal."
+
+
+def notes_on_model(
+    config: TemplateConfig,
+    model: StatisticalModel,
+    cells: Cells,
+    eras: Sequence[BinnedEra],
+    assembler: Assembler,
+) -> list[str]:
+    """Say what the model lacks, and what became of the variations and the bins."""
+    notes = [
+        *_on_control_samples(eras),
+        *_on_absent_variations(config, eras),
+        *_on_users_variations(config, model, eras, assembler),
+    ]
+    if {*config.templating.distributions, *config.distributions} - set(cells.distributions):
+        notes.append("A sample is a histogram, so the prediction is drawn only along its axes.")
+    joined_cells = sum(cells.in_regions - era.bins.fitted for era in eras)
+    if config.observable.edges and joined_cells:
+        notes.append(
+            "Bins with no prediction, or a negative one, were joined to a neighbour: "
+            f"{joined_cells}."
+        )
+    return notes
+
+
+def _on_control_samples(eras: Sequence[BinnedEra]) -> Iterator[str]:
+    """Say how much of each background from data the simulation takes away."""
+    weighted: dict[str, float] = {}
+    subtracted: dict[str, float] = {}
+    for era in eras:
+        for piece, sums in era.sums.pieces.items():
+            events = float(sums.total[: era.bins.fitted].sum())
+            if piece.role is Role.SUBTRACTED:
+                subtracted[piece.sample] = subtracted.get(piece.sample, 0) - events
+            elif piece.is_data and piece.sample != DATA:
+                weighted[piece.sample] = weighted.get(piece.sample, 0) + events
+    for name, events in weighted.items():
+        less = f"less {subtracted[name]:.4g} of" if name in subtracted else "and subtracts no"
+        yield f"The background {name} has {events:.4g} events of weighted data, {less} simulation."
+
+
+def _on_absent_variations(config: TemplateConfig, eras: Sequence[BinnedEra]) -> Iterator[str]:
+    variations = config.variations
+    if variations.scale is None:
+        without = [
+            qualified(name, era.sums.name)
+            for era in eras
+            for name, signal in era.sums.signals.items()
+            if "scale/0" not in signal.sums
+        ]
+        if len(without) == len(eras) * len(config.all_signals):
+            yield f"There is no scale variation: the {SIGNAL} has no LHEScaleWeight."
+        elif without:
+            yield f"These have no LHEScaleWeight, and so no scale variation: {', '.join(without)}."
+    if variations.pdf is None:
+        yield "There is no PDF variation: variations.pdf does not say which kind the set is."
+    of_method = {f"{name}/up" for name in config.templating.method_variations}
+    signals = [signal for era in eras for signal in era.sums.signals.values()]
+    if variations.method and of_method and not any(of_method & set(each.sums) for each in signals):
+        yield config.templating.no_method_note
+
+
+def _on_users_variations(
+    config: TemplateConfig, model: StatisticalModel, eras: Sequence[BinnedEra], assembler: Assembler
+) -> Iterator[str]:
+    nuisances = {name for template in model.templates for name in template.shapes}
+    for table, name, _ in config.variations.named():
+        if table != "luminosity" and not assembler.nuisances_of.get(name, set()) & nuisances:
+            yield f"The variation {name} changes no bin, so it has no nuisance."
+    for name, other in sorted(assembler.repeated.items()):
+        yield f"The variation {name} of your Weights is the same as {other}, and counts once."
+    for name, test in alternatives_against_nominal(eras).items():
+        if test.p_value is not None and test.p_value > _LIKE_NOISE:
+            yield (
+                f"The shape of {name} differs from the nominal no more than their MC errors explain "
+                f"(χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of freedom), so its "
+                "nuisance is mostly noise."
+            )
