@@ -116,6 +116,23 @@ def _project(density: Array, out: Array) -> None:
 
 
 @kernel
+def coefficients_of_amplitudes(amplitudes: Array) -> Array:
+    """Compute the coefficients, (points, 9, 9), summed over the partons' helicities.
+
+    `amplitudes` is (points, helicities, 9), with boson 1 in polarisation i and boson 2 in k at
+    3i + k.
+    """
+    out = np.empty((len(amplitudes), 9, 9))
+    density = np.empty((9, 9), np.complex128)
+    for i in range(len(amplitudes)):
+        density[:] = 0
+        for amplitude in amplitudes[i]:
+            _accumulate(density, amplitude, 1.0, 0.0)
+        _project(density, out[i])
+    return out
+
+
+@kernel
 def _bosons(m4l: float, angles: Vector) -> tuple[Boson, Boson]:
     """Return both bosons, back to back. `angles` are cos Θ, sin Θ, cos Φ and sin Φ of the first."""
     cos, sin, cos_phi, sin_phi = angles
