@@ -167,7 +167,7 @@ def test_weights_are_made_only_on_request(foreign, tmp_path):
     events = nanoevents(write_events(tmp_path / "data.root", data))
     assert "GenZZPol" not in zz.attach(events, process="qqZZ").fields
     with pytest.raises(ConfigError, match="process"):
-        zz.attach(events, process="ggZZ")
+        zz.attach(events, process="ttbar")
 
 
 def test_generator_weights_ignore_cuts_mask_and_user_objects(zz_file):

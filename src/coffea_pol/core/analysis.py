@@ -255,8 +255,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         """Fix the settings that must not follow each file when samples are to be compared."""
         return settings
 
-    @classmethod
-    def for_dataset(cls, stated: Mapping[str, Any]) -> dict[str, Any]:
+    def for_dataset(self, stated: Mapping[str, Any]) -> dict[str, Any]:
         """Turn the settings in a dataset's metadata into this analysis's.
 
         Filesets also use the key `process` for plain names, so by default it is dropped.

@@ -32,8 +32,10 @@ from coffea_pol.zz.truth import (
     label_events,
     label_origin,
     prompt_leptons,
+    require_process,
     shares,
     state_weights,
+    uses_gluon_amplitudes,
     varied_shares,
     why_no_weights,
 )
@@ -47,8 +49,8 @@ _BORN_NOTE = (
     "For leading-order fractions leave out --model, or pass --model lo."
 )
 _SCOPE_NOTE = (
-    "The fractions are of q q̄ → ZZ inside the generator-level cuts, interference included. "
-    "gg → ZZ is outside them, and "
+    "The fractions are those of the signals together, inside the generator-level cuts, "
+    "interference included."
 )
 _TEMPLATING = Templating(
     components=Components(
@@ -72,8 +74,8 @@ _TEMPLATING = Templating(
     no_method_note=(
         "There is no variation of the method: it is known for `default` and the labels nlo."
     ),
-    note=_SCOPE_NOTE + "belongs among the backgrounds.",
-    note_without_backgrounds=_SCOPE_NOTE + "no background was given.",
+    note=f"{_SCOPE_NOTE} What was given as a background is outside them.",
+    note_without_backgrounds=f"{_SCOPE_NOTE} No background was given.",
 )
 
 
@@ -164,13 +166,19 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
             return settings
         return {"weight_model": AUTO, **settings, "model": "default"}
 
-    @classmethod
-    def for_dataset(cls, stated: Mapping[str, Any]) -> dict[str, Any]:
-        """Let a dataset's own `process` decide, where any but ours asks for no weights."""
-        settings = dict(stated)
-        if settings.get("process", QUARK_PAIR) != QUARK_PAIR:
-            settings["process"] = None
-        return settings
+    def for_dataset(self, stated: Mapping[str, Any]) -> dict[str, Any]:
+        """Let a dataset's own `process` decide, where a plain name asks for no weights.
+
+        A name that only says gg → ZZ takes the kind that was set for all datasets, if one was.
+        """
+        if "process" not in stated:
+            return dict(stated)
+        name = stated["process"]
+        process = sample_origin.stated_by_name(name)
+        allowed = sample_origin.allowed_by_name(name)
+        if not process and QUARK_PAIR not in allowed and self.settings.process in allowed:
+            process = self.settings.process
+        return {**stated, "process": process}
 
     def provenance(self) -> dict[str, Any]:
         """Describe the models and a column map."""
@@ -202,16 +210,22 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         )
 
     def truth(self, source: Source, reconstruction: ZZReconstruction) -> ZZTruth | None:
-        """Make `GenZZPol`, if the sample is unpolarised q q̄ → ZZ."""
+        """Make `GenZZPol`, if the sample is unpolarised simulation of a known process."""
         origin = label_origin(source, self.settings)
-        if cause := why_no_weights(source, self.settings, origin):
+        process = self.settings.process or sample_origin.stated_process(source)
+        if cause := why_no_weights(source, process, origin):
             source.notes.append(f"GenZZPol was not made: {cause}")
             return None
+        if process and origin != "weights":
+            require_process(source, process)
+        is_gluon_fusion = uses_gluon_amplitudes(process, origin)
+        uses_model = origin == "model" and not is_gluon_fusion
         model = reconstruction.model
-        if origin == "model" and self._weight_name != self.settings.model:
+        if uses_model and self._weight_name != self.settings.model:
             model = _suited(source, "weight_model", self._weight_name, self._weight_model)
-        scored = label_events(source, self.settings, origin, model)
-        if note := self._note_on_labels(source, origin, model):
+        has_one_loop = not is_gluon_fusion and _has_one_loop(origin, model)
+        scored = label_events(source, self.settings, process, origin, model)
+        if note := self._note_on_labels(source, process, origin, model):
             source.notes.append(note)
         is_another_model = model.sha256 != reconstruction.model.sha256
         variations = functools.partial(varied_shares, scored, source.origin)
@@ -219,13 +233,20 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
             columns={"GenZZPol": scored.columns},
             categories=state_weights(scored.columns, reconstruction.cutflow.alive),
             shares=functools.partial(shares, scored, source.origin),
-            variations=variations if _has_one_loop(origin, model) else dict,
+            variations=variations if has_one_loop else dict,
             models={"weight_model": model.provenance()} if is_another_model else {},
             scored=scored,
             label_origin=origin,
+            process=process,
         )
 
-    def _note_on_labels(self, source: Source, origin: Labels, model: Model) -> str | None:
+    def _note_on_labels(
+        self, source: Source, process: str | None, origin: Labels, model: Model
+    ) -> str | None:
+        """Say where `GenZZPol` comes from, unless that is simply the model."""
+        if uses_gluon_amplitudes(process, origin):
+            described = sample_origin.DESCRIPTIONS[str(process)]
+            return f"GenZZPol comes from the loop amplitudes of {described}."
         if origin != "model":
             return f"GenZZPol comes from {ORIGINS[origin]}."
         if self.model.card.level == "reco":

@@ -19,9 +19,11 @@ from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.constants import CHANNELS
+from coffea_pol.zz.constants import CHANNELS, GLUON_PROCESSES, PROCESSES, QUARK_PAIR
+from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, ZZFeatures
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
+from coffea_pol.zz.settings import ProcessName
 
 __all__ = ["CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select"]
 
@@ -48,9 +50,10 @@ def attach(
         mask: Events where it is false are not selected.
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
         **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
+            `process` is "qqZZ", "ggZZ" or "ggZZ_continuum", and decides `GenZZPol` alone.
 
     Returns:
-        The same events, in order, with `ZZPol` and, for q q̄ → ZZ simulation, `GenZZPol`. An
+        The same events, in order, with `ZZPol` and, if the process is known, `GenZZPol`. An
         event without a candidate has None for each value, and a `status` that says why.
 
     Example:
@@ -122,6 +125,15 @@ def _momenta(leptons: Any, sqrt_s: float) -> tuple[np.ndarray, np.ndarray]:
     return momenta, present
 
 
+def _of_process(process: str, of_quark_pair: RatioSource) -> RatioSource:
+    """Choose between a source of the ratios of q q̄ → ZZ and the amplitudes of gg → ZZ."""
+    if process in GLUON_PROCESSES:
+        return GluonFusion(process)
+    if process != QUARK_PAIR:
+        raise ConfigError(f"process must be one of {', '.join(PROCESSES)}; not {process!r}")
+    return of_quark_pair
+
+
 def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool) -> Any:
     """Compute the ratios of the user's leptons, a batch at a time."""
     Settings.parse({"sqrt_s": sqrt_s})
@@ -145,6 +157,7 @@ def predict(
     model: str | Path = "default",
     sqrt_s: float = DEFAULT_SQRT_S,
     *,
+    process: ProcessName = "qqZZ",
     at_threshold: bool = False,
 ) -> Any:
     """Compute the polarisation ratios of four leptons with a model.
@@ -153,6 +166,8 @@ def predict(
         leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
         model: A shipped model's name, or the path of an ONNX file.
         sqrt_s: The collision energy in GeV.
+        process: "qqZZ", or gg → ZZ with ("ggZZ") or without ("ggZZ_continuum") the Higgs boson.
+            Those two need no model, and give what `label` does. `ZZPol` is always "qqZZ".
         at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z, as in `ZZPol`.
 
     Returns:
@@ -172,7 +187,8 @@ def predict(
         >>> bool(0 < ratios.LL[0] < 1)
         True
     """
-    return _ratios(load_model(model, TASK), leptons, sqrt_s, at_threshold)
+    source = _of_process(process, load_model(model, TASK))
+    return _ratios(source, leptons, sqrt_s, at_threshold)
 
 
 def label(
@@ -180,6 +196,7 @@ def label(
     order: Order = "nlo",
     sqrt_s: float = DEFAULT_SQRT_S,
     *,
+    process: ProcessName = "qqZZ",
     at_threshold: bool = False,
 ) -> Any:
     """Compute the polarisation ratios of four leptons exactly, from the amplitudes.
@@ -188,6 +205,8 @@ def label(
         leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
         order: "lo" for the Born amplitudes, or "nlo" for those with recoil and one loop.
         sqrt_s: The collision energy in GeV.
+        process: "qqZZ", or gg → ZZ with ("ggZZ") or without ("ggZZ_continuum") the Higgs boson.
+            Those two have one set of loop amplitudes, whatever the `order`.
         at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z.
 
     Returns:
@@ -208,7 +227,8 @@ def label(
     """
     if order not in ("lo", "nlo"):
         raise ConfigError(f'order must be "lo" or "nlo", not {order!r}')
-    return _ratios(Amplitudes(order), leptons, sqrt_s, at_threshold)
+    source = _of_process(process, Amplitudes(order))
+    return _ratios(source, leptons, sqrt_s, at_threshold)
 
 
 def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFAULT_SQRT_S) -> Any:

@@ -19,6 +19,8 @@ QUARK_PAIR = "qqZZ"
 # With the Higgs boson, and without it.
 GLUON_FUSION = "ggZZ"
 GLUON_CONTINUUM = "ggZZ_continuum"
+GLUON_PROCESSES = (GLUON_FUSION, GLUON_CONTINUUM)
+PROCESSES = (QUARK_PAIR, *GLUON_PROCESSES)
 
 STATES = ("LL", "LT", "TL", "TT")
 CHANNELS = ("2e2mu", "4e", "4mu")

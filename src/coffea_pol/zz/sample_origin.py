@@ -1,4 +1,4 @@
-"""What a sample shows of its own origin, which decides whether q q̄ → ZZ weights suit it."""
+"""What a sample shows of its own origin, which decides whose weights suit it."""
 
 import re
 
@@ -7,20 +7,55 @@ import numpy as np
 
 from coffea_pol.inputs.nanoaod import POLARISED_BRANCH, VERSION_BRANCH
 from coffea_pol.inputs.source import Source
+from coffea_pol.zz.constants import (
+    GLUON_CONTINUUM,
+    GLUON_FUSION,
+    GLUON_PROCESSES,
+    PROCESSES,
+    QUARK_PAIR,
+)
 
-# Our own unpolarised simulation has this branch.
-QQZZ_BRANCH = "CoffeaPol_qqZZ"
+DESCRIPTIONS = {
+    QUARK_PAIR: "q q̄ → ZZ",
+    GLUON_FUSION: "gg → ZZ with the Higgs boson",
+    GLUON_CONTINUUM: "gg → ZZ without the Higgs boson",
+}
+# Our own unpolarised simulation has the branch of its process.
+MARKS = {process: f"CoffeaPol_{process}" for process in PROCESSES}
+QQZZ_BRANCH = MARKS[QUARK_PAIR]
+# How a dataset's metadata state each process. Filesets give the plain name `ggZZ` to samples with
+# and without the Higgs boson alike, so there it states neither.
+IN_METADATA = {
+    QUARK_PAIR: QUARK_PAIR,
+    GLUON_FUSION: "ggZZ_with_higgs",
+    GLUON_CONTINUUM: GLUON_CONTINUUM,
+}
+# Filesets also use the key `process` for plain names. The first pattern that fits one, in lower
+# case and without punctuation, gives the processes that it does not contradict.
+_DECAY = r"((to)?(4l|llll|4e|4mu|2e2mu))?"
+_PLAIN_NAMES = {
+    rf"zz{_DECAY}|signal|diboson|vv": PROCESSES,
+    rf"qq(bar)?(to)?zz{_DECAY}": (QUARK_PAIR,),
+    r"(gg|gluglu).*higgs.*contin.*|ggzzwithhiggs": (GLUON_FUSION,),
+    r"(gg|gluglu).*contin.*": (GLUON_CONTINUUM,),
+    r"(gg|gluglu)(to)?(zz|4l|llll|4e|4mu|2e2mu).*": GLUON_PROCESSES,
+}
 _GLUON = 21
-# Higher orders give q q̄ → ZZ a few per cent of gluon pairs, so a handful of events shows nothing.
-_FEWEST_GLUON_PAIRS = 5
-# Filesets also use the key `process` for plain names, and these do not contradict q q̄ → ZZ.
-_PLAIN_NAME = re.compile(r"(qq(bar)?(to)?)?zz((to)?(4l|llll|4e|4mu|2e2mu))?|signal|diboson|vv")
+_QUARKS = range(1, 7)
+# Higher orders give each process some of the other's partons, so a handful of events shows nothing.
+_FEWEST_PAIRS = 5
+
+
+def marked_process(source: Source) -> str | None:
+    """Give the process of a file of our own unpolarised simulation."""
+    return next((process for process, mark in MARKS.items() if mark in source.branches), None)
 
 
 def is_our_simulation(source: Source) -> bool:
     """Tell whether `coffea-pol simulate zz` made the events."""
-    branches = source.branches
-    return QQZZ_BRANCH in branches or (VERSION_BRANCH in branches and "BornPol_LL" in branches)
+    if marked_process(source):
+        return True
+    return VERSION_BRANCH in source.branches and "BornPol_LL" in source.branches
 
 
 def is_leading_order(source: Source) -> bool:
@@ -33,31 +68,85 @@ def is_leading_order(source: Source) -> bool:
     return bool(np.allclose(bosons, bosons[:, ::-1], rtol=1e-4))
 
 
-def states_quark_pair(source: Source) -> bool:
-    """Tell whether the file or its dataset says that it is q q̄ → ZZ."""
-    return QQZZ_BRANCH in source.branches or source.metadata.get("process") == "qqZZ"
+def stated_by_name(name: object) -> str | None:
+    """Give the process that the key `process` of a dataset's metadata states, if it states one."""
+    return next((process for process, spelling in IN_METADATA.items() if name == spelling), None)
 
 
-def other_process(source: Source) -> str | None:
-    """Give the process that the sample's dataset names, if that is not q q̄ → ZZ."""
-    process = source.metadata.get("process")
-    if process is None or _PLAIN_NAME.fullmatch(re.sub(r"[\W_]", "", str(process).lower())):
-        return None
-    return str(process)
+def allowed_by_name(name: object) -> tuple[str, ...]:
+    """List the processes that the key `process` of a dataset's metadata does not contradict."""
+    if name is None:
+        return PROCESSES
+    plain = re.sub(r"[\W_]", "", str(name).lower())
+    fitting = (allowed for pattern, allowed in _PLAIN_NAMES.items() if re.fullmatch(pattern, plain))
+    return next(fitting, ())
 
 
-def contradiction(source: Source) -> str | None:
-    """Say how the sample shows that it is not unpolarised q q̄ → ZZ, and what to do about it."""
-    branches = source.branches
-    if process := other_process(source):
-        return f"its dataset says that its process is {process}. If it is q q̄ → ZZ, name that qqZZ."
-    cure = "Leave out process, or use it as a background."
-    if POLARISED_BRANCH in branches:
+def stated_process(source: Source) -> str | None:
+    """Give the process that the sample's dataset states, or else its file."""
+    name = source.metadata.get("process")
+    if process := stated_by_name(name):
+        return process
+    marked = marked_process(source)
+    return marked if marked in allowed_by_name(name) else None
+
+
+def why_unknown(source: Source) -> str:
+    """Say why a sample that states no process has no weights, and how to state one."""
+    name = source.metadata.get("process")
+    allowed = allowed_by_name(name)
+    if not allowed:
+        return f"it is valid for q q̄ → ZZ and gg → ZZ only, and this dataset's process is {name}."
+    if QUARK_PAIR not in allowed:
+        return (
+            f"this dataset's process, {name}, is taken as a plain name, and the weights of gg → ZZ "
+            "depend on whether the Higgs boson was simulated. To get them, give the dataset the "
+            f"process {IN_METADATA[GLUON_FUSION]} or {IN_METADATA[GLUON_CONTINUUM]}."
+        )
+    return (
+        "it depends on the process, which four leptons do not reveal. If this sample is "
+        "unpolarised q q̄ → ZZ, pass --process qqZZ or set its process. For gg → ZZ that is "
+        f"{GLUON_CONTINUUM} without the Higgs boson, and with it {GLUON_FUSION} "
+        f"({IN_METADATA[GLUON_FUSION]} in a dataset's metadata)."
+    )
+
+
+def contradiction(source: Source, process: str) -> str | None:
+    """Say how the sample shows that it is not this process, unpolarised, and what to do."""
+    name = source.metadata.get("process")
+    if process not in allowed_by_name(name):
+        return (
+            f"its dataset says that its process is {name}. If it is {DESCRIPTIONS[process]}, name "
+            f"that {IN_METADATA[process]}. Otherwise set its process to what it is."
+        )
+    cure = "It takes no weights, so give it no process."
+    if POLARISED_BRANCH in source.branches:
         return f"its LHE header says that it is already polarised. {cure}"
-    if is_our_simulation(source) and QQZZ_BRANCH not in branches:
+    marked = marked_process(source)
+    if is_our_simulation(source) and not marked:
         return f"it was simulated with --state, so it is already polarised. {cure}"
-    if (partons := source.partons_of_first_events()) is not None:
-        gluon_pairs = int((partons == _GLUON).all(axis=1).sum())
-        if gluon_pairs >= _FEWEST_GLUON_PAIRS and gluon_pairs > len(partons) / 2:
-            return f"{gluon_pairs} of its first {len(partons)} events come from two gluons. {cure}"
+    if marked and marked != process:
+        return f"it was simulated as {DESCRIPTIONS[marked]}. Set its process to {marked}."
+    return _contradiction_by_partons(source, process)
+
+
+def _contradiction_by_partons(source: Source, process: str) -> str | None:
+    """Say if most of the first events come from the partons of another process."""
+    partons = source.partons_of_first_events()
+    if partons is None:
+        return None
+    if process == QUARK_PAIR:
+        is_foreign = partons == _GLUON
+        kind = "gluons"
+        cure = (
+            f"Set its process to {GLUON_FUSION} if it has the Higgs boson, or to {GLUON_CONTINUUM} "
+            "if not; or use it as a background."
+        )
+    else:
+        is_foreign = np.isin(np.abs(partons), _QUARKS)
+        kind = "quarks"
+        cure = f"Set its process to {QUARK_PAIR}."
+    pairs = int(is_foreign.all(axis=1).sum())
+    if pairs >= _FEWEST_PAIRS and pairs > len(partons) / 2:
+        return f"{pairs} of its first {len(partons)} events come from two {kind}. {cure}"
     return None

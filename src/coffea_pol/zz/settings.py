@@ -9,6 +9,7 @@ from coffea_pol.core.config import Config, NotNegative, Option, Text, setting
 from coffea_pol.core.settings import Identification, Requirement, Settings, identification
 from coffea_pol.zz.constants import STATES
 
+ProcessName = Literal["qqZZ", "ggZZ", "ggZZ_continuum"]
 Labels = Literal["model", "truth", "nlo", "lo", "born", "weights"]
 # POWHEG VV_pol's weights. In a scale variation the digits multiply μ_R and μ_F, and 5 is a half.
 STANDARD_WEIGHTS = {
@@ -42,16 +43,19 @@ class ZZCuts(Config):
 class ZZSettings(Settings):
     """What the ZZ analysis can be told."""
 
-    process: Annotated[Literal["qqZZ"] | None, Option()] = setting(
-        None, "`qqZZ` states that the sample is unpolarised qq -> ZZ, and asks for GenZZPol."
+    process: Annotated[ProcessName | None, Option()] = setting(
+        None,
+        "States what the unpolarised sample is, and asks for GenZZPol: `qqZZ` for qq -> ZZ, and "
+        "for gg -> ZZ `ggZZ` with the Higgs boson or `ggZZ_continuum` without it.",
     )
     weight_model: Text | None = setting(
-        None, "The model for GenZZPol alone. By default it is `model`."
+        None, "The model for GenZZPol of qq -> ZZ alone. By default it is `model`."
     )
     labels: Annotated[Labels, Option()] = setting(
         "model",
         "The source of GenZZPol: the `model`; the amplitudes (`nlo`, `lo`); the event's own "
-        "partons (`born`); the file's polarised `weights`; or the best that it has (`truth`).",
+        "partons (`born`); the file's polarised `weights`; or the best that it has (`truth`). "
+        "For gg -> ZZ all but the file's weights mean the loop amplitudes.",
     )
     label_weights: dict[str, str | float] = setting(
         {}, "For the labels `weights`: each state's branch. By default those of POWHEG."

@@ -15,7 +15,8 @@ from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import ELECTRON, MUON, Particles, accept
 from coffea_pol.zz import labels, sample_origin, selection, uncertainties
-from coffea_pol.zz.constants import STATES
+from coffea_pol.zz.constants import GLUON_PROCESSES, STATES
+from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.ratios import Amplitudes, RatioSource
 from coffea_pol.zz.scoring import Scored, score
 from coffea_pol.zz.settings import Labels, ZZSettings
@@ -33,10 +34,14 @@ _NO_CUT = (0.0, math.inf)
 
 @dataclass(frozen=True, kw_only=True)
 class ZZTruth(Truth):
-    """The generator's candidates with their ratios, and where those came from."""
+    """The generator's candidates with their ratios, and where those came from.
+
+    `process` is None if the file's own weights were read, and nothing states it.
+    """
 
     scored: Scored
     label_origin: Labels
+    process: str | None
 
 
 def label_origin(source: Source, settings: ZZSettings) -> Labels:
@@ -48,31 +53,28 @@ def label_origin(source: Source, settings: ZZSettings) -> Labels:
     return "born" if sample_origin.is_our_simulation(source) else "nlo"
 
 
-def why_no_weights(source: Source, settings: ZZSettings, origin: Labels) -> str | None:
+def why_no_weights(source: Source, process: str | None, origin: Labels) -> str | None:
     """Say why the sample gets no `GenZZPol`. If the labels were asked for, that is an error."""
     cause = None
     if not source.simulated:
         cause = "the input is collision data, or has no generator weights."
-    elif origin != "weights":
-        cause = _why_not_quark_pair(source, settings)
+    elif origin != "weights" and process is None:
+        cause = sample_origin.why_unknown(source)
     if cause and origin != "model":
         raise InputError(f"{source.origin}: GenZZPol cannot be made: {cause}")
     return cause
 
 
-def _why_not_quark_pair(source: Source, settings: ZZSettings) -> str | None:
-    """Say why the sample is not known to be q q̄ → ZZ. A false claim that it is, is an error."""
-    if settings.process is None:
-        if process := sample_origin.other_process(source):
-            return f"it is valid for q q̄ → ZZ only, and this dataset's process is {process}."
-        if not sample_origin.states_quark_pair(source):
-            return (
-                "it is valid for q q̄ → ZZ only, and four leptons do not reveal the process. "
-                "If this sample is unpolarised q q̄ → ZZ, pass --process qqZZ."
-            )
-    if cause := sample_origin.contradiction(source):
-        raise ConfigError(f"{source.origin}: the weights are for unpolarised q q̄ → ZZ, and {cause}")
-    return None
+def require_process(source: Source, process: str) -> None:
+    """Refuse a sample which shows that it is not what it was stated to be."""
+    if cause := sample_origin.contradiction(source, process):
+        stated = sample_origin.DESCRIPTIONS[process]
+        raise ConfigError(f"{source.origin}: the weights are for unpolarised {stated}, and {cause}")
+
+
+def uses_gluon_amplitudes(process: str | None, origin: Labels) -> bool:
+    """Tell whether the labels are those of gg → ZZ, for which there is one set of amplitudes."""
+    return process in GLUON_PROCESSES and origin != "weights"
 
 
 def prompt_leptons(source: Source, settings: ZZSettings, origin: Labels) -> list[Particles]:
@@ -83,14 +85,22 @@ def prompt_leptons(source: Source, settings: ZZSettings, origin: Labels) -> list
     return [source.generator_leptons(level, flavour, False) for flavour in (ELECTRON, MUON)]
 
 
-def label_events(source: Source, settings: ZZSettings, origin: Labels, model: Model) -> Scored:
+def label_events(
+    source: Source, settings: ZZSettings, process: str | None, origin: Labels, model: Model
+) -> Scored:
     """Label every event, whatever the cuts and the mask, since events migrate into a selection."""
     leptons = accept(prompt_leptons(source, settings, origin), [_NO_CUT, _NO_CUT])
     candidates = selection.best_candidates(leptons)
     cutflow = Cutflow(source.count)
     cutflow.require("finite input", ~leptons.bad, Status.BAD_INPUT)
     cutflow.require("two pairs", candidates.channel >= 0)
-    ratios = model if origin == "model" else _exact_ratios(source, settings, origin, cutflow)
+    ratios: RatioSource
+    if uses_gluon_amplitudes(process, origin):
+        ratios = GluonFusion(str(process))
+    elif origin == "model":
+        ratios = model
+    else:
+        ratios = _exact_ratios(source, settings, origin, cutflow)
     return score(source, leptons, candidates, cutflow, ratios, at_threshold=origin == "weights")
 
 

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.core.settings import Level
 from coffea_pol.learning.splits import Split, in_split
 from coffea_pol.zz.analysis import ZZEvaluation
-from coffea_pol.zz.constants import STATES
+from coffea_pol.zz.constants import GLUON_PROCESSES, STATES
 from coffea_pol.zz.observables import ZZFeatures
 
 _COLUMNS = ("leptons", "sqrt_s", "weight", "entry")
@@ -81,6 +82,11 @@ def labelled_events(evaluation: ZZEvaluation) -> tuple[LabelledEvents, Array]:
     """Return the selected events that have a label, and their rows in the chunk."""
     assert evaluation.truth is not None
     source = evaluation.source
+    if evaluation.truth.process in GLUON_PROCESSES:
+        raise ConfigError(
+            f"{source.origin}: is gg → ZZ, and a model stands for the ratios of q q̄ → ZZ. Train "
+            "and compare on q q̄ → ZZ alone; the weights of gg → ZZ need no model."
+        )
     selected = evaluation.reconstruction.scored
     truth = evaluation.truth.scored
     rows = np.flatnonzero(selected.columns.good & truth.columns.good)
