@@ -11,7 +11,7 @@ PROCESS = Process(
     analysis="coffea_pol.zz.analysis:ZZAnalysis",
     recipes=("coffea_pol.zz.training.recipes:ARCHITECTURES",),
     simulator=Simulator(
-        description="Leading-order q qbar -> ZZ -> 4l, with both pair masses in 60-120 GeV.",
+        description="Leading-order q qbar or gg -> ZZ -> 4l, with pair masses in 60-120 GeV.",
         settings_type=ZZSimulationSettings,
         function="coffea_pol.zz.simulation.sample:simulate_zz",
     ),

@@ -1,1 +1,1 @@
-"""Our own leading-order q q̄ → ZZ → 4ℓ events."""
+"""Our own leading-order ZZ → 4ℓ events, from quark pairs and from gluon fusion."""

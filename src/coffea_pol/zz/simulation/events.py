@@ -1,4 +1,4 @@
-"""Simulated q q̄ → ZZ → 4ℓ events as NanoAOD's branches, with Pythia's shower or without."""
+"""Simulated ZZ → 4ℓ events as NanoAOD's branches, with Pythia's shower or without."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from coffea_pol.simulation.pythia import beam_partons
 from coffea_pol.storage import trees
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.simulation.generator import BornEvents, Generator
+from coffea_pol.zz.simulation.settings import ZZSimulationSettings
 from coffea_pol.zz.simulation.shower import showered_leptons
 
 # The flavours of both pairs, and the rate against 2e2μ. Identical leptons do not interfere here.
@@ -20,17 +21,15 @@ _CHANNELS = {
 
 
 class ZZEvents:
-    """Makes batches of events in one `channel` or "all", and of one `state` or unpolarised."""
+    """Makes batches of events of the settings' process, channel and state."""
 
-    def __init__(
-        self, sqrt_s: float, channel: str, state: str | None, shower: bool, rng: np.random.Generator
-    ) -> None:
-        chosen = [value for name, value in _CHANNELS.items() if channel in (name, "all")]
+    def __init__(self, settings: ZZSimulationSettings, rng: np.random.Generator) -> None:
+        chosen = [value for name, value in _CHANNELS.items() if settings.channel in (name, "all")]
         self._flavours = np.array([flavours for flavours, _ in chosen])
         self._rates = np.array([rate for _, rate in chosen])
-        self._generator = Generator(sqrt_s, rng, state)
-        self._sqrt_s = sqrt_s
-        self._shower = shower
+        self._generator = Generator(settings.sqrt_s, rng, settings.state, settings.process)
+        self._sqrt_s = settings.sqrt_s
+        self._shower = settings.shower
         self._rng = rng
 
     def cross_section(self) -> tuple[float, float]:
@@ -45,7 +44,7 @@ class ZZEvents:
         hard = self._generator.generate(count)
         leptons = hard.leptons
         if self._shower:
-            leptons = showered_leptons(_record(hard, leptons), hard.parton, self._sqrt_s, rng)
+            leptons = showered_leptons(_record(hard, leptons), hard.partons, self._sqrt_s, rng)
         cross_section, _ = self.cross_section()
         return _branches(hard, leptons, flavours, cross_section, rng)
 
@@ -69,7 +68,7 @@ def _branches(
     `leptons` are those of `hard`, after any shower. `flavours`, (events, 2), are the pairs'.
     """
     lepton_ids = np.repeat(flavours, 2, axis=1) * [-1, 1, -1, 1]
-    pdg_id = np.column_stack([hard.parton, -hard.parton, np.full_like(flavours, 23), lepton_ids])
+    pdg_id = np.column_stack([hard.partons, np.full_like(flavours, 23), lepton_ids])
     ratios = zip(STATES, hard.born_ratios.astype(np.float32), strict=True)
     status = np.array([-1, -1, 2, 2, 1, 1, 1, 1])
     mother = np.array([-1, -1, 0, 0, 2, 2, 3, 3])

@@ -8,21 +8,16 @@ from scipy.stats import qmc
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.physics.pdf import GLUON, momentum_densities
+from coffea_pol.physics.pdf import momentum_densities
 from coffea_pol.zz import constants as sm
-from coffea_pol.zz.spin_density import born_coefficients, of_state, squared_amplitudes, trace
+from coffea_pol.zz.simulation.initial_states import InitialState, initial_state
+from coffea_pol.zz.spin_density import of_state, squared_amplitudes, trace
 
 _PB_PER_INVERSE_GEV2 = 0.3893794e9
 _TRIALS = 2**16
 _REPLICAS = 8
 # m4l is drawn from m^−(1 + _MASS_POWER), which falls more slowly than the cross section.
 _MASS_POWER = 2.5
-
-# The parton of beam 1, in the order of the PDF table; beam 2 gives its antiparticle.
-_PARTONS = np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5])
-# For each of them, the couplings of a left- and of a right-handed line from beam 1 to beam 2.
-_LEFT = np.array([*sm.QUARK_RIGHT[::-1], *sm.QUARK_LEFT])
-_RIGHT = _LEFT[::-1]
 
 
 @dataclass(frozen=True)
@@ -31,13 +26,13 @@ class BornEvents:
 
     Attributes:
         leptons: (events, 4, 4): ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV.
-        parton: The PDG code of the parton along +z.
+        partons: (events, 2), the PDG codes of the partons along +z and −z.
         born_ratios: (4, events), the states' ratios for each event's own partons.
         weight: 1, but for the rare event above the largest weight of the integration.
     """
 
     leptons: Array
-    parton: Array
+    partons: Array
     born_ratios: Array
     weight: Array
 
@@ -51,7 +46,7 @@ class _Production:
     m4l: Array
     rapidity: Array
     cos_theta: Array
-    luminosities: Array  # (points, _PARTONS), times the couplings
+    luminosities: Array  # (points, pairs of partons), times their couplings
     weight: Array
 
     def where(self, keep: Array) -> "_Production":
@@ -59,7 +54,9 @@ class _Production:
         return _Production(**{name: values[keep] for name, values in vars(self).items()})
 
 
-def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production:
+def _production(
+    uniform: Array, sqrt_s: float, initial: InitialState, state: str | None
+) -> _Production:
     """Map uniform numbers, (5, points), to both masses, m4l, rapidity and cos Θ, with weights."""
     mass_1, line_shape = kin.breit_wigner(uniform[0], sm.M_Z, sm.WIDTH_Z, sm.PAIR_MASS_WINDOW)
     mass_2, _ = kin.breit_wigner(uniform[1], sm.M_Z, sm.WIDTH_Z, sm.PAIR_MASS_WINDOW)
@@ -68,7 +65,7 @@ def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production
     m4l = sm.THRESHOLD * remaining ** (-1 / _MASS_POWER)
     y_max = np.log(sqrt_s / m4l)
     rapidity = y_max * (2 * uniform[3] - 1)
-    # The t- and u-channel propagators peak forward as 1 / (1 − v² cos²Θ).
+    # The t- and u-channel propagators peak forward as 1 / (1 − v² cos²Θ), and a loop less so.
     s = m4l**2
     v = np.sqrt(np.maximum(1 - sm.THRESHOLD**2 / s, 1e-12)) * s / (s - 2 * sm.M_Z**2)
     cos_theta = np.tanh(np.arctanh(v) * (2 * uniform[4] - 1)) / v
@@ -80,11 +77,8 @@ def _production(uniform: Array, sqrt_s: float, state: str | None) -> _Production
 
     pdf_1 = momentum_densities(m4l / sqrt_s * np.exp(rapidity))
     pdf_2 = momentum_densities(m4l / sqrt_s * np.exp(-rapidity))
-    luminosities = pdf_1[:, GLUON + _PARTONS] * pdf_2[:, GLUON - _PARTONS] * (_LEFT + _RIGHT)
-    # Both chiralities have the same trace, so one serves, with the sum of their couplings.
-    left_handed = born_coefficients(m4l, cos_theta, np.ones_like(m4l), np.zeros_like(m4l))
-    coefficients = of_state(left_handed, state)
-    squared = trace(coefficients) / (4 * 3)  # spins, colours
+    luminosities = initial.luminosities(pdf_1, pdf_2)
+    squared = initial.squared(m4l, cos_theta, state)
     phase_space = kin.breakup_momentum(m4l, mass_1, mass_2) / (8 * np.pi * m4l)
     # One decay, over its angles and its mass: (2/3) g² M² × 1/8π × ∫ dm² / 2π |propagator|².
     couplings = sm.LEPTON_LEFT**2 + sm.LEPTON_RIGHT**2
@@ -130,11 +124,19 @@ def _lepton_pair(boson: Array, direction: Array, decay: Array) -> tuple[Array, A
 class Generator:
     """Events with both pair masses in 60–120 GeV and no other cut, unpolarised or of one `state`.
 
-    `cross_section` and its error are in pb, for e⁺e⁻μ⁺μ⁻. The events are unweighted, except
-    that one above the largest weight met during the integration keeps its excess.
+    `process` is "qqZZ", "ggZZ" or "ggZZ_continuum". `cross_section` and its error are in pb, for
+    e⁺e⁻μ⁺μ⁻. The events are unweighted, except that one above the largest weight met during the
+    integration keeps its excess.
     """
 
-    def __init__(self, sqrt_s: float, rng: np.random.Generator, state: str | None = None) -> None:
+    def __init__(
+        self,
+        sqrt_s: float,
+        rng: np.random.Generator,
+        state: str | None = None,
+        process: str = sm.QUARK_PAIR,
+    ) -> None:
+        self._initial = initial_state(process)
         self._sqrt_s = sqrt_s
         self._rng = rng
         self._state = state
@@ -142,7 +144,7 @@ class Generator:
         replicas = []
         for _ in range(_REPLICAS):
             uniform = qmc.Sobol(5, rng=rng).random(_TRIALS).T
-            replicas.append(_production(uniform, sqrt_s, state).weight)
+            replicas.append(_production(uniform, sqrt_s, self._initial, state).weight)
         weights = np.array(replicas)
         self.cross_section = float(weights.mean())
         self.cross_section_error = float(weights.mean(axis=1).std(ddof=1) / math.sqrt(_REPLICAS))
@@ -155,7 +157,7 @@ class Generator:
             batches.append(self._batch())
         return BornEvents(
             leptons=np.concatenate([batch.leptons for batch in batches])[:count],
-            parton=np.concatenate([batch.parton for batch in batches])[:count],
+            partons=np.concatenate([batch.partons for batch in batches])[:count],
             born_ratios=np.concatenate([batch.born_ratios for batch in batches], axis=1)[:, :count],
             weight=np.concatenate([batch.weight for batch in batches])[:count],
         )
@@ -163,16 +165,14 @@ class Generator:
     def _batch(self) -> BornEvents:
         """Unweight one set of trial points, and draw the partons and decays of those left."""
         rng = self._rng
-        trials = _production(rng.random((5, _TRIALS)), self._sqrt_s, self._state)
+        trials = _production(rng.random((5, _TRIALS)), self._sqrt_s, self._initial, self._state)
         accepted = trials.weight > self._ceiling * rng.random(_TRIALS)
         point = trials.where(accepted)
         count = len(point.weight)
 
         cumulative = point.luminosities.cumsum(axis=1)
-        parton_index = (cumulative < cumulative[:, -1:] * rng.random((count, 1))).sum(axis=1)
-        coefficients = born_coefficients(
-            point.m4l, point.cos_theta, _LEFT[parton_index], _RIGHT[parton_index]
-        )
+        pair = (cumulative < cumulative[:, -1:] * rng.random((count, 1))).sum(axis=1)
+        coefficients = self._initial.coefficients(point.m4l, point.cos_theta, pair)
         decay_1, decay_2 = _decay_directions(of_state(coefficients, self._state), rng)
         states, unpolarised = squared_amplitudes(coefficients, decay_1, decay_2)
 
@@ -183,7 +183,7 @@ class Generator:
         total = kin.along_beam(point.m4l, point.rapidity)
         return BornEvents(
             leptons=kin.boost(np.stack(leptons, axis=1), total[:, None]),
-            parton=_PARTONS[parton_index],
+            partons=self._initial.partons[pair],
             born_ratios=states / unpolarised,
             weight=np.maximum(point.weight / self._ceiling, 1),
         )

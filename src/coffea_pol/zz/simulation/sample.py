@@ -8,7 +8,7 @@ from coffea_pol.core.settings import DEFAULT_SQRT_S
 from coffea_pol.inputs.nanoaod_writer import write_nanoaod
 from coffea_pol.simulation.batches import numbered_batches
 from coffea_pol.storage.staging import new_file
-from coffea_pol.zz.sample_origin import QQZZ_BRANCH
+from coffea_pol.zz.constants import QUARK_PAIR
 from coffea_pol.zz.simulation.events import ZZEvents
 from coffea_pol.zz.simulation.settings import ZZSimulationSettings
 
@@ -21,18 +21,21 @@ def simulate_zz(
     *,
     seed: int = 0,
     sqrt_s: float = DEFAULT_SQRT_S,
+    process: str = QUARK_PAIR,
     channel: str = "2e2mu",
     state: str | None = None,
     shower: bool = False,
     overwrite: bool = False,
 ) -> dict[str, float]:
-    """Simulate q q̄ → ZZ → 4ℓ at leading order, and write the events as a NanoAOD-like file.
+    """Simulate p p → ZZ → 4ℓ at leading order, and write the events as a NanoAOD-like file.
 
     Args:
         output: The ROOT file to write.
         events: How many events.
         seed: The random seed. The files of one sample need different ones.
         sqrt_s: The collision energy in GeV.
+        process: "qqZZ" for q q̄ → ZZ, "ggZZ" for loop-induced gg → ZZ with the Higgs boson, or
+            "ggZZ_continuum" for that without it.
         channel: The leptons' flavours: "2e2mu", "4e", "4mu" or "all".
         state: "LL", "LT", "TL" or "TT" for one polarised amplitude alone.
         shower: Whether to add Pythia's QCD shower, which needs the `sim` extra.
@@ -46,15 +49,26 @@ def simulate_zz(
         >>> cross_section = simulate_zz("sample.root", 1000, seed=1)
         >>> 20 < cross_section["value"] < 30
         True
+        >>> gluon_fusion = simulate_zz("gg.root", 1000, process="ggZZ")
+        >>> 2 < gluon_fusion["value"] < 4
+        True
     """
     settings = ZZSimulationSettings.parse(
-        {"events": events, "seed": seed, "sqrt_s": sqrt_s, "channel": channel, "state": state}
+        {
+            "events": events,
+            "seed": seed,
+            "sqrt_s": sqrt_s,
+            "process": process,
+            "channel": channel,
+            "state": state,
+            "shower": shower,
+        }
     )
     with new_file(Path(output), overwrite=overwrite) as temporary:
-        generator = ZZEvents(sqrt_s, channel, state, shower, np.random.default_rng(seed))
+        generator = ZZEvents(settings, np.random.default_rng(seed))
         batches = numbered_batches(settings, generator.batch, _BATCH_SIZE)
         # The mark asks for GenZZPol, which is a weight for unpolarised events only.
-        marks = [] if state else [QQZZ_BRANCH]
+        marks = [] if state else [f"CoffeaPol_{process}"]
         write_nanoaod(temporary, batches, sqrt_s, generator.cross_section, marks)
     value, error = generator.cross_section()
     return {"value": 1e3 * value, "error": 1e3 * error}
