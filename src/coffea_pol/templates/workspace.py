@@ -12,7 +12,7 @@ def _modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
     return {"name": name, "type": kind, "data": data}
 
 
-def _sample(template: Template, errors: Array, region: str, bins: slice) -> dict[str, Any]:
+def _sample(template: Template, errors: Array | None, region: str, bins: slice) -> dict[str, Any]:
     """Write one template in one region as a sample of pyhf's."""
     modifiers = []
     if template.strength:
@@ -23,20 +23,23 @@ def _sample(template: Template, errors: Array, region: str, bins: slice) -> dict
     for name, (up, down) in template.shapes.items():
         sides = {"hi_data": up[bins].tolist(), "lo_data": down[bins].tolist()}
         modifiers.append(_modifier(name, "histosys", sides))
-    # One for all the samples: pyhf divides by their sum, which is positive.
-    modifiers.append(
-        _modifier(f"staterror_{identifier(region)}", "staterror", errors[bins].tolist())
-    )
+    if errors is not None:
+        # One for all the samples: pyhf divides by their sum, which is positive.
+        name = f"staterror_{identifier(region)}"
+        modifiers.append(_modifier(name, "staterror", errors[bins].tolist()))
     return {"name": template.name, "data": template.nominal[bins].tolist(), "modifiers": modifiers}
 
 
-def workspace(model: StatisticalModel, observed: Array, measurement: str) -> dict[str, Any]:
+def workspace(
+    model: StatisticalModel, observed: Array, measurement: str, *, mc_errors: bool = True
+) -> dict[str, Any]:
     """Write the model with these observations. The first strength is the parameter of interest."""
     strengths = list(dict.fromkeys(t.strength for t in model.templates if t.strength))
     parameters = [
         {"name": name, "inits": [1.0], "bounds": [list(STRENGTH_BOUNDS)]} for name in strengths
     ]
-    with_errors = list(zip(model.templates, model.error_shares(), strict=True))
+    shares = list(model.error_shares()) if mc_errors else [None] * len(model.templates)
+    with_errors = list(zip(model.templates, shares, strict=True))
     channels = []
     observations = []
     for region, bins in model.regions.items():
