@@ -8,13 +8,21 @@ import hist
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import ConfigError
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
+from coffea_pol.templates.differences import differences
+from coffea_pol.templates.mc_errors import combine_errors
 from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
 from coffea_pol.templates.nuisances import UpDown
+from coffea_pol.templates.trials import Trials
 
 SHAPES = "shapes.root"
 PEDESTAL_SUFFIX = "__pedestal"
+# In standard deviations of all shapes together: a template that could turn negative within the
+# first gets a pedestal, which keeps it positive within the second.
+_LIKELY_PULL = 3
+_LARGEST_PULL = 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +33,7 @@ class _Column:
     name: str
     template: Template
     nominal: Array
-    errors: Array
+    variances: Array
     norms: dict[str, float]
     shapes: dict[str, UpDown]
     subtracted: bool = False
@@ -37,49 +45,46 @@ def process_name(template_name: str, *, is_state: bool) -> str:
 
 
 def _name_of(template: Template) -> str:
-    return process_name(template.name, is_state=bool(template.strength))
+    return process_name(template.name, is_state=template.component is not None)
 
 
 def _columns(model: StatisticalModel) -> Iterator[_Column]:
     """Yield the columns of each template that is not empty in each region."""
-    error_shares = model.error_shares()
+    errors = combine_errors(Trials(model))
     for region, bins in model.regions.items():
-        for template, errors in zip(model.templates, error_shares[:, bins], strict=True):
+        for template, variances in zip(errors.model.templates, errors.variances, strict=True):
             column = _Column(
                 region=identifier(region),
                 name=_name_of(template),
                 template=template,
                 nominal=template.nominal[bins],
-                errors=errors,
-                norms={name: by[region] for name, by in template.norms.items() if region in by},
-                shapes={
-                    name: (up[bins], down[bins]) for name, (up, down) in template.shapes.items()
-                },
+                variances=variances[bins],
+                norms=template.norms_in(region),
+                shapes=template.shapes_in(bins),
             )
-            yield from _without_negative_bins(column)
+            if column.nominal.any() or column.variances.any() or column.shapes:
+                yield from _without_negative_bins(column)
 
 
 def _without_negative_bins(column: _Column) -> list[_Column]:
     """Raise a column by a pedestal if it needs one, and add a column that takes that away again.
 
-    Combine would set negative bins to zero.
+    Combine sets a process's negative bins to zero, also those that a shape nuisance has made so.
     """
-    sides = [side for pair in column.shapes.values() for side in pair]
-    histograms = np.array([column.nominal, *sides])
-    if not histograms.any():
-        return []
-    if (histograms >= 0).all() and histograms.any(axis=1).all():
+    changes = [np.abs(np.array(sides) - column.nominal).max(axis=0) for sides in column.shapes.values()]
+    spread = np.sqrt(np.sum(np.square(changes), axis=0))
+    if column.nominal.any() and (column.nominal >= _LIKELY_PULL * spread).all():
         return [column]
-    # Enough for five standard deviations of every variation at once.
-    lowest = column.nominal - 5 * np.abs(histograms - column.nominal).sum(axis=0)
-    pedestal = 2 * np.maximum(-lowest, 0)
+    # The error keeps a rate for a process whose weights cancel, which Combine would leave out.
+    margin = _LARGEST_PULL * spread + np.sqrt(column.variances)
+    pedestal = 2 * np.maximum(margin - column.nominal, 0)
     shapes = {name: (up + pedestal, down + pedestal) for name, (up, down) in column.shapes.items()}
     raised = replace(column, nominal=column.nominal + pedestal, shapes=shapes)
     subtracted = replace(
         column,
         name=column.name + PEDESTAL_SUFFIX,
         nominal=pedestal,
-        errors=np.zeros_like(column.errors),
+        variances=np.zeros_like(column.variances),
         shapes={},
         subtracted=True,
     )
@@ -101,7 +106,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
     """Write the processes, their rates and their nuisances.
 
-    The templates of the first state are Combine's signals, so that its r is that strength.
+    The templates of the first strength are Combine's signals, so that its r is that strength.
     """
     is_signal = {column.name: column.template.strength == poi for column in columns}
     signals = [name for name in is_signal if is_signal[name]]
@@ -113,12 +118,29 @@ def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
         ["process", "", *(str(numbers[column.name]) for column in columns)],
         ["rate", "", *(f"{column.nominal.sum():.10g}" for column in columns)],
     ]
-    for name in dict.fromkeys(name for column in columns for name in column.norms):
-        factors = (column.norms.get(name) for column in columns)
-        rows.append([name, "lnN", *(f"{factor:.10g}" if factor else "-" for factor in factors)])
-    for name in dict.fromkeys(name for column in columns for name in column.shapes):
-        rows.append([name, "shape", *("1" if name in column.shapes else "-" for column in columns)])
-    return _aligned(rows)
+    nuisances = dict.fromkeys(name for each in columns for name in (*each.norms, *each.shapes))
+    return _aligned([*rows, *(_nuisance_row(name, columns) for name in nuisances)])
+
+
+def _nuisance_row(name: str, columns: list[_Column]) -> list[str]:
+    """Write a nuisance's effect on each column. It may scale some, and change others' shapes."""
+    kinds = set()
+    effects = []
+    for column in columns:
+        if name in column.shapes and name in column.norms:
+            raise ConfigError(
+                f"the nuisance {name} is both a normalisation and a shape of "
+                f"{column.template.name}, which a datacard cannot say. Rename one of the two."
+            )
+        if name in column.shapes:
+            kinds.add("shape")
+            effects.append("1")
+        elif name in column.norms:
+            kinds.add("lnN")
+            effects.append(f"{column.norms[name]:.10g}")
+        else:
+            effects.append("-")
+    return [name, kinds.pop() if len(kinds) == 1 else "shape?", *effects]
 
 
 def _parameter_lines(columns: list[_Column], poi: str | None) -> list[str]:
@@ -133,15 +155,16 @@ def _parameter_lines(columns: list[_Column], poi: str | None) -> list[str]:
     lines += [f"minus_one rateParam {each.region} {each.name} -1 [-2,0]" for each in pedestals]
     if pedestals:
         lines.append("nuisance edit freeze minus_one")
-    # One parameter for each bin, signal included, whatever its number of events.
-    return [*lines, "* autoMCStats 0 1 1"]
+    # One Gaussian parameter for each bin, signal included. The mode 2 morphs the histograms with
+    # their normalisations, by the polynomial that pyhf's histosys uses too.
+    return [*lines, "* autoMCStats 0 1 2"]
 
 
 def _shapes_file(columns: list[_Column], counts: dict[str, Array]) -> dict[str, hist.Hist]:
     histograms = {f"{region}/data_obs/nominal": _histogram(n, n) for region, n in counts.items()}
     for column in columns:
         folder = f"{column.region}/{column.name}"
-        variances = column.errors**2
+        variances = column.variances
         histograms[f"{folder}/nominal"] = _histogram(column.nominal, variances)
         for name, (up, down) in column.shapes.items():
             histograms[f"{folder}/{name}Up"] = _histogram(up, variances)
@@ -160,7 +183,10 @@ def datacard(
     renamed |= {_name_of(template): template.name for template in model.templates}
     totals = (f"{in_bins.sum():.10g}" for in_bins in counts.values())
     lines = [
-        f"# {title} templates. r is the strength of {measured.name}.",
+        f"# {title} templates. r is {measured.strength}, the strength of {json.dumps(measured.name)}.",
+        "# Give combine --rMin {:g} --rMax {:g}, or it stops r at 0.".format(*STRENGTH_BOUNDS),
+        # As JSON, so that a line break in a name does not end the comment.
+        *(f"# {json.dumps(difference)}" for difference in differences(model)),
         *(f"# {safe} is {json.dumps(name)}" for safe, name in renamed.items() if safe != name),
         "imax *",
         "jmax *",

@@ -1,5 +1,6 @@
 """The statistical model: each template, with its free parameter and its nuisances."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +32,18 @@ class Template:
     norms: dict[str, dict[str, float]] = field(default_factory=dict)
     shapes: dict[str, UpDown] = field(default_factory=dict)
 
+    def norms_in(self, region: str) -> dict[str, float]:
+        """Return the factor at +1σ of each nuisance that scales it in a region."""
+        return {name: factors[region] for name, factors in self.norms.items() if region in factors}
+
+    def shapes_in(self, bins: slice) -> dict[str, UpDown]:
+        """Return these bins at +1σ and −1σ of each nuisance that changes one of them."""
+        return {
+            name: (up[bins], down[bins])
+            for name, (up, down) in self.shapes.items()
+            if np.any([up[bins], down[bins]] != self.nominal[bins])
+        }
+
 
 @dataclass(frozen=True)
 class StatisticalModel:
@@ -53,10 +66,11 @@ class StatisticalModel:
         """The MC variance of the nominal prediction in each bin."""
         return np.sum(list(self.variances.values()), axis=0)
 
-    def error_shares(self) -> Array:
-        """Share the prediction's MC error out, as (templates, bins), to be added in quadrature.
+    @property
+    def strengths(self) -> list[str]:
+        """The names of the free parameters, the one of interest first."""
+        return list(dict.fromkeys(each.strength for each in self.templates if each.strength))
 
-        The states share their events, so that error is more than their own errors would add to.
-        """
-        sizes = np.abs([template.nominal for template in self.templates])
-        return sizes * np.sqrt(self.variance) / np.linalg.norm(sizes, axis=0)
+    def rows_of(self, samples: Collection[str]) -> list[int]:
+        """Return the places in `templates` of these samples' templates."""
+        return [row for row, template in enumerate(self.templates) if template.sample in samples]
