@@ -214,7 +214,7 @@ def test_the_fingerprint_is_that_of_earlier_releases(tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     workspace = json.loads(Path("templates/workspace.json").read_text())
     stored = json.loads(Path("templates/fit/summary.json").read_text())
-    assert model_fingerprint(workspace, stored["fiducial"]) == stored["fingerprint"]
+    assert model_fingerprint(workspace, stored) == stored["fingerprint"]
 
 
 def templates_folder(templates, fractions, counts, backgrounds=(), modifiers=None):
@@ -250,6 +250,7 @@ def templates_folder(templates, fractions, counts, backgrounds=(), modifiers=Non
             name: {"fraction": fraction, "mc_error": 0, "strength": f"mu_{name}"}
             for name, fraction in fractions.items()
         },
+        "fiducial_events": 500,
         "signed": ["C"],
         "signal_templates": components,
         "regions": {"all": region},

@@ -1,79 +1,98 @@
-"""The signal's fiducial cross section and its fractions, as functions of the parameters."""
+"""The signal inside the generator-level cuts, as a function of the fit's parameters."""
 
-import math
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from coffea_pol.core.arrays import Array
-from coffea_pol.fit.likelihood import Quantity
+from coffea_pol.core.errors import FitError
+from coffea_pol.fit.description import Summary
+from coffea_pol.fit.quantities import ScaledQuantity, ScaledSum, TermScaling, share_of
 
-# The entry `fiducial` of the templates' summary. It gives each component its predicted `fraction`,
-# and either its `strength`, or its `nuisance` with the factor `kappa` at +1σ.
-Fiducial = Mapping[str, Mapping[str, Any]]
-# A fraction below this is the rounding of single-precision weights whose sum vanishes.
+# An entry of the summary's `fiducial_terms`.
+Term = Mapping[str, Any]
+# A share of the signal below this is the rounding of single-precision weights whose sum vanishes.
 _ROUNDING = 1e-7
 
 
-def floating_components(fiducial: Fiducial) -> list[str]:
-    """List the components that have a strength, the one of interest first."""
-    return [name for name, component in fiducial.items() if "strength" in component]
+class FiducialSignal:
+    """The sum of the fiducial terms, each of which has a component, a bin and an energy.
 
-
-def signed_templates(summary: Mapping[str, Any]) -> list[str]:
-    """List the templates whose sum may have either sign.
-
-    In a templates' summary that does not name them, they are the fixed components.
-    """
-    if "signed" in summary:
-        return list(summary["signed"])
-    floating = floating_components(summary["fiducial"])
-    return [name for name in summary["fiducial"] if name not in floating]
-
-
-class FiducialCrossSection:
-    """The sum of the signal's components, in units of its prediction.
+    In every method, the component None stands for all of them, and the bin None likewise.
 
     Attributes:
-        fixed: The components that add to it and have no strength.
+        states: The floating components, the one of interest first.
+        bins: The names of the generator-level bins, if there are any.
+        energies: The collision energies in GeV. None stands for an unknown one, or for several.
+        fixed: The other components that add to the signal.
         has_free_fractions: Whether several components add to it, so that their shares can vary.
     """
 
-    def __init__(self, fiducial: Fiducial, parameter_names: Sequence[str]) -> None:
+    def __init__(self, templates: Summary, parameter_names: Sequence[str]) -> None:
+        self._terms: list[Term] = templates["fiducial_terms"]
         self._index = {name: index for index, name in enumerate(parameter_names)}
-        self._components = {
-            name: component
-            for name, component in fiducial.items()
-            if abs(component["fraction"]) >= _ROUNDING
-        }
-        floating = floating_components(fiducial)
-        self.fixed = [name for name in self._components if name not in floating]
-        self.has_free_fractions = len(self._components) > 1
+        self.states: list[str] = templates["states"]
+        self.bins: list[str] = (templates["generator_bins"] or {}).get("names", [])
+        self.energies: list[float | None] = list(dict.fromkeys(t["sqrt_s"] for t in self._terms))
+        self._components = list(dict.fromkeys([*self.states, *templates["fiducial"]]))
+        present = [name for name in self._components if self.events(name).form]
+        self.fixed = [name for name in present if name not in self.states]
+        self.has_free_fractions = len(present) > 1
 
-    def total(self, parameters: Array) -> float:
-        """Compute the cross section over its prediction."""
-        return sum(self._contribution(name, parameters) for name in self._components)
+    def events(self, component: str | None = None, bin: str | None = None) -> ScaledSum:
+        """Return the events that are produced inside the cuts, at all energies together."""
+        return self._sum("events", self._selected(component, bin))
 
-    def fraction(self, name: str) -> Quantity:
-        """Return a component's share of the total, as a function of the parameters."""
-        if name not in self._components:
-            return lambda parameters: 0.0
-        if not self.has_free_fractions:
-            return lambda parameters: 1.0
+    def fraction(self, component: str, bin: str | None = None) -> ScaledQuantity:
+        """Return a component's share of those events."""
+        whole = self.events(None, bin)
+        if whole.predicted <= 0:
+            where = f"the bin {bin}" if bin else "the generator-level cuts"
+            raise FitError(f"no signal is predicted in {where}, so it has no fractions.")
+        return share_of(self.events(component, bin), whole)
 
-        def share(parameters: Array) -> float:
-            total = self.total(parameters)
-            # NaN keeps a profile from crossing the pole.
-            return self._contribution(name, parameters) / total if total > 0 else math.nan
+    def cross_section(
+        self, component: str | None, sqrt_s: float | None, bin: str | None = None
+    ) -> ScaledSum:
+        """Return the cross section in fb at one of the energies."""
+        _require_among("energy", sqrt_s, self.energies)
+        terms = [term for term in self._selected(component, bin) if term["sqrt_s"] == sqrt_s]
+        return self._sum("cross_section", terms)
 
-        return share
+    def strength_index(self, state: str, bin: str) -> int:
+        """Find the strength of a state in one bin among the parameters."""
+        return self._index[self._selected(state, bin)[0]["strength"]]
 
-    def _contribution(self, name: str, parameters: Array) -> float:
-        """Compute what one component adds to the total."""
-        component = self._components[name]
-        if "strength" in component:
-            factor = parameters[self._index[component["strength"]]]
-        elif component["nuisance"] in self._index:
-            factor = component["kappa"] ** parameters[self._index[component["nuisance"]]]
-        else:
-            factor = 1
-        return float(component["fraction"] * factor)
+    def _selected(self, component: str | None, bin: str | None) -> list[Term]:
+        """List the terms of a component in a bin."""
+        _require_among("component", component, [None, *self._components])
+        _require_among("bin", bin, [None, *self.bins])
+        return [
+            term
+            for term in self._terms
+            if component in (None, term["component"]) and bin in (None, term["bin"])
+        ]
+
+    def _sum(self, key: str, terms: Sequence[Term]) -> ScaledSum:
+        """Add up one entry of these terms."""
+        sums: dict[TermScaling, float] = collections.defaultdict(float)
+        for term in terms:
+            sums[self._scaling(term)] += term[key]
+        least = _ROUNDING * abs(sum(term[key] for term in self._terms))
+        return ScaledSum({scaling: sum_ for scaling, sum_ in sums.items() if abs(sum_) > least})
+
+    def _scaling(self, term: Term) -> TermScaling:
+        """Find a term's parameters. A nuisance that the workspace lacks stays at zero."""
+        strength = self._index[term["strength"]] if term["strength"] else None
+        norms = [
+            (self._index[name], kappa)
+            for name, kappa in term["norms"].items()
+            if name in self._index
+        ]
+        return TermScaling(strength, tuple(sorted(norms)))
+
+
+def _require_among(kind: str, asked: Any, known: Sequence[Any]) -> None:
+    """Raise FitError for a name or an energy that the templates do not have."""
+    if asked not in known:
+        listed = ", ".join(map(repr, known))
+        raise FitError(f"the templates have no {kind} {asked!r}. Choose among {listed}.")

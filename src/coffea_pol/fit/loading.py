@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyhf
 
 from coffea_pol.core.errors import ConfigError, FitError, InputError
-from coffea_pol.fit.fiducial import signed_templates
+from coffea_pol.fit.description import Summary, upgraded
+from coffea_pol.fit.distributions import DistributionModel, unshared_edit
 from coffea_pol.fit.measurement import Measurement
 from coffea_pol.fit.workspace_checks import check_workspace
 
@@ -40,12 +42,12 @@ def checked_measurement(
         model = {**workspace, "observations": _NO_OBSERVATIONS}
         samples = pyhf.Workspace(model).samples
         if templates:
-            signal = templates.get("signal_templates", templates["fiducial"])
-            check_workspace(model, signal=signal, signed=signed_templates(templates))
+            described = upgraded(templates)
+            check_workspace(model, described["signal_templates"], described["signed"])
         else:
             # Nothing says which samples of a bare workspace must stay positive.
             check_workspace(model, signal=(), signed=samples)
-        return Measurement(model, templates.get("fiducial", {}))
+        return Measurement(model, templates)
     except (ConfigError, FitError) as error:
         raise InputError(f"{file_name}: {error}") from None
     except _REFUSALS_OF_PYHF as error:
@@ -69,6 +71,42 @@ def counts_of_templates(observed: Any, measurement: Measurement, file_name: str)
             "Edit both files alike."
         )
     return _checked_counts({region: regions[region] for region in bins}, file_name)
+
+
+def checked_distributions(
+    stored: Any, workspace: Any, measurement: Measurement, templates: Summary, file_name: str
+) -> tuple[DistributionModel | None, list[str]]:
+    """Build the model of `distributions.json`, or give a note on why it would be wrong."""
+    likelihood = measurement.likelihood
+    try:
+        if edit := unshared_edit(workspace, stored, templates, likelihood.model.config.par_order):
+            return None, [f"The distributions are left out: the workspace was edited, and {edit}."]
+        return DistributionModel(stored, templates, likelihood), []
+    except _REFUSALS_OF_PYHF as error:
+        raise InputError(
+            f"{file_name}: does not hold the summary's distributions ({error!s:.300}). Run "
+            "`coffea-pol templates` again."
+        ) from None
+
+
+def counts_of_distributions(
+    observed: Mapping[str, Any], counts: Counts, templates: Summary, file_name: str
+) -> tuple[Counts, list[str]]:
+    """Add up the eras of each distribution's data, with a note on those that are not the fit's."""
+    by_channel = observed.get("distributions") or {}
+    regions = templates["regions"]
+    fitted = sum(sum(counts[name]) for name, region in regions.items() if not region["control"])
+    by_observable = {}
+    for name, distribution in templates["distributions"].items():
+        eras = {channel: by_channel.get(channel) for channel in distribution["channels"]}
+        if set(_lengths(eras).values()) != {len(distribution["edges"]) - 1}:
+            continue
+        summed = np.sum(list(_checked_counts(eras, file_name).values()), axis=0)
+        if math.isclose(summed.sum(), fitted, rel_tol=1e-6):
+            by_observable[name] = summed.tolist()
+    lacking = ", ".join(name for name in templates["distributions"] if name not in by_observable)
+    note = f"These distributions show no data, as they do not hold the fitted events: {lacking}."
+    return by_observable, [note] if lacking else []
 
 
 def counts_of_workspace(
@@ -97,7 +135,7 @@ def _lengths(regions: Mapping[str, Any]) -> dict[str, int | None]:
     }
 
 
-def _checked_counts(regions: Counts, file_name: str) -> Counts:
+def _checked_counts(regions: dict[str, Any], file_name: str) -> Counts:
     """Return the counts, or raise InputError for one that is not a number of events."""
     for region, counts in regions.items():
         for number, count in enumerate(counts, 1):

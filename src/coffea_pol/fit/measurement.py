@@ -1,9 +1,7 @@
-"""Strengths and fiducial fractions with their intervals, and the significance."""
+"""Strengths, fiducial fractions and cross sections with their intervals, and the significance."""
 
 import contextlib
-import math
-import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,20 +10,43 @@ import scipy.stats
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import FitError
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
-from coffea_pol.fit.fiducial import Fiducial, FiducialCrossSection, floating_components
+from coffea_pol.fit.description import Summary, upgraded
+from coffea_pol.fit.distributions import DistributionModel
+from coffea_pol.fit.fiducial import FiducialSignal
+from coffea_pol.fit.intervals import IntervalFinder
 from coffea_pol.fit.likelihood import FitPoint, Likelihood, Quantity, error_of
 from coffea_pol.fit.minimiser import NotConvergedError
-from coffea_pol.fit.profile import DeeperMinimumError, Profile
-from coffea_pol.fit.results import Correlations, FitInterval, FitResult, GoodnessOfFit, Pull, Scans
+from coffea_pol.fit.profile import DeeperMinimumError
+from coffea_pol.fit.progress import counting_steps
+from coffea_pol.fit.quantities import ScaledQuantity, parameter_at
+from coffea_pol.fit.results import (
+    NO_EVENTS,
+    TOTAL,
+    BinCovariance,
+    BinResult,
+    Breakdown,
+    CrossSections,
+    FitInterval,
+    FitResult,
+    GoodnessOfFit,
+    Measurand,
+    Scans,
+)
+from coffea_pol.fit.roles import ParameterRoles
+from coffea_pol.fit.significance import (
+    NoSignificanceError,
+    ZeroOutOfBoundsError,
+    significance_of_any,
+    significance_of_one,
+)
+from coffea_pol.fit.uncertainties import ErrorPropagation
 from coffea_pol.fit.yields import yields_at
 
 _MOST_MINIMA = 5
 # The data may fall as far below the predicted signal as they may rise above it.
 _LEAST_SIGNAL = 1 / STRENGTH_BOUNDS[1]
-# In events: a fitted expectation below this has been stopped by zero.
-NO_EVENTS = 1e-6
-# Over this share of the way from the best fit to zero, the root of −2 Δ ln L is taken as linear.
-_LINEAR_SHARE = 1e-4
+# The best fit, the significances, the scans and the sources come beside the intervals.
+_OTHER_STEPS = 4
 _CURE = (
     "Look for a very large variation, and for data far from the prediction. If there are only a "
     "few events, join states in `states`, or fix a strength in the workspace."
@@ -33,48 +54,56 @@ _CURE = (
 
 
 class Measurement:
-    """A workspace's likelihood, with the strengths and the fractions that are measured in it.
+    """A workspace's likelihood, with the quantities that are measured in it.
 
-    `fiducial` names the components and their strengths. If it is empty, the workspace is bare:
-    each free normfactor is a component, and there are no fractions.
+    `templates` is the templates' summary. If it is empty, the workspace is bare: each free
+    normfactor is a strength, and there are neither fractions nor cross sections.
 
     Attributes:
         likelihood: That of the workspace's first measurement.
-        components: The floating components, the one of interest first.
+        roles: Which of its parameters are strengths, normalisations and nuisances.
+        signal: The states, the generator-level bins and the energies.
     """
 
-    def __init__(self, workspace: Mapping[str, Any], fiducial: Fiducial) -> None:
+    def __init__(self, workspace: Mapping[str, Any], templates: Summary) -> None:
+        described = upgraded(templates)
         self.likelihood = Likelihood(workspace)
-        self._is_bare = not fiducial
-        self._cross_section = FiducialCrossSection(fiducial, self.likelihood.names)
-        if self._is_bare:
-            self._strength_indices = _free_normfactors(self.likelihood)
-        else:
-            self._strength_indices = _strengths_of_components(self.likelihood, fiducial)
-        self.components = list(self._strength_indices)
-        settings = workspace["measurements"][0]["config"]["parameters"]
-        self._has_stated_bounds = {setting["name"] for setting in settings if "bounds" in setting}
+        self.roles = ParameterRoles(self.likelihood, workspace, described)
+        self.signal = FiducialSignal(described, self.likelihood.names)
+        self._is_bare = not self.signal.states
+        self._first_state = next(iter(self.signal.states or self.roles.strengths))
+        self._quantities = dict(self._measured())
 
-    def strength(self, component: str) -> Quantity:
-        """Return a component's strength, as a function of the parameters."""
-        return operator.itemgetter(self._strength_indices[component])
+    def strength(self, title: str) -> ScaledQuantity:
+        """Return a strength as a function of the parameters. With bins, its title names one."""
+        return parameter_at(self.roles.strengths[title])
 
-    def fraction(self, component: str) -> Quantity:
-        """Return its share of the fiducial cross section, which holds the fixed components too."""
-        return self._cross_section.fraction(component)
+    def fraction(self, component: str, bin: str | None = None) -> ScaledQuantity:
+        """Return a share of the fiducial signal, which holds the fixed components too."""
+        return self.signal.fraction(component, bin)
+
+    def cross_section(
+        self, component: str | None, sqrt_s: float | None, bin: str | None = None
+    ) -> ScaledQuantity:
+        """Return a fiducial cross section in fb at an energy in GeV. None gives the total."""
+        return self.signal.cross_section(component, sqrt_s, bin)
 
     def asimov(self) -> Array:
         """Return the bins and auxiliary measurements that the initial values predict."""
         return self.likelihood.expected(self.likelihood.initial)
 
     def statistical_error(self, quantity: Quantity, parameters: Array) -> float:
-        """Compute a quantity's error with every nuisance fixed."""
-        is_strength = np.isin(np.arange(len(parameters)), list(self._strength_indices.values()))
-        covariance = self.likelihood.covariance(parameters, is_strength & self.likelihood.free)
+        """Compute a quantity's error with every constrained nuisance fixed."""
+        covariance = self.likelihood.covariance(parameters, self.roles.unconstrained)
         return error_of(quantity, parameters, covariance)
 
-    def result(self, data: Array) -> FitResult:
-        """Fit the data and profile each strength and fraction, or raise FitError."""
+    def result(
+        self, data: Array, distributions: DistributionModel | None = None, title: str = "Fit"
+    ) -> FitResult:
+        """Fit the data and profile each quantity, or raise FitError.
+
+        The `distributions` are predicted at the best fit, and `title` heads the progress bar.
+        """
         likelihood = self.likelihood
         # Degenerate templates are named here, before they can make the minimiser fail.
         likelihood.covariance(likelihood.initial)
@@ -86,104 +115,175 @@ class Measurement:
             )
         start = likelihood.initial
         for _ in range(_MOST_MINIMA):
-            with _explained("the fit"):
-                best = likelihood.fit(data, start)
-            try:
-                return self._result_around(best, data)
-            except DeeperMinimumError as deeper:
-                start = deeper.parameters
+            with counting_steps(len(self._quantities) + _OTHER_STEPS, title) as begin:
+                begin("the maximum")
+                with _explained("the fit"):
+                    best = likelihood.fit(data, start)
+                try:
+                    return self._result_around(best, data, distributions, begin)
+                except DeeperMinimumError as deeper:
+                    start = deeper.parameters
         raise FitError(f"the likelihood has many local maxima. {_CURE}")
 
-    def _result_around(self, best: FitPoint, data: Array) -> FitResult:
+    def _measured(self) -> Iterator[tuple[Measurand, ScaledQuantity]]:
+        """Yield all that gets an interval."""
+        signal = self.signal
+        for title in self.roles.strengths:
+            yield Measurand("strength", title), self.strength(title)
+        for name, index in self.roles.normalisations.items():
+            yield Measurand("normalisation", name), parameter_at(index)
+        for bin in (None, *signal.bins):
+            for state in signal.states:
+                yield Measurand("fraction", state, bin), self.fraction(state, bin)
+            for sqrt_s in signal.energies:
+                for component in (*signal.states, None):
+                    measurand = Measurand("cross_section", component or TOTAL, bin, sqrt_s)
+                    yield measurand, self.cross_section(component, sqrt_s, bin)
+
+    def _result_around(
+        self,
+        best: FitPoint,
+        data: Array,
+        distributions: DistributionModel | None,
+        begin: Callable[[str], None],
+    ) -> FitResult:
         """Profile around a best fit, or raise DeeperMinimumError if a better one turns up."""
-        likelihood = self.likelihood
-        self._require_meaningful(best.parameters)
-        covariance = likelihood.covariance(best.parameters)
+        parameters = best.parameters
+        self._require_meaningful(parameters)
+        finder = IntervalFinder(self.likelihood, self.roles, data, best)
+        covariance = finder.covariance
+        intervals = {}
+        for measurand, quantity in self._quantities.items():
+            begin(measurand.phrase)
+            with _explained(f"the interval of {measurand.phrase}"):
+                intervals[measurand] = finder.interval(quantity)
 
-        def profile_of(quantity: Quantity) -> Profile:
-            return Profile(likelihood, data, best, covariance, quantity)
-
-        strengths = {name: profile_of(self.strength(name)) for name in self.components}
-        fractions = {}
-        if not self._is_bare:
-            fractions = {name: profile_of(self.fraction(name)) for name in self.components}
-        strength_intervals = self._intervals("strength", strengths, best)
-        fraction_intervals = self._intervals("fraction", fractions, best)
-
-        first = self.components[0]
-        notes = self._notes(best.parameters, data)
-        try:
-            with _explained(f"the fit without {first}"):
-                significance = self._significance(strengths[first], best, data)
-        except _NoSignificanceError as reason:
-            significance = None
-            notes.append(f"{first} has no significance, since {reason}.")
-        scans = Scans(
-            strength=strengths[first].scan(),
-            fraction=fractions[first].scan() if fractions else [],
-        )
+        begin("the significance")
+        notes = self._notes(parameters, data)
+        significances = {
+            bin: self._significance(finder, data, bin, notes) for bin in (None, *self.signal.bins)
+        }
+        begin("the scans")
+        scans = self._scans(finder)
+        begin("the sources of uncertainty")
+        propagation = ErrorPropagation(self.likelihood, self.roles, parameters, covariance)
         return FitResult(
-            strengths=strength_intervals,
-            fractions=fraction_intervals,
-            significance=significance,
+            strengths=_of_kind(intervals, "strength"),
+            fractions=_of_kind(intervals, "fraction"),
+            cross_sections=self._cross_sections(intervals, None),
+            normalisations=_of_kind(intervals, "normalisation"),
+            significance=significances[None],
+            bins={
+                bin: self._in_bin(intervals, bin, significances[bin]) for bin in self.signal.bins
+            },
+            bin_covariances=self._bin_covariances(propagation),
+            uncertainties=self._breakdowns(propagation, intervals),
             goodness_of_fit=self._goodness_of_fit(best, data),
             scan=scans,
-            pulls=self._pulls(best.parameters, covariance),
-            correlations=self._correlations(covariance),
-            postfit=yields_at(likelihood, best.parameters, covariance),
+            pulls=self.roles.pulls(parameters, covariance),
+            correlations=self.roles.correlations(covariance),
+            postfit=yields_at(self.likelihood, parameters, covariance),
+            distributions=distributions.at(parameters, covariance) if distributions else {},
             notes=notes,
         )
 
-    def _intervals(
-        self, kind: str, profiles: Mapping[str, Profile], best: FitPoint
-    ) -> dict[str, FitInterval]:
-        """Find each component's interval. `kind` names the profiled quantity in errors."""
-        intervals = {}
-        for component, profile in profiles.items():
-            with _explained(f"the interval of the {kind} of {component}"):
-                intervals[component] = FitInterval(
-                    value=profile.value,
-                    low=self._end(profile, -1),
-                    high=self._end(profile, 1),
-                    error=profile.error,
-                    statistical_error=self.statistical_error(profile.quantity, best.parameters),
-                )
-        return intervals
-
-    def _end(self, profile: Profile, sigmas: float) -> float | None:
-        """Find an interval's end. It is open, None, if a strength's bound would cut it short."""
-        if not profile.error:
-            return profile.value
-        end = profile.end(sigmas)
-        if end is None or self._out_of_range(end.parameters):
-            return None
-        return end.value
-
-    def _significance(self, strength: Profile, best: FitPoint, data: Array) -> float:
-        """Compute the root of −2 Δ ln L at the strength zero; zero for a best fit below that."""
-        if strength.value <= 1e-4 * strength.error:
-            return 0.0
-        first = self.components[0]
-        index = self._strength_indices[first]
-        lowest = self.likelihood.bounds[index, 0]
-        if lowest > 0.01 * strength.value:
-            if self._is_bare:
-                raise _NoSignificanceError("its `bounds` do not include 0")
-            raise FitError(
-                f"the strength of {first} cannot go below {lowest:.3g}, so its significance is "
-                "unknown. Its `bounds` must include 0."
+    def _cross_sections(
+        self, intervals: Mapping[Measurand, FitInterval], bin: str | None
+    ) -> list[CrossSections]:
+        """Collect the cross sections at each energy, in one bin or in all."""
+        return [
+            CrossSections(
+                sqrt_s=sqrt_s,
+                fitted=_of_kind(intervals, "cross_section", bin, sqrt_s),
+                predicted=self._predicted("cross_section", bin, sqrt_s),
             )
-        held = strength.at(0)
-        covered = 1 - held.value / strength.value
-        if abs(1 - covered) < _LINEAR_SHARE:
-            return math.sqrt(held.rise) / covered
-        # The hold is not rigid, and gives way where little else can fill the bins.
-        for start in (held.parameters.copy(), self.likelihood.initial.copy()):
-            start[index] = 0
-            if math.isfinite(self.likelihood.deviance(start, data)):
-                without = self.likelihood.with_fixed(index).fit(data, start)
-                return math.sqrt(max(without.deviance - best.deviance, 0))
-        raise _NoSignificanceError("the other samples cannot fill every bin that has data")
+            for sqrt_s in self.signal.energies
+        ]
+
+    def _predicted(self, kind: str, bin: str | None, sqrt_s: float | None) -> dict[str, float]:
+        quantities = _of_kind(self._quantities, kind, bin, sqrt_s)
+        return {name: quantity.predicted for name, quantity in quantities.items()}
+
+    def _in_bin(
+        self, intervals: Mapping[Measurand, FitInterval], bin: str, significance: float | None
+    ) -> BinResult:
+        return BinResult(
+            fractions=_of_kind(intervals, "fraction", bin),
+            predicted_fractions=self._predicted("fraction", bin, None),
+            cross_sections=self._cross_sections(intervals, bin),
+            significance=significance,
+        )
+
+    def _of_first_state(self, bin: str | None) -> list[Measurand]:
+        """List the first state's fraction, and its cross section at each energy."""
+        if self._is_bare:
+            return []
+        state = self._first_state
+        cross_sections = [Measurand("cross_section", state, bin, e) for e in self.signal.energies]
+        return [Measurand("fraction", state, bin), *cross_sections]
+
+    def _first_strengths(self) -> dict[str | None, str]:
+        """Give the title of the first state's strength in each bin, or under None without bins."""
+        if not self.signal.bins:
+            return {None: next(iter(self.roles.strengths))}
+        titles = {index: title for title, index in self.roles.strengths.items()}
+        return {
+            bin: titles[self.signal.strength_index(self._first_state, bin)]
+            for bin in self.signal.bins
+        }
+
+    def _breakdowns(
+        self, propagation: ErrorPropagation, intervals: Mapping[Measurand, FitInterval]
+    ) -> list[Breakdown]:
+        """Split the errors of the first state's quantities, as far as they have any."""
+        measurands = [m for bin in (None, *self.signal.bins) for m in self._of_first_state(bin)]
+        measurands += [Measurand("strength", title) for title in self._first_strengths().values()]
+        return [
+            propagation.breakdown(measurand, self._quantities[measurand])
+            for measurand in measurands
+            if intervals[measurand].error
+        ]
+
+    def _bin_covariances(self, propagation: ErrorPropagation) -> list[BinCovariance]:
+        """Compute the covariances between the bins of the first state's quantities."""
+        if not self.signal.bins:
+            return []
+        by_bin = [self._of_first_state(bin) for bin in self.signal.bins]
+        return [
+            propagation.between_bins(inclusive, [self._quantities[each] for each in in_bins])
+            for inclusive, *in_bins in zip(self._of_first_state(None), *by_bin, strict=True)
+        ]
+
+    def _scans(self, finder: IntervalFinder) -> Scans:
+        """Scan the first strength, and the first state's fraction in all bins together."""
+        strength = finder.profile(self.strength(next(iter(self.roles.strengths)))).scan()
+        if self._is_bare:
+            return Scans(strength=strength, fraction=[])
+        fraction = finder.profile(self.fraction(self._first_state)).scan()
+        return Scans(strength=strength, fraction=fraction)
+
+    def _significance(
+        self, finder: IntervalFinder, data: Array, bin: str | None, notes: list[str]
+    ) -> float | None:
+        """Compute the first state's significance in a bin or in all, or note why it has none."""
+        titles = self._first_strengths()
+        subject = titles.get(bin, self._first_state)
+        try:
+            with _explained(f"the fit without {subject}"):
+                if bin not in titles:
+                    indices = [self.roles.strengths[title] for title in titles.values()]
+                    return significance_of_any(self.likelihood, data, finder.best, indices)
+                profile = finder.profile(self.strength(subject))
+                index = self.roles.strengths[subject]
+                return significance_of_one(self.likelihood, data, finder.best, index, profile)
+        except NoSignificanceError as reason:
+            if isinstance(reason, ZeroOutOfBoundsError) and not self._is_bare:
+                raise FitError(
+                    f"the strength of {subject} cannot go below {reason.lowest:.3g}, so its "
+                    "significance is unknown. Its `bounds` must include 0."
+                ) from None
+            notes.append(f"{subject} has no significance, since {reason}.")
+            return None
 
     def _goodness_of_fit(self, best: FitPoint, data: Array) -> GoodnessOfFit:
         """Test the best fit against the saturated model."""
@@ -191,41 +291,30 @@ class Measurement:
         p_value = float(scipy.stats.chi2.sf(best.deviance, degrees)) if degrees > 0 else None
         return GoodnessOfFit(deviance=best.deviance, degrees_of_freedom=degrees, p_value=p_value)
 
-    def _out_of_range(self, parameters: Array) -> list[str]:
-        """List the components whose strengths are stopped by a bound with no physical meaning.
-
-        A bound inside the default ones, such as zero, is the user's choice and part of the model.
-        The upper bound that pyhf gives a strength without `bounds` is nobody's choice.
-        """
-        at_bound = self.likelihood.at_bound(parameters)
-        lowest, highest = STRENGTH_BOUNDS
-        stopped = []
-        for component, index in self._strength_indices.items():
-            value = round(parameters[index], 3)
-            if self.likelihood.names[index] in self._has_stated_bounds:
-                is_chosen = lowest < value < highest
-            else:
-                is_chosen = value == 0
-            if at_bound[index] and not is_chosen:
-                stopped.append(component)
-        return stopped
+    def _over_prediction(self, parameters: Array) -> Iterator[tuple[str, float]]:
+        """Yield the fitted signal over its prediction in each bin, with words that name it."""
+        for bin in self.signal.bins or [None]:
+            events = self.signal.events(None, bin)
+            where = f" in {bin}" if bin else ""
+            yield f"fitted signal{where}", events(parameters) / events.predicted
 
     def _require_meaningful(self, parameters: Array) -> None:
         """Raise FitError if a bound biases the best fit, or it leaves no signal to share out."""
-        if stopped := self._out_of_range(parameters):
-            index = self._strength_indices[stopped[0]]
+        for subject, index in self.roles.out_of_range(parameters).items():
             raise FitError(
-                f"the strength of {stopped[0]} stops at its bound {parameters[index]:g}, which "
-                "would bias every result. Check the luminosity and the cross sections. If they are "
-                f"right, widen the `bounds` of {self.likelihood.names[index]} in the workspace."
+                f"{subject} stops at its bound {parameters[index]:g}, which would bias every "
+                "result. Check the luminosity and the cross sections. If they are right, widen "
+                f"the `bounds` of {self.likelihood.names[index]} in the workspace."
             )
-        total = self._cross_section.total(parameters)
-        if self._cross_section.has_free_fractions and total < _LEAST_SIGNAL:
-            raise FitError(
-                f"the fitted signal is only {total:.2g} times the prediction, so the fractions "
-                "would have no meaning. Check the data, the luminosity, and the cross sections of "
-                "the signal and the backgrounds."
-            )
+        if not self.signal.has_free_fractions:
+            return
+        for subject, ratio in self._over_prediction(parameters):
+            if ratio < _LEAST_SIGNAL:
+                raise FitError(
+                    f"the {subject} is only {ratio:.2g} times the prediction, so the fractions "
+                    "would have no meaning. Check the data, the luminosity, and the cross sections "
+                    "of the signal and the backgrounds."
+                )
 
     def _notes(self, parameters: Array, data: Array) -> list[str]:
         """Say what puts the results in doubt."""
@@ -240,93 +329,32 @@ class Measurement:
                 f"expectation is fitted to zero in {at_zero.sum()}. With so few events the "
                 "asymptotic intervals, significance and p-value are approximate."
             )
-        total = self._cross_section.total(parameters)
-        fixed = self._cross_section.fixed
-        if fixed and not 0.5 < total < 2:
-            notes.append(
-                f"The fitted signal is {total:.2g} times the prediction, but its fixed components "
+        if fixed := self.signal.fixed:
+            notes += [
+                f"The {subject} is {ratio:.2g} times the prediction, but its fixed components "
                 f"({', '.join(fixed)}) do not scale with it, which biases the results. Check the "
                 "normalisation."
-            )
+                for subject, ratio in self._over_prediction(parameters)
+                if not 0.5 < ratio < 2
+            ]
         stopped = np.array(likelihood.names)[likelihood.at_bound(parameters)].tolist()
         if stopped:
             notes.append(f"These parameters are fitted to a bound: {', '.join(stopped)}.")
         return notes
 
-    def _nuisance_indices(self) -> list[int]:
-        """List the free nuisances, without the parameters of single bins, which are many."""
-        strengths = self._strength_indices.values()
-        return [
-            index
-            for index, name in enumerate(self.likelihood.names)
-            if self.likelihood.free[index] and "[" not in name and index not in strengths
-        ]
 
-    def _pulls(self, parameters: Array, covariance: Array) -> dict[str, Pull]:
-        """Give each nuisance's value and error, in standard deviations of its constraint."""
-        config = self.likelihood.model.config
-        pulls = {}
-        for index in self._nuisance_indices():
-            name = self.likelihood.names[index]
-            value = float(parameters[index])
-            error = math.sqrt(covariance[index, index])
-            # All other constraints are unit Gaussians already.
-            if (name, "lumi") in config.modifiers:
-                constraint = config.param_set(name)
-                value = (value - constraint.auxdata[0]) / constraint.width()[0]
-                error /= constraint.width()[0]
-            pulls[name] = Pull(value=value, error=error)
-        return pulls
-
-    def _correlations(self, covariance: Array) -> Correlations:
-        """Compute the correlations of the free strengths and the nuisances."""
-        likelihood = self.likelihood
-        strengths = [index for index in self._strength_indices.values() if likelihood.free[index]]
-        shown = [*strengths, *self._nuisance_indices()]
-        errors = np.sqrt(np.diag(covariance))[shown]
-        matrix = covariance[np.ix_(shown, shown)] / np.outer(errors, errors)
-        names = [likelihood.names[index] for index in shown]
-        return Correlations(names=names, matrix=matrix.tolist())
-
-
-class _NoSignificanceError(Exception):
-    """The model has no hypothesis without the first component. The message says why."""
-
-
-def _strengths_of_components(likelihood: Likelihood, fiducial: Fiducial) -> dict[str, int]:
-    """Find each floating component's strength among the parameters."""
-    indices = {}
-    for component in floating_components(fiducial):
-        strength = fiducial[component]["strength"]
-        if strength not in likelihood.names:
-            raise FitError(
-                f"the workspace has no strength for {component}. Give that sample the normfactor "
-                f"{strength} again; it may be fixed."
-            )
-        indices[component] = likelihood.names.index(strength)
-    first = next(iter(indices))
-    if not likelihood.free[indices[first]]:
-        raise FitError(
-            f"the strength of {first} is fixed, but it is the one to be measured. "
-            "Free it, or put another state first in `states`."
-        )
-    return indices
-
-
-def _free_normfactors(likelihood: Likelihood) -> dict[str, int]:
-    """Find the free normfactors among the parameters, the parameter of interest first."""
-    config = likelihood.model.config
-    indices = {
-        name: index
-        for index, name in enumerate(likelihood.names)
-        if likelihood.free[index] and (name, "normfactor") in config.modifiers
+def _of_kind(
+    by_measurand: Mapping[Measurand, Any],
+    kind: str,
+    bin: str | None = None,
+    sqrt_s: float | None = None,
+) -> dict[str, Any]:
+    """Pick the entries of one kind, bin and energy, by their names."""
+    return {
+        measurand.name: entry
+        for measurand, entry in by_measurand.items()
+        if (measurand.kind, measurand.bin, measurand.sqrt_s) == (kind, bin, sqrt_s)
     }
-    if config.poi_name not in indices:
-        raise FitError(
-            f"the measurement's `poi` is {config.poi_name or 'empty'}, and must be a free "
-            f"normfactor. The workspace has {', '.join(indices) or 'none'}."
-        )
-    return {config.poi_name: indices[config.poi_name]} | indices
 
 
 @contextlib.contextmanager

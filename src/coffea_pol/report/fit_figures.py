@@ -9,8 +9,14 @@ from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.fit.measurement import NO_EVENTS
-from coffea_pol.fit.results import Correlations, FitResult, FitSummary, Pull, RegionYields
+from coffea_pol.fit.results import (
+    NO_EVENTS,
+    Correlations,
+    FitResult,
+    FitSummary,
+    Pull,
+    RegionYields,
+)
 from coffea_pol.report.figures import LEGEND, Drawn, grid, literal
 
 # For each bin, its range along each axis of the observable.
@@ -34,7 +40,7 @@ def fit_figures(summary: FitSummary) -> Iterator[Drawn]:
     """Draw the scans, each region before and after the fit, the pulls and the correlations."""
     result = summary.observed or summary.expected
     scanned = "strength and fraction" if result.scan.fraction else "strength"
-    caption = f"The profile likelihood of {result.first_component}'s {scanned}."
+    caption = f"The profile likelihood of {result.first_state}'s {scanned}."
     yield Drawn("scan", caption, _scans(summary.results))
 
     stages = (
@@ -179,13 +185,15 @@ def _pile_up(panel: Any, samples: Mapping[str, Array], edges: Array) -> Array:
 def _scans(results: Mapping[str, FitResult]) -> Figure:
     """Draw the profile of the first component's strength, and of its fraction if that varies."""
     expected = results["expected"]
-    component = expected.first_component
+    component = expected.first_state
     labels = [f"μ({component})" if expected.fractions else component]
     if expected.scan.fraction:
         labels.append(f"f({component})")
     figure, (panels,) = grid(1, len(labels), 3.4, sharey=True)
     for name, result in results.items():
-        _draw_scan(panels[0], result.scan.strength, result.strengths[component].value, name)
+        _draw_scan(
+            panels[0], result.scan.strength, next(iter(result.strengths.values())).value, name
+        )
         if expected.scan.fraction:
             _draw_scan(panels[1], result.scan.fraction, result.fractions[component].value, name)
     for panel, label in zip(panels, labels, strict=True):

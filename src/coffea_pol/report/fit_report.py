@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pol.fit.fiducial import signed_templates
+from coffea_pol.fit.description import upgraded
 from coffea_pol.fit.results import FitInterval, FitResult, FitSummary
 from coffea_pol.report import fit_figures
 from coffea_pol.report.figures import house_style, save_figures
@@ -63,7 +63,7 @@ def _result_lines(result: FitResult) -> list[str]:
         for name, strength, fraction in rows
     ]
     if result.significance is not None:
-        lines.append(f"Significance of {result.first_component}: {result.significance:.2f}σ")
+        lines.append(f"Significance of {result.first_state}: {result.significance:.2f}σ")
     return [*lines, *result.notes]
 
 
@@ -102,7 +102,7 @@ def render_templates(summary: Mapping[str, Any], model: Any) -> str:
 
 def _share_images(summary: Mapping[str, Any], model: Any) -> dict[str, str]:
     """Draw the floating and the signed templates of each region, as a PNG in base 64."""
-    signed = signed_templates(summary)
+    signed = upgraded(summary)["signed"]
     shown = [
         template.name
         for template in model.templates

@@ -1,7 +1,8 @@
-"""`coffea-pol fit`: strengths and fractions, from the output of `templates` or a bare workspace."""
+"""`coffea-pol fit`: the measurement, from the output of `templates` or from a bare workspace."""
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +11,49 @@ import pyhf
 
 from coffea_pol.core.build import versions
 from coffea_pol.core.errors import InputError, OutputError
-from coffea_pol.fit.folder import FIT, FORMAT_VERSION, OBSERVED, WORKSPACE, model_fingerprint
+from coffea_pol.fit.description import upgraded
+from coffea_pol.fit.distributions import DistributionModel
+from coffea_pol.fit.folder import (
+    DISTRIBUTIONS,
+    FIT,
+    FORMAT_VERSION,
+    OBSERVED,
+    WORKSPACE,
+    model_fingerprint,
+)
 from coffea_pol.fit.loading import (
     Counts,
+    checked_distributions,
     checked_measurement,
+    counts_of_distributions,
     counts_of_templates,
     counts_of_workspace,
 )
 from coffea_pol.fit.measurement import Measurement
-from coffea_pol.fit.results import FitSummary
+from coffea_pol.fit.results import DistributionRecord, FitSummary
 from coffea_pol.fit.yields import prefit_yields
 from coffea_pol.report.fit_report import render_fit
 from coffea_pol.storage.addresses import Address
 from coffea_pol.storage.output_folder import OutputFolder
 from coffea_pol.storage.outputs import FIGURES, REPORT, SUMMARY
 from coffea_pol.storage.store import Store, open_store
+
+
+@dataclass
+class _FitInputs:
+    """What is read for a fit beside its model.
+
+    Attributes:
+        notes: What a reader of the results should know about these inputs.
+        counts: By region, the data, unless they are blind.
+        distributions: Their model, if there are any.
+        distribution_counts: By observable, the data, unless they are blind.
+    """
+
+    notes: list[str]
+    counts: Counts | None = None
+    distributions: DistributionModel | None = None
+    distribution_counts: Counts = field(default_factory=dict)
 
 
 def fit(
@@ -46,8 +75,8 @@ def fit(
 
     Returns:
         The content of `summary.json`. Its `expected` and `observed` each hold the `strengths`,
-        `fractions`, `significance`, `goodness_of_fit`, `pulls` and `correlations` of one fit.
-        `observed` is None while the data are blind.
+        `fractions`, `cross_sections`, `significance`, `uncertainties`, `goodness_of_fit` and more
+        of one fit, as `docs/fit.md` lists them. `observed` is None while the data are blind.
 
     Example:
         >>> import json, pathlib, pyhf
@@ -67,16 +96,15 @@ def fit(
     origin = store.address.joined(name).name
     workspace = _read_json(store, name)
     measurement = checked_measurement(workspace, templates, origin)
-    counts = None
-    if unblind and templates:
-        counts = _read_observed(store, measurement)
-    elif unblind:
-        counts = counts_of_workspace(workspace, measurement, origin)
-    notes = templates["notes"] if templates else _workspace_notes(workspace, measurement, counts)
-    fingerprint = model_fingerprint(workspace, templates.get("fiducial", {}))
+    if templates:
+        inputs = _inputs_of_templates(store, workspace, measurement, templates, unblind=unblind)
+    else:
+        counts = counts_of_workspace(workspace, measurement, origin) if unblind else None
+        inputs = _FitInputs(_workspace_notes(workspace, measurement, counts), counts)
+    fingerprint = model_fingerprint(workspace, templates)
 
     with target.locked():
-        if target.summary().get("counts") not in (None, counts) and not overwrite:
+        if target.summary().get("counts") not in (None, inputs.counts) and not overwrite:
             raise OutputError(
                 f"{target.store.name}: holds a fit to data. Choose another folder, or pass "
                 "--overwrite."
@@ -85,7 +113,7 @@ def fit(
         summary = {
             "format_version": FORMAT_VERSION,
             "kind": "fit",
-            **_measure(measurement, counts, templates, notes).to_dict(),
+            **_measure(measurement, inputs, upgraded(templates)).to_dict(),
             "versions": {**versions(), "pyhf": pyhf.__version__},
             "fingerprint": fingerprint,
         }
@@ -149,15 +177,40 @@ def _read_json(store: Store, name: str) -> Any:
         raise InputError(f"{path}: cannot be read ({error})") from None
 
 
-def _read_observed(store: Store, measurement: Measurement) -> Counts:
-    """Read the data of a templates folder, in the order of the model's regions."""
+def _inputs_of_templates(
+    store: Store,
+    workspace: Mapping[str, Any],
+    measurement: Measurement,
+    templates: Mapping[str, Any],
+    *,
+    unblind: bool,
+) -> _FitInputs:
+    """Read a templates folder's distributions, and its data if they are to be unblinded."""
+    described = upgraded(templates)
+    inputs = _FitInputs(notes=list(described["notes"]))
+    if described["distributions"]:
+        stored = _read_json(store, DISTRIBUTIONS)
+        origin = store.address.joined(DISTRIBUTIONS).name
+        inputs.distributions, notes = checked_distributions(
+            stored, workspace, measurement, described, origin
+        )
+        inputs.notes += notes
+    if not unblind:
+        return inputs
+
     origin = store.address.joined(OBSERVED).name
-    counts = counts_of_templates(_read_json(store, OBSERVED), measurement, origin)
-    if counts is None:
+    observed = _read_json(store, OBSERVED)
+    inputs.counts = counts_of_templates(observed, measurement, origin)
+    if inputs.counts is None:
         raise InputError(
             f"{store.name}: has no data. Its configuration named none, or it is a trial."
         )
-    return counts
+    if inputs.distributions:
+        inputs.distribution_counts, notes = counts_of_distributions(
+            observed, inputs.counts, described, origin
+        )
+        inputs.notes += notes
+    return inputs
 
 
 def _workspace_notes(
@@ -177,25 +230,50 @@ def _workspace_notes(
 
 
 def _measure(
-    measurement: Measurement, counts: Counts | None, templates: Mapping[str, Any], notes: list[str]
+    measurement: Measurement, inputs: _FitInputs, templates: Mapping[str, Any]
 ) -> FitSummary:
     """Fit Asimov data, and the counts if there are any."""
     likelihood = measurement.likelihood
-    expected = measurement.result(measurement.asimov())
+    expected = measurement.result(measurement.asimov(), inputs.distributions, "Expected")
     observed = None
-    if counts:
-        data = likelihood.with_auxiliary(np.concatenate(list(counts.values())))
-        observed = measurement.result(data)
+    notes = inputs.notes
+    if inputs.counts:
+        data = likelihood.with_auxiliary(np.concatenate(list(inputs.counts.values())))
+        observed = measurement.result(data, inputs.distributions, "Observed")
         notes = [*notes, *observed.notes]
     return FitSummary(
-        title=templates.get("title"),
-        luminosity=templates.get("luminosity"),
-        axes=templates.get("axes", []),
-        fiducial=templates.get("fiducial", {}),
-        regions=templates.get("regions", {}),
+        title=templates["title"],
+        luminosity=templates["luminosity"],
+        eras=templates["eras"],
+        axes=templates["axes"],
+        fiducial=templates["fiducial"],
+        fiducial_cuts=templates["fiducial_cuts"],
+        generator_bins=templates["generator_bins"],
+        signal_templates=templates["signal_templates"],
+        regions=templates["regions"],
         notes=notes,
         prefit=prefit_yields(likelihood),
+        distributions=_distribution_records(inputs, templates),
         expected=expected,
         observed=observed,
-        counts=counts,
+        counts=inputs.counts,
     )
+
+
+def _distribution_records(
+    inputs: _FitInputs, templates: Mapping[str, Any]
+) -> dict[str, DistributionRecord]:
+    """Give each distribution its axis, its prediction before the fit, and its data."""
+    if inputs.distributions is None:
+        return {}
+    prefit = inputs.distributions.prefit()
+    return {
+        name: DistributionRecord(
+            label=axis["label"],
+            is_mathtext=axis["is_mathtext"],
+            edges=axis["edges"],
+            prefit=prefit[name],
+            counts=inputs.distribution_counts.get(name),
+        )
+        for name, axis in templates["distributions"].items()
+    }
