@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
+import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,16 +12,24 @@ import pyhf
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import FitError
+from coffea_pol.fit.expectation import Expectation
 from coffea_pol.fit.minimiser import Deviance, DevianceTerms, NotConvergedError, minimise
+from coffea_pol.fit.schema import check_schema
+from coffea_pol.fit.slopes import SlopeLayout, Slopes
+from coffea_pol.fit.whitening import GaussNewton
 
 # A function of the parameters, such as a strength or a fraction.
 Quantity = Callable[[Array], float]
 _STEP = 1e-6
+# A range of parameters on which a quantity depends is searched in so many parts.
+_PARTS = 6
 # In −2 ln L. A best fit is placed to 10⁻⁴ errors, but of a profile only the height matters.
 _BEST_FIT_TOLERANCE = 2e-8
 _PROFILE_TOLERANCE = 2e-5
-# Beyond this condition number, the rounding of the slopes shows in the errors.
-_WORST_CONDITION = 1e6
+# Parameters are degenerate if fitting them together multiplies their variances by this in all.
+_WORST_INFLATION = 1e11
+# Those with this share of the largest such factor are named.
+_NAMED_INFLATION = 1e-4
 # A nuisance is one-sided if its two sides share a shift of the bins, of this many σ or more.
 _ONE_SIDED = 0.1
 
@@ -59,7 +68,10 @@ class Likelihood:
     """
 
     def __init__(self, workspace: Mapping[str, Any]) -> None:
-        self.model = pyhf.Workspace(workspace).model()
+        check_schema(workspace)
+        settings = workspace["measurements"][0]["config"]
+        specification = {"channels": workspace["channels"], "parameters": settings["parameters"]}
+        self.model = pyhf.Model(specification, poi_name=settings["poi"], validate=False)
         config = self.model.config
         self.names: list[str] = config.par_names
         self.initial = np.array(config.suggested_init(), float)
@@ -70,9 +82,10 @@ class Likelihood:
         self._poisson = np.isnan(self.widths)
         self._require_sound_parameters()
         self.free &= self.bounds[:, 0] < self.bounds[:, 1]
+        self._expectation = Expectation(self.model)
+        self._layout = SlopeLayout(self._expectation.pattern)
         self._typical = self.expected(self.initial)
         self._require_positive_prediction()
-        self._reach, self._groups = self._independent_groups()
         self._one_sided = self._one_sided_nuisances()
 
     def _require_sound_parameters(self) -> None:
@@ -98,39 +111,19 @@ class Likelihood:
 
     def expected(self, parameters: Array) -> Array:
         """Compute the expectations of the bins, and then of the auxiliary measurements."""
-        return np.asarray(self.model.expected_data(parameters))
+        return self._expectation.at(parameters)
 
     def with_auxiliary(self, counts: Array) -> Array:
         """Append the workspace's auxiliary measurements to the counts of the bins."""
         return np.concatenate([counts, self.model.config.auxdata])
 
-    def with_fixed(self, index: int) -> Self:
-        """Return a copy whose fits leave one more parameter at its starting value."""
+    def with_fixed(self, index: int | Sequence[int] | Array) -> Self:
+        """Return a copy whose fits leave one more parameter, or several, at the starting value."""
         fixed = copy.copy(self)
         fixed.free = self.free.copy()
-        fixed.free[index] = False
-        fixed._one_sided = [other for other in self._one_sided if other != index]
+        fixed.free[np.atleast_1d(index).tolist()] = False
+        fixed._one_sided = [other for other in self._one_sided if fixed.free[other]]
         return fixed
-
-    def _independent_groups(self) -> tuple[Array, list[Array]]:
-        """Mark the terms that each parameter reaches, and group parameters that share none.
-
-        A group, such as the bins' MC errors, is varied at once to find its slopes.
-        """
-        # Away from the initial values, where a slope may vanish by chance.
-        generic = self.initial + 0.01
-        base = self.expected(generic)
-        shifts = 0.01 * np.eye(len(generic))
-        reach = np.array([self.expected(generic + shift) != base for shift in shifts])
-        groups: list[list[int]] = []
-        for index in range(len(generic)):
-            for group in groups:
-                if not (reach[group] & reach[index]).any():
-                    group.append(index)
-                    break
-            else:
-                groups.append([index])
-        return reach.T, [np.array(group) for group in groups]
 
     def _one_sided_nuisances(self) -> list[int]:
         """List the nuisances that move the bins the same way at +1σ as at −1σ."""
@@ -147,14 +140,12 @@ class Likelihood:
 
     def slopes(self, parameters: Array) -> Array:
         """Differentiate `expected` by the parameters, as (terms, parameters)."""
-        slopes = np.zeros(self._reach.shape)
-        base = self.expected(parameters)
-        for group in self._groups:
-            moved = parameters.copy()
-            moved[group] += _STEP
-            of_group = (self.expected(moved) - base) / _STEP
-            slopes[:, group] = self._reach[:, group] * of_group[:, None]
-        return slopes
+        slopes = self._slopes(parameters, np.ones(len(self.free), bool), self._layout)
+        return slopes.rows(np.ones(len(self.widths), bool))
+
+    def _slopes(self, parameters: Array, free: Array, layout: SlopeLayout) -> Slopes:
+        """Differentiate `expected` by the `free` parameters. The others get the slope zero."""
+        return layout.filled(*self._expectation.derivatives(parameters), free)
 
     def covariance(self, parameters: Array, free: Array | None = None) -> Array:
         """Invert the Fisher information, or name the parameters that make it singular."""
@@ -162,22 +153,13 @@ class Likelihood:
         # An empty bin's expectation may be fitted to zero, which is not infinite knowledge.
         floor = np.minimum(self._typical, 1) / 2
         variances = np.maximum(self.expected(parameters), floor)
-        errors = self.widths.copy()
-        errors[self._poisson] = np.sqrt(variances[self._poisson])
-        weighted = self.slopes(parameters)[:, free] / errors[:, None]
-        scales = np.linalg.norm(weighted, axis=0)
-        scales[scales == 0] = 1
-        # With fewer terms than parameters, an SVD would leave out the very directions sought.
-        padding = np.zeros((max(len(scales) - len(weighted), 0), len(scales)))
-        padded = np.vstack([weighted / scales, padding])
-        _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
-        unmeasured = directions[sizes <= sizes[0] / _WORST_CONDITION]
-        if len(unmeasured):
-            involved = np.linalg.norm(unmeasured, axis=0) > 0.01
-            raise self._degenerate(np.array(self.names)[free][involved].tolist())
-        root = directions / scales / sizes[:, None]
-        covariance = np.zeros((len(free), len(free)))
-        covariance[np.ix_(free, free)] = root.T @ root
+        weights = 1 / np.where(self._poisson, variances, self.widths**2)
+        information = GaussNewton(self._slopes(parameters, free, self._layout), weights)
+        covariance = information.inverse(free)
+        inflation = np.diag(covariance) * information.diagonal
+        if inflation.sum() > _WORST_INFLATION:
+            involved = inflation > _NAMED_INFLATION * inflation.max()
+            raise self._degenerate(np.array(self.names)[involved].tolist())
         return covariance
 
     def _degenerate(self, names: list[str]) -> FitError:
@@ -222,24 +204,18 @@ class Likelihood:
     def _local_fit(self, data: Array, start: Array, hold: Hold | None) -> FitPoint:
         """Descend from `start` to the nearest minimum of the deviance. A hold is one more term."""
 
-        def with_fixed_values(free_values: Array) -> Array:
-            parameters = start.copy()
-            parameters[self.free] = free_values
-            return parameters
-
-        def expected(free_values: Array) -> Array:
-            parameters = with_fixed_values(free_values)
+        def expected(parameters: Array) -> Array:
             expectations = self.expected(parameters)
             if hold:
                 expectations = np.append(expectations, hold.quantity(parameters))
             return expectations
 
-        def slopes(free_values: Array) -> Array:
-            parameters = with_fixed_values(free_values)
-            derivatives = self.slopes(parameters)
-            if hold:
-                derivatives = np.vstack([derivatives, gradient(hold.quantity, parameters)])
-            return derivatives[:, self.free]
+        def slopes(parameters: Array) -> Slopes:
+            if not hold:
+                return self._slopes(parameters, self.free, self._layout)
+            of_hold = np.where(self.free, gradient(hold.quantity, parameters), 0)
+            layout = self._layout.sharing(np.flatnonzero(of_hold))
+            return self._slopes(parameters, self.free, layout).with_row(of_hold)
 
         terms = DevianceTerms(
             data=np.append(data, hold.target) if hold else data,
@@ -249,8 +225,8 @@ class Likelihood:
             slopes=slopes,
         )
         tolerance = _PROFILE_TOLERANCE if hold else _BEST_FIT_TOLERANCE
-        fitted = minimise(terms, start[self.free], self.bounds[self.free], tolerance)
-        parameters = with_fixed_values(fitted)
+        bounds = np.where(self.free[:, None], self.bounds, start[:, None])
+        parameters = minimise(terms, np.array(start, float), bounds, tolerance)
         return FitPoint(parameters, max(self.deviance(parameters, data), 0))
 
     def at_bound(self, parameters: Array) -> Array:
@@ -279,14 +255,37 @@ def _with_cost(point: FitPoint, hold: Hold | None) -> float:
 
 
 def gradient(quantity: Quantity, parameters: Array) -> Array:
-    """Differentiate a quantity by each parameter."""
+    """Differentiate a quantity by each parameter.
+
+    Most quantities depend on few parameters, so whole ranges of them are ruled out at once.
+    """
     base = quantity(parameters)
-    shifts = _STEP * np.eye(len(parameters))
-    changes = np.array([quantity(parameters + shift) - base for shift in shifts])
-    return changes / _STEP
+    shifts = _uneven_shifts(len(parameters))
+    slopes = np.zeros(len(parameters))
+    ranges = [(0, len(parameters))]
+    while ranges:
+        first, end = ranges.pop()
+        length = math.ceil((end - first) / _PARTS)
+        for low in range(first, end, length):
+            high = min(low + length, end)
+            moved = np.array(parameters, float)
+            moved[low:high] += shifts[low:high]
+            change = quantity(moved) - base
+            if high - low == 1:
+                slopes[low] = change / shifts[low]
+            elif change != 0:
+                ranges.append((low, high))
+    return slopes
+
+
+@functools.cache
+def _uneven_shifts(size: int) -> Array:
+    """Give each parameter a step of its own, so that the effects of several do not cancel."""
+    return _STEP * np.random.default_rng(0).uniform(0.5, 1, size)
 
 
 def error_of(quantity: Quantity, parameters: Array, covariance: Array) -> float:
     """Propagate the parameters' covariance to a quantity."""
     slopes = gradient(quantity, parameters)
-    return math.sqrt(slopes @ covariance @ slopes)
+    used = np.flatnonzero(slopes)
+    return math.sqrt(slopes[used] @ covariance[np.ix_(used, used)] @ slopes[used])

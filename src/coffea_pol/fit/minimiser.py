@@ -16,6 +16,8 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import FitError
 from coffea_pol.fit.quadratic import constrained_minimum
+from coffea_pol.fit.slopes import Slopes
+from coffea_pol.fit.whitening import GaussNewton, LearntCurvature, Whitening
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 20
@@ -38,14 +40,14 @@ class DevianceTerms:
     """The measurements that make up a deviance, and their model.
 
     `widths` are NaN for Poisson terms. `typical` are positive expectations of about the right size.
-    `slopes` gives the derivatives of `expected`, as (terms, parameters).
+    `slopes` gives the derivatives of `expected`.
     """
 
     data: Array
     widths: Array
     typical: Array
     expected: Callable[[Array], Array]
-    slopes: Callable[[Array], Array]
+    slopes: Callable[[Array], Slopes]
 
 
 class _Step(NamedTuple):
@@ -96,6 +98,23 @@ class Deviance:
         return float(np.maximum(-expected[self.empty], 0).sum())
 
 
+class _Limited(NamedTuple):
+    """What has a lower limit in a step: each term, each parameter, and each one's negative."""
+
+    slopes: Slopes
+
+    def along(self, change: Array) -> Array:
+        return np.concatenate([self.slopes.along(change), change, -change])
+
+    def rows(self, wanted: Array) -> Array:
+        size = self.slopes.layout.size
+        terms = len(wanted) - 2 * size
+        sides, parameters = np.nonzero(wanted[terms:].reshape(2, size))
+        of_bounds = np.zeros((len(parameters), size))
+        of_bounds[np.arange(len(parameters)), parameters] = 1 - 2 * sides
+        return np.concatenate([self.slopes.rows(wanted[:terms]), of_bounds])
+
+
 class _Approximation:
     """The deviance to second order around one point, with its inequalities to first order."""
 
@@ -105,39 +124,36 @@ class _Approximation:
         self.parameters = parameters
         self.expected = terms.expected(parameters)
         self.slopes = terms.slopes(parameters)
-        if not np.isfinite(self.slopes).all():
+        if not self.slopes.is_finite():
             raise NotConvergedError("the model is not finite near the fitted parameters")
         self._first, self._second = deviance.derivatives(self.expected)
         self._second[deviance.empty] = 2 * _EMPTY_CURVATURE / terms.typical[deviance.empty]
-        self.gradient = self._first @ self.slopes
-        self._poisson = ~deviance.gaussian
+        self.gradient = self.slopes.summed(self._first)
         self._least = np.where(deviance.filled, _LEAST_KEPT * self.expected, 0)
-        identity = np.eye(len(parameters))
-        self._rows = np.vstack([self.slopes[self._poisson], identity, -identity])
+        self._least[deviance.gaussian] = -np.inf
         self._room = np.concatenate([bounds[:, 0] - parameters, parameters - bounds[:, 1]])
+        # A fixed parameter has no slopes, so nothing but rounding pushes it against its bounds.
+        self._room[np.tile(bounds[:, 0] == bounds[:, 1], 2)] = -np.inf
 
-    def cholesky(self, curvature: Array) -> Array:
+    def whitening(self, curvature: LearntCurvature) -> Whitening:
         """Factorise the Gauss-Newton matrix, with as much of `curvature` as keeps it positive."""
-        weighted = self.slopes * np.sqrt(self._second)[:, None]
-        gauss_newton = weighted.T @ weighted
-        for share in (1, 0.5):
-            with contextlib.suppress(np.linalg.LinAlgError):
-                return np.linalg.cholesky(gauss_newton + share * curvature)
-        return np.linalg.cholesky(gauss_newton)
+        return curvature.added_to(GaussNewton(self.slopes, self._second))
 
-    def step(self, cholesky: Array, offsets: Array) -> _Step:
-        """Find the best step, if the expectations are their linear forecast plus `offsets`."""
-        gradient = self.gradient + (self._second * offsets) @ self.slopes
-        term_limits = (self._least - self.expected - offsets)[self._poisson]
+    def step(self, whitening: Whitening, offsets: Array | None = None) -> _Step:
+        """Find the best step, if the expectations are their linear forecast plus any `offsets`."""
+        gradient = self.gradient
+        term_limits = self._least - self.expected
+        if offsets is not None:
+            gradient = gradient + self.slopes.summed(self._second * offsets)
+            term_limits -= offsets
         limits = np.concatenate([term_limits, self._room])
-        change, all_multipliers = constrained_minimum(cholesky, gradient, self._rows, limits)
-        multipliers = np.zeros(len(offsets))
-        multipliers[self._poisson] = all_multipliers[: len(term_limits)]
-        return _Step(change, multipliers)
+        forms = _Limited(self.slopes)
+        change, multipliers = constrained_minimum(whitening, gradient, forms, limits)
+        return _Step(change, multipliers[: len(term_limits)])
 
     def forces(self, step: _Step) -> Array:
         """Forecast the Lagrangian's derivative by each expectation after the step."""
-        return self._first + self._second * (self.slopes @ step.change) - step.multipliers
+        return self._first + self._second * self.slopes.along(step.change) - step.multipliers
 
 
 class _Search:
@@ -155,21 +171,22 @@ class _Search:
             raise NotConvergedError("the data are impossible at the starting values")
         here = self._approximate(start)
         # What the Gauss-Newton matrix lacks: the model's own second derivatives, learnt on the way.
-        curvature = np.zeros((len(start), len(start)))
+        curvature = LearntCurvature.none(len(start))
         for _ in range(_MOST_STEPS):
-            cholesky = here.cholesky(curvature)
-            step = here.step(cholesky, np.zeros(len(here.expected)))
+            whitening = here.whitening(curvature)
+            step = here.step(whitening)
             promised = self._promised_descent(here, step)
             if promised < tolerance:
                 return here.parameters
-            parameters = self._line_search(here, cholesky, step, promised)
+            parameters = self._line_search(here, whitening, step, promised)
             if parameters is None:
                 if promised < _ROUNDING_TOLERANCE:
                     return here.parameters
                 raise NotConvergedError("no step lowers −2 ln L")
             there = self._approximate(parameters)
-            gradient_change = here.forces(step) @ (there.slopes - here.slopes)
-            curvature = _updated(curvature, parameters - here.parameters, gradient_change)
+            forces = here.forces(step)
+            gradient_change = there.slopes.summed(forces) - here.slopes.summed(forces)
+            curvature = curvature.updated(parameters - here.parameters, gradient_change)
             here = there
         raise NotConvergedError(f"{_MOST_STEPS} steps did not reach a minimum")
 
@@ -189,7 +206,7 @@ class _Search:
         return self._deviance(expected) + self._penalty * self._deviance.deficit(expected)
 
     def _line_search(
-        self, here: _Approximation, cholesky: Array, step: _Step, promised: float
+        self, here: _Approximation, whitening: Whitening, step: _Step, promised: float
     ) -> Array | None:
         """Shorten the step until it lowers the merit enough. Return None if it never does."""
         merit = self._merit(here.expected)
@@ -206,28 +223,20 @@ class _Search:
         if descends(expected, 1):
             return trial(1)
         # A straight step leaves a curved valley or wall, so the path is bent back towards it.
-        offsets = expected - here.expected - here.slopes @ step.change
+        offsets = expected - here.expected - here.slopes.along(step.change)
         if np.isfinite(offsets).all():
             with contextlib.suppress(np.linalg.LinAlgError):
-                correction = here.step(cholesky, offsets).change - step.change
+                correction = here.step(whitening, offsets).change - step.change
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             if descends(self._terms.expected(trial(length)), length):
                 return trial(length)
         return None
 
 
-def _updated(curvature: Array, change: Array, gradient_change: Array) -> Array:
-    """Make the symmetric rank-one update, unless its denominator is too small to trust."""
-    missing = gradient_change - curvature @ change
-    overlap = missing @ change
-    if abs(overlap) <= 1e-3 * np.linalg.norm(missing) * np.linalg.norm(change):
-        return curvature
-    return curvature + np.outer(missing, missing) / overlap
-
-
 def minimise(terms: DevianceTerms, start: Array, bounds: Array, tolerance: float) -> Array:
     """Find the parameters of least deviance within `bounds`, or raise NotConvergedError.
 
+    A fixed parameter has equal bounds, and no slopes.
     The search ends when a step promises to lower the deviance by less than `tolerance`.
     """
     try:

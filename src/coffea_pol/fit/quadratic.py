@@ -1,33 +1,47 @@
 """The minimum of a quadratic form under linear inequalities."""
 
+from typing import Protocol
+
 import numpy as np
-import scipy.linalg
 import scipy.optimize
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.fit.whitening import Whitening
 
 # The squared residual of the dual problem vanishes if the inequalities contradict each other.
 _CONTRADICTORY = 1e-14
 
 
-def constrained_minimum(
-    cholesky: Array, gradient: Array, rows: Array, limits: Array
-) -> tuple[Array, Array]:
-    """Minimise gradient·x + x·H·x / 2 where rows·x ≥ limits. Return x and the multipliers.
+class LinearForms(Protocol):
+    """The rows of a matrix that is too large to write out."""
 
-    `cholesky` is the lower factor of H. Raises LinAlgError if there is no solution.
+    def along(self, change: Array) -> Array:
+        """Multiply each row by a vector."""
+
+    def rows(self, wanted: Array) -> Array:
+        """Write out the rows that are marked as `wanted`."""
+
+
+def constrained_minimum(
+    whitening: Whitening, gradient: Array, forms: LinearForms, limits: Array
+) -> tuple[Array, Array]:
+    """Minimise gradient·x + x·H·x / 2 where forms·x ≥ limits. Return x and the multipliers.
+
+    `whitening` is that of H. Raises LinAlgError if there is no solution.
     """
-    unconstrained = -scipy.linalg.cho_solve((cholesky, True), gradient)
-    shortfalls = limits - rows @ unconstrained
+    unconstrained = -whitening.restore(whitening.whiten(gradient[:, None]))[:, 0]
+    shortfalls = limits - forms.along(unconstrained)
     solution = unconstrained
     multipliers = np.zeros(len(limits))
     # Few inequalities matter, so each is taken in only once a solution has broken it.
     taken = np.zeros(len(limits), bool)
-    while (broken := ~taken & (rows @ solution < limits)).any():
+    broken = shortfalls > 0
+    while broken.any():
         taken |= broken
-        whitened = scipy.linalg.solve_triangular(cholesky, rows[taken].T, lower=True)
-        shift, multipliers[taken] = _shortest_vector(whitened, shortfalls[taken])
-        solution = unconstrained + scipy.linalg.solve_triangular(cholesky.T, shift)
+        normals = whitening.whiten(forms.rows(taken).T)
+        shift, multipliers[taken] = _shortest_vector(normals, shortfalls[taken])
+        solution = unconstrained + whitening.restore(shift[:, None])[:, 0]
+        broken = ~taken & (forms.along(solution) < limits)
     return solution, multipliers
 
 
