@@ -63,7 +63,7 @@ def check_tallies(
     datasets: Mapping[Piece, Sequence[Dataset]],
     tallies: Mapping[Piece, Sequence[Tally]],
 ) -> None:
-    """Refuse pieces that have lost events, that count some twice, or that are of other collisions."""
+    """Refuse pieces that have lost events, count some twice, or are of other collisions."""
     for piece, of_piece in tallies.items():
         _require_whole(config, piece, of_piece)
     for era in config.era_names:
@@ -82,10 +82,10 @@ def check_tallies(
         if not config.allow_copies:
             _require_other_events_in_control_samples(config, of_era)
     for piece, of_piece in tallies.items():
-        if isinstance(piece.entry, SimulatedConfig) and not piece.is_data:
-            if not piece.entry.separate_processes:
-                luminosity = config.luminosity_of(piece.era)
-                require_each_process_once(piece.title, datasets[piece], of_piece, luminosity)
+        entry = piece.entry
+        if isinstance(entry, SimulatedConfig) and not (piece.is_data or entry.separate_processes):
+            luminosity = config.luminosity_of(piece.era)
+            require_each_process_once(piece.title, datasets[piece], of_piece, luminosity)
     _require_cross_sections_by_energy(config, tallies)
 
 

@@ -93,7 +93,7 @@ class TemplateConfig(Spec, FilesetOptions):
         return [Place(sample, era) for sample in self.samples for era in self.era_names]
 
     def is_simulated(self, sample: str) -> bool:
-        """Tell whether a sample is made from simulated files, which are scaled to the luminosity."""
+        """Tell whether a sample is made from simulated files, and so scaled to the luminosity."""
         background = self.backgrounds.get(sample)
         if background is None:
             return sample in self.all_signals

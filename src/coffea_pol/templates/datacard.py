@@ -71,7 +71,9 @@ def _without_negative_bins(column: _Column) -> list[_Column]:
 
     Combine sets a process's negative bins to zero, also those that a shape nuisance has made so.
     """
-    changes = [np.abs(np.array(sides) - column.nominal).max(axis=0) for sides in column.shapes.values()]
+    changes = [
+        np.abs(np.array(sides) - column.nominal).max(axis=0) for sides in column.shapes.values()
+    ]
     spread = np.sqrt(np.sum(np.square(changes), axis=0))
     if column.nominal.any() and (column.nominal >= _LIKELY_PULL * spread).all():
         return [column]

@@ -68,7 +68,7 @@ def write_exports(
 
 
 def _raw_sums(config: TemplateConfig, eras: Sequence[BinnedEra]) -> dict[str, Mapping[str, Any]]:
-    """Give each sample's sums in the bins of all eras, and a signal's for each generator-level bin."""
+    """Give each sample's sums in the bins of all eras; a signal's by generator-level bin."""
     samples: dict[str, Mapping[str, Any]] = {}
     sizes = [era.bins.fitted for era in eras]
 

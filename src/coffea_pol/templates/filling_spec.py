@@ -77,7 +77,7 @@ class Filling(Config):
 
 
 def filling_of(config: TemplateConfig, piece: Piece, dataset: str | None = None) -> Filling:
-    """Say what is to be summed for a piece's dataset, or for any of them, before cells are known."""
+    """Say what is to be summed for a piece's dataset, or for any of them, but for the cells."""
     regions = {
         name: FilledRegion(cuts=region.cuts, axes=region.axes, is_control=region.is_control)
         for name, region in config.all_regions.items()

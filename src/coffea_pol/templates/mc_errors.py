@@ -81,7 +81,9 @@ def pyhf_errors(trials: Trials) -> PyhfErrors:
 
 def _grouped_samples(trials: Trials, targets: Mapping[str, Array], bins: slice) -> list[list[str]]:
     """Put each sample, the largest first, into the first group whose errors stay right with it."""
-    events = {sample: trials.nominal[trials.model.rows_of([sample]), bins].sum() for sample in targets}
+    events = {
+        sample: trials.nominal[trials.model.rows_of([sample]), bins].sum() for sample in targets
+    }
     groups: list[list[str]] = []
     for sample in sorted(events, key=lambda name: -events[name]):
         for group in groups:

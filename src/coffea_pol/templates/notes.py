@@ -127,7 +127,7 @@ def _on_users_variations(
     for name, test in alternatives_against_nominal(eras).items():
         if test.p_value is not None and test.p_value > _LIKE_NOISE:
             yield (
-                f"The shape of {name} differs from the nominal no more than their MC errors explain "
+                f"The shape of {name} differs from the nominal no more than MC errors explain "
                 f"(χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of freedom), so its "
                 "nuisance is mostly noise."
             )

@@ -130,7 +130,7 @@ class _SampleInEra:
             if not (data and data.files):
                 raise ConfigError(f"{self._name}: give its files, or those of [data]")
             changes = {"files": data.files, "datasets": data.datasets}
-            changes["settings"] = merged(data.settings, control.settings)  # type: ignore[assignment]
+            changes["settings"] = merged(data.settings, control.settings)
             own = control.model_copy(update=changes)
         yield self._piece(Role.MAIN, self._name, own)
 

@@ -54,7 +54,7 @@ class SampleConfig(Config):
 
     def _has(self, key: str) -> bool:
         """Tell whether a key is given, for all eras or for some."""
-        by_era = filter(None, self.eras.values())
+        by_era = [changes for changes in self.eras.values() if changes]
         return bool(getattr(self, key)) or any(key in changes for changes in by_era)
 
     def in_era(self, era: str | None, origin: str) -> Self | None:

@@ -186,7 +186,7 @@ class Spec(Config):
         return regions
 
     def _signal_regions(self) -> dict[str, Cuts]:
-        """Divide the regions as the generator-level bins are, so that the fit can tell those apart."""
+        """Divide the regions as the generator-level bins are, for the fit to tell those apart."""
         bins = self.generator_bins
         if bins is None or bins.reconstructed is False:
             return self.regions

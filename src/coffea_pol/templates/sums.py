@@ -76,7 +76,7 @@ class SampleSums:
         return self.products[:, :, -1, -1].sum(axis=0)
 
     def of_components(self, mask: Array) -> tuple[Array, Array]:
-        """Return the nominal events of some components together in each cell, and their variance."""
+        """Return the nominal events of some components in each cell, and their variance."""
         chosen = np.append(mask, False).astype(float)
         events = self.sums[NOMINAL].sum(axis=0) @ chosen
         return events, self.products.sum(axis=0) @ chosen @ chosen
@@ -99,7 +99,7 @@ class SampleSums:
 
 
 def keeping_matrix(mask: Array) -> Array:
-    """Make the matrix that keeps some components of the categories, and adds them up to the whole."""
+    """Make the matrix that keeps some components of the categories, with their sum as the whole."""
     kept = np.append(mask, False).astype(float)
     matrix = np.diag(kept)
     matrix[:, -1] = kept

@@ -65,13 +65,13 @@ class Variation(Config):
 
     def name_at(self, name: str, place: Place) -> str:
         """Name the nuisance that it is for these events."""
-        parts = {
-            None: [],
-            "eras": [place.era],
-            "samples": [place.sample],
-            "datasets": [place.dataset or place.sample],
+        suffixes: dict[str | None, str | None] = {
+            "eras": place.era,
+            "samples": place.sample,
+            "datasets": place.dataset or place.sample,
         }
-        return "_".join([name, *filter(None, parts[self.separate])])
+        suffix = suffixes.get(self.separate)
+        return f"{name}_{suffix}" if suffix else name
 
 
 class WeightVariation(Variation):
@@ -160,7 +160,7 @@ class Variations(Config):
 
     luminosity: Annotated[
         dict[str, LuminosityVariation], pydantic.BeforeValidator(_luminosity_parts)
-    ] = pydantic.Field(default=0.02, validate_default=True)  # type: ignore[assignment]
+    ] = pydantic.Field(default=0.02, validate_default=True)
     method: bool = True
     scale: bool | ScaleWeights | None = None
     pdf: Literal["hessian", "replicas"] | None = None

@@ -67,7 +67,7 @@ def _with_rate(
 def _kept_sums(grouping: Grouping, fiducial: Array) -> Array:
     """Give each template the cross section that a theory variation is to leave as it is.
 
-    The fixed and the signed components are too small for a ratio of their own, and follow the whole.
+    The fixed and the signed components are too small for their own ratio, and follow the whole.
     """
     whole = np.eye(len(grouping.categories))[:, -1:]
     return fiducial @ np.where(grouping.is_positive_state, grouping.matrix, whole)
