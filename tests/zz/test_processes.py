@@ -8,6 +8,7 @@ from helpers import four_leptons, friend, nanoevents, table, vectors, write_even
 from coffea_pol import zz
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.workflows.run import run
+from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.observables import ZZFeatures
 from coffea_pol.zz.training.reading import read_labelled
@@ -101,6 +102,21 @@ def test_a_sample_that_contradicts_its_process_is_refused(quarks, gluon_file, zz
         weights(gluon_file, process="qqZZ")
     with pytest.raises(ConfigError, match="simulated as q q̄ → ZZ"):
         weights(zz_file, process="ggZZ")
+
+
+def test_our_simulation_states_its_process(tmp_path, zz_file):
+    simulate_zz(path := tmp_path / "gg.root", 200, process="ggZZ_continuum")
+    continuum = weights(path, process="ggZZ_continuum")
+    assert weights(path) == weights(path, {"process": "ggZZ"}) == continuum
+    with pytest.raises(ConfigError, match="Set its process to ggZZ_continuum"):
+        weights(path, process="ggZZ")
+    # The model `auto` follows the file, but never its process.
+    models = [zz.Processor().evaluate(nanoevents(each)).models for each in (path, zz_file)]
+    assert models[0] == models[1]
+    simulate_zz(polarised := tmp_path / "ll.root", 50, process="ggZZ", state="LL")
+    assert weights(polarised) is None
+    with pytest.raises(ConfigError, match="already polarised"):
+        weights(polarised, process="ggZZ")
 
 
 def test_no_model_learns_the_ratios_of_gluons(gluon_file):

@@ -1,6 +1,7 @@
 """The interface of a process: what the commands, the processor and the templates ask of it."""
 
 import abc
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
@@ -53,6 +54,8 @@ class Truth:
         categories: Factors on the weight of the selected events. Each gets sums and histograms.
         shares: Gives the components' shares in every event. Only templates call it.
         variations: Gives the shares under each uncertainty of the method, at +1σ, by its name.
+        weight_factors: Gives the factor on every event's weight that goes with the shares, where a
+            correction changes their sum: under "nominal", or a variation's name. Otherwise it is 1.
         models: The provenance of each further model that was used, by its key in a summary.
     """
 
@@ -60,6 +63,7 @@ class Truth:
     categories: dict[str, Array] = field(default_factory=dict)
     shares: Callable[[], Shares] = dict
     variations: Callable[[], Mapping[str, Shares]] = dict
+    weight_factors: Callable[[], Mapping[str, Array]] = dict
     models: dict[str, Mapping[str, str]] = field(default_factory=dict)
 
 
@@ -262,17 +266,26 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         """
         return {key: value for key, value in stated.items() if key != "process"}
 
+    def needs_own_truth(self) -> bool:
+        """Tell whether a named set of columns gets generator columns of its own.
+
+        An analysis whose truth does not depend on the user's objects can spare computing it again.
+        """
+        return True
+
     def provenance(self) -> dict[str, Any]:
         """Describe what decides the results besides the settings: the model and a column map."""
         model = self.model.provenance() if self.task else None
         return {"model": model, **self.reader.provenance()}
 
-    def evaluate(self, events: Events, objects: Objects) -> Evaluation[ReconstructionT, TruthT]:
+    def evaluate(
+        self, events: Events, objects: Objects, *, with_truth: bool = True
+    ) -> Evaluation[ReconstructionT, TruthT]:
         """Open a chunk with the user's own objects, and reconstruct and label it."""
         source = self.reader.open(events, objects)
         reconstruction = self.reconstruct(source)
         self._require_rows(reconstruction.columns)
-        truth = self.truth(source, reconstruction)
+        truth = self.truth(source, reconstruction) if with_truth else None
         if truth:
             self._require_rows(truth.columns)
         return Evaluation(source, reconstruction, truth)
@@ -288,18 +301,35 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
                         f"needs one for each of the {wanted} events with the status OK."
                     )
 
-    def attach(self, events: Any, objects: Mapping[str, Any]) -> Any:
-        """Return the same events with the output columns, lazily if they are dask-awkward's."""
+    def attach(self, events: Any, objects: Mapping[str, Any], name: str | None = None) -> Any:
+        """Return the same events with the output columns, lazily if they are dask-awkward's.
+
+        With a `name`, each set of columns is called `SET_name`, and the other sets stay.
+        """
+        suffix = _suffix(name)
+        with_truth = name is None or self.needs_own_truth()
 
         def columns_of(chunk: ak.Array, chunk_objects: Objects) -> ak.Array:
-            sets = self.evaluate(chunk, chunk_objects).columns
-            records = {name: columns.to_awkward() for name, columns in sets.items()}
+            sets = self.evaluate(chunk, chunk_objects, with_truth=with_truth).columns
+            records = {prefix + suffix: columns.to_awkward() for prefix, columns in sets.items()}
             return ak.zip(records, depth_limit=1)
 
         columns = with_objects(columns_of, events, as_arrays(objects))
-        for name in columns.fields:
-            events = ak.with_field(events, columns[name], name)
+        for field_name in columns.fields:
+            # A flat table may hold the stored column `SET_name` of the set without a name.
+            if suffix and field_name in events.fields and not events[field_name].fields:
+                raise ConfigError(f"name: the events already have a column {field_name}")
+            events = ak.with_field(events, columns[field_name], field_name)
         return events
+
+
+def _suffix(name: str | None) -> str:
+    """Check the name of a set of columns, and return what it adds to their fields' names."""
+    if name is None:
+        return ""
+    if not isinstance(name, str) or not re.fullmatch(r"\w+", name, re.ASCII):
+        raise ConfigError(f"name must be letters, digits and _, such as JesUp; not {name!r:.80}")
+    return f"_{name}"
 
 
 AnyAnalysis = Analysis[Any, Any, Any]

@@ -1,6 +1,6 @@
 """Events, and the objects that a user gives beside them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import awkward as ak
@@ -11,7 +11,7 @@ from coffea_pol.core.lazy import on_partitions
 Events = Any
 # The user's own objects, by these names. One hook serves every analysis, which takes what it needs.
 Objects = Mapping[str, ak.Array]
-OBJECT_NAMES = ("electrons", "muons", "jets", "met", "mask", "weights", "columns")
+OBJECT_NAMES = ("electrons", "muons", "candidate", "jets", "met", "mask", "weights", "columns")
 # What `weights` is among the objects if it came as coffea's `Weights`.
 WHOLE_WEIGHTS = "whole_weights"
 # Processors add this field to the file's collections, so that a hook may filter or sort them.
@@ -19,11 +19,29 @@ SOURCE_INDEX = "source_index"
 
 
 def as_arrays(objects: Mapping[str, Any]) -> dict[str, Any]:
-    """Drop the objects that are None, and unpack a coffea `Weights` as the whole event weight."""
+    """Drop the objects that are None, and make each of the others one array.
+
+    A coffea `Weights` is unpacked as the whole event weight. A `candidate` that came as one array
+    for each of its members is joined into lists.
+    """
     arrays = {name: value for name, value in objects.items() if value is not None}
     if hasattr(arrays.get("weights"), "weightStatistics"):
         arrays[WHOLE_WEIGHTS] = arrays.pop("weights").weight()
+    members = arrays.get("candidate")
+    if isinstance(members, list | tuple) and members and all(map(_is_array, members)):
+        arrays["candidate"] = _joined(members)
     return arrays
+
+
+def _is_array(value: Any) -> bool:
+    """Tell an awkward or dask-awkward array from Python's own lists."""
+    return hasattr(value, "fields") and hasattr(value, "ndim")
+
+
+def _joined(members: Sequence[Any]) -> Any:
+    """Join arrays of one object for each event, or of lists, into one list for each event."""
+    lists = [member if member.ndim > 1 else member[:, None] for member in members]
+    return ak.concatenate(lists, axis=1)
 
 
 def with_objects(

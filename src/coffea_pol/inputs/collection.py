@@ -184,7 +184,7 @@ class Collection(abc.ABC):
             raise self.missing("charge", "Its particle codes have no sign.")
         return -np.sign(codes.astype(np.float32))
 
-    def flavours(self, otherwise: int) -> Array | int:
+    def flavours(self, otherwise: float) -> Array | float:
         """Give each lepton the flavour of its own `pdgId`, and `otherwise` if it has none."""
         if "pdgId" not in self:
             return otherwise
@@ -197,7 +197,7 @@ class Collection(abc.ABC):
             )
         return np.where(codes == 0, otherwise, codes)
 
-    def leptons(self, flavour: Array | int) -> Particles:
+    def leptons(self, flavour: Array | float) -> Particles:
         """Convert the objects to leptons, with one flavour for all or one for each row."""
         charges = self.charges()
         return self.particles(np.where(charges == 0, np.nan, -charges * flavour))

@@ -21,7 +21,7 @@ from coffea_pol.inputs.event_weights import WeightedChunk
 from coffea_pol.inputs.record import BOTTOM, GeneratorRecord
 from coffea_pol.inputs.shifts import Shift, ShiftedMet, shift_jets, shift_leptons, shift_met
 from coffea_pol.inputs.units import require_gev
-from coffea_pol.inputs.user_arrays import UserCollection, transverse_vector
+from coffea_pol.inputs.user_arrays import UserCollection, mixed_leptons, transverse_vector
 from coffea_pol.physics.particles import ELECTRON, FLAVOURS, MUON, Particles
 
 # The setting that names the file's collection, for each kind of object.
@@ -97,6 +97,22 @@ class Source(WeightedChunk):
         if self._shift is None:
             return nominal
         return shift_leptons(self._shift, nominal, self.object_field)
+
+    def candidate(self) -> Particles | None:
+        """Return the leptons that the user has already chosen and put in order, if there are any.
+
+        They passed the user's own cuts, which only the hook can apply again. So `shifted` does not
+        change them: templates call the hook on shifted events instead.
+
+        Returns:
+            Electrons and muons in one collection, where a None is not `usable`; or None if the
+            user gave no `candidate`.
+        """
+        if "candidate" not in self.objects:
+            return None
+        leptons = mixed_leptons(self.objects["candidate"], f"{self.origin}: candidate")
+        self._require_gev(leptons.pt[leptons.usable], "candidate's leptons")
+        return leptons
 
     def jets(self, settings: JetSettings) -> Particles:
         """Return the jets.

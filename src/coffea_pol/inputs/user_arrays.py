@@ -1,5 +1,6 @@
 """The user's own awkward arrays of leptons, jets and MET."""
 
+import math
 from collections.abc import Sequence
 
 import awkward as ak
@@ -9,6 +10,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.branches import concrete, numbers
 from coffea_pol.inputs.collection import Collection, from_polar
+from coffea_pol.physics.particles import Particles
 
 # vector's and coffea's other names for the same coordinates.
 _SYNONYMS = {
@@ -109,6 +111,21 @@ class UserCollection(Collection):
             raise InputError(
                 f"{self._name}: a pair has two flavours, {mixed[0].astype(int).tolist()}"
             )
+
+
+def mixed_leptons(array: ak.Array, name: str) -> Particles:
+    """Read lists of electrons and muons together. A lepton of unknown flavour is bad input."""
+    if not array.fields and not ak.count(array):  # nothing but None and [], which have no type
+        return Particles.none(len(array))
+    if array.ndim != 2:
+        raise InputError(
+            f"{name} must hold one list of leptons for each event. Join them with "
+            "ak.concatenate(..., axis=1), and choose among several with ak.firsts."
+        )
+    collection = UserCollection(array, name)
+    if "pdgId" not in collection:
+        raise collection.missing("pdgId", "It tells electrons (11) from muons (13).")
+    return collection.leptons(collection.flavours(otherwise=math.nan))
 
 
 def transverse_vector(array: ak.Array, name: str) -> Array:

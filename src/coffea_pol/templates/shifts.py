@@ -15,7 +15,8 @@ from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
-# A hook that gives only these has nothing else that could follow a shift.
+# A hook that gives only these has nothing else that could follow a shift. A candidate is not among
+# them: shifted afterwards, it would never cross the hook's cuts.
 _MOMENTA = {*FLAVOURS, "jets", "met"}
 
 
@@ -30,14 +31,19 @@ def shifted_source(processor: AnalysisProcessor, source: Source, shift: Shift) -
     events = _shifted_events(source, shift)
     if events is not None:
         moved = _reopened(processor, source, events)
-        if _have_moved(source, moved, shift):
+        if _has_candidate_moved(source, moved, shift) and _have_moved(source, moved, shift):
             return moved
     if set(source.objects) <= _MOMENTA:
         return source.shifted(shift)
+    missing = "mask, weights and columns"
+    cure = ""
+    if "candidate" in source.objects:
+        missing = f"candidate, {missing}"
+        cure = " In that case it must return those electrons and muons beside the candidate."
     raise ConfigError(
         f"{source.origin}: the hook cannot be given shifted {' and '.join(shift.names)}, so its "
-        "mask, weights and columns would miss the variation. It needs reconstructed objects, whose "
-        "pT it takes from their pt or copies from another of their fields."
+        f"{missing} would miss the variation. It needs reconstructed objects, whose pT it takes "
+        f"from their pt or copies from another of their fields.{cure}"
     )
 
 
@@ -46,10 +52,11 @@ def require_repeatable_hook(processor: AnalysisProcessor, source: Source) -> Non
     if not source.objects:
         return
     again = _reopened(processor, source, _events_of(source))
-    for name in sorted(set(source.objects) & _MOMENTA):
+    for name in sorted(set(source.objects) & {*_MOMENTA, "candidate"}):
         if not np.array_equal(_momenta(source, name), _momenta(again, name), equal_nan=True):
+            other = "another candidate" if name == "candidate" else f"other {name}"
             raise ConfigError(
-                f"{source.origin}: the hook gives other {name} each time that it is called on the "
+                f"{source.origin}: the hook gives {other} each time that it is called on the "
                 "same events, so its noise would pass for a variation. Seed its random numbers "
                 "from the events, for example from their event numbers."
             )
@@ -148,13 +155,16 @@ def _particles(source: Source, name: str) -> Particles:
 
 
 def _momenta(source: Source, name: str) -> Array:
-    """Return the pT of every usable object of one kind, or MET's components."""
+    """Return the pT of every usable object of one kind, or MET's components.
+
+    If there is a candidate, the analysis sees no other leptons.
+    """
+    candidate = source.candidate()
+    if candidate is not None and name == "candidate":
+        return candidate.pt[candidate.usable]
     if name in FLAVOURS:
-        of_flavour = [
-            leptons.pt[leptons.usable & (np.abs(leptons.pdg_id) == FLAVOURS[name])]
-            for leptons in source.leptons()
-        ]
-        return np.concatenate(of_flavour)
+        lists = source.leptons() if candidate is None else [candidate]
+        return np.concatenate([leptons.pt[_are_of(name, leptons)] for leptons in lists])
     assert isinstance(source.settings, JetSettings)
     if name == "met":
         return source.met(source.settings)
@@ -162,9 +172,39 @@ def _momenta(source: Source, name: str) -> Array:
     return jets.pt[jets.usable]
 
 
+def _are_of(name: str, leptons: Particles) -> Array:
+    """Mark the usable leptons that are `electrons`, or `muons`."""
+    return leptons.usable & (np.abs(leptons.pdg_id) == FLAVOURS[name])
+
+
+def _has_candidate_moved(nominal: Source, moved: Source, shift: Shift) -> bool:
+    """Tell whether the hook's candidate, if it gives one, followed the shift of each flavour.
+
+    A field may shift only some leptons, and nothing says which of them the candidate holds. So it
+    must have moved only if, in some event with that flavour in it, all of them were shifted.
+    """
+    candidate = nominal.candidate()
+    if candidate is None:
+        return True
+    for name, change in shift.of_collections.items():
+        if name not in FLAVOURS:
+            continue
+        all_shifted = np.full(nominal.count, change != 1)
+        if collection := nominal.stored_collection(name):
+            before, after = (_events_of(each)[collection].pt for each in (nominal, moved))
+            all_shifted = ak.to_numpy(ak.all(before != after, axis=1))
+        should_move = all_shifted[candidate.event_of_rows()[_are_of(name, candidate)]].any()
+        is_same = np.array_equal(_momenta(nominal, name), _momenta(moved, name), equal_nan=True)
+        if should_move and is_same:
+            return False
+    return True
+
+
 def _have_moved(nominal: Source, moved: Source, shift: Shift) -> bool:
     """Tell whether the hook's objects followed the shift. It may take their pT from elsewhere."""
     for name, change in shift.of_collections.items():
+        if name in FLAVOURS and "candidate" in nominal.objects:
+            continue
         objects = nominal.objects.get(name)
         if objects is not None and change in objects.fields and "pt" in objects.fields:
             should_move = ak.any(objects[change] != objects.pt)

@@ -28,6 +28,7 @@ def attach(
     met: Any = None,
     mask: Any = None,
     weights: Any = None,
+    name: str | None = None,
     **settings: Any,
 ) -> Any:
     """Add the b–lepton pairing to dilepton events.
@@ -41,6 +42,7 @@ def attach(
         jets: Your own jets, likewise. The b tag still applies, unless `btag=False`.
         met: Your own missing transverse momentum.
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
+        name: Such as "JesUp", to add `TTPair_JesUp` and `GenTTPair_JesUp` beside other sets.
         **settings: Those of `docs/configuration.md`, such as `model`, `btag` and `cuts`.
 
     Returns:
@@ -59,7 +61,7 @@ def attach(
     """
     leptons = {"electrons": electrons, "muons": muons}
     objects = {**leptons, "jets": jets, "met": met, "mask": mask, "weights": weights}
-    return TTbarAnalysis(settings).attach(events, objects)
+    return TTbarAnalysis(settings).attach(events, objects, name)
 
 
 def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:

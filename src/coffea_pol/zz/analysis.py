@@ -19,26 +19,28 @@ from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import Accepted, accept
-from coffea_pol.zz import sample_origin, selection
-from coffea_pol.zz.constants import QUARK_PAIR, STATES
+from coffea_pol.zz import own_candidate, sample_origin, selection
+from coffea_pol.zz.constants import GLUON_PROCESSES, QUARK_PAIR, STATES
 from coffea_pol.zz.observables import FEATURE_NAMES, ZZFeatures
 from coffea_pol.zz.ratios import TASK
 from coffea_pol.zz.scoring import OBSERVABLE_NAMES, Scored, score
 from coffea_pol.zz.settings import Labels, ZZCuts, ZZSettings
+from coffea_pol.zz.shares import WeightSplitter
 from coffea_pol.zz.truth import (
-    METHOD_VARIATIONS,
     ORIGINS,
     ZZTruth,
+    has_one_loop,
     label_events,
     label_origin,
     prompt_leptons,
+    require_nlo,
     require_process,
-    shares,
     state_weights,
     uses_gluon_amplitudes,
-    varied_shares,
     why_no_weights,
+    with_higher_orders,
 )
+from coffea_pol.zz.uncertainties import METHOD_VARIATIONS
 
 _RECO_MODEL_NOTE = (
     "This model learned from reconstructed leptons, so it is a discriminant and not a weight. "
@@ -48,6 +50,8 @@ _BORN_NOTE = (
     "These events are at leading order, and the model `default` adds the one-loop factor. "
     "For leading-order fractions leave out --model, or pass --model lo."
 )
+_HIGHER_ORDERS_NOTE = "The shares of q q̄ → ZZ have the NNLO QCD and electroweak corrections."
+_ASKING_FOR_WEIGHTS = {"process", "labels", "weight_model", "higher_orders"}
 _SCOPE_NOTE = (
     "The fractions are those of the signals together, inside the generator-level cuts, "
     "interference included."
@@ -69,10 +73,11 @@ _TEMPLATING = Templating(
     title="ZZ polarisation",
     measurement="polarisation",
     signal_settings={"process": QUARK_PAIR},
-    signal_only=("labels", "label_weights"),
+    signal_only=("labels", "label_weights", "higher_orders"),
     method_variations=METHOD_VARIATIONS,
     no_method_note=(
-        "There is no variation of the method: it is known for `default` and the labels nlo."
+        "There is no variation of the method: it is known for q q̄ → ZZ, with the model `default` "
+        "or the labels nlo."
     ),
     note=f"{_SCOPE_NOTE} What was given as a background is outside them.",
     note_without_backgrounds=f"{_SCOPE_NOTE} No background was given.",
@@ -106,16 +111,6 @@ def _suited(source: Source, setting: str, name: str, loaded: Model) -> Model:
     return loaded
 
 
-def _has_one_loop(origin: Labels, model: Model) -> bool:
-    """Tell whether the labels are known to have the one-loop factor.
-
-    A model that learned from events has whatever their labels had, which is not known.
-    """
-    if origin == "model":
-        return bool(model.card.recipe.get("order") == "nlo")
-    return origin == "nlo"
-
-
 class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
     """Selects four leptons, and gives them polarisation ratios."""
 
@@ -123,7 +118,7 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
     title = "ZZ → 4ℓ polarisation"
     settings_type = ZZSettings
     task = TASK
-    object_names = ("electrons", "muons", "mask", "weights")
+    object_names = ("electrons", "muons", "candidate", "mask", "weights")
     observable_names = OBSERVABLE_NAMES
     generator_observable_names = FEATURE_NAMES
     identifying = ("m4l", "pt_l1plus", "cos_theta_star_1")
@@ -180,6 +175,10 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
             process = self.settings.process
         return {**stated, "process": process}
 
+    def needs_own_truth(self) -> bool:
+        """Tell whether the settings ask for `GenZZPol`, on which no object of the user's acts."""
+        return bool(self.settings.model_fields_set & _ASKING_FOR_WEIGHTS)
+
     def provenance(self) -> dict[str, Any]:
         """Describe the models and a column map."""
         if self._weight_model.sha256 == self.model.sha256:
@@ -187,7 +186,14 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         return super().provenance() | {"weight_model": self._weight_model.provenance()}
 
     def select(self, source: Source) -> tuple[Accepted, selection.Quadruplets, Cutflow]:
-        """Return the leptons inside the acceptance, each event's best four, and the cutflow."""
+        """Return the leptons inside the acceptance, each event's best four, and the cutflow.
+
+        The user's own candidate takes the place of the acceptance, the pairing and the cuts.
+        """
+        if (given := source.candidate()) is not None:
+            if "cuts" in self.settings.model_fields_set:
+                source.notes.append("Your candidate is scored as given, so `cuts` was not used.")
+            return own_candidate.select(source, given)
         leptons = accept(source.leptons(), selection.acceptance(self.settings.cuts))
         cutflow = source.start_cutflow(leptons.bad)
         candidates = selection.select(leptons, self.settings.cuts, cutflow)
@@ -198,6 +204,9 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         model = _suited(source, "model", self.settings.model, self.model)
         leptons, candidates, cutflow = self.select(source)
         scored = score(source, leptons, candidates, cutflow, model, at_threshold=True)
+        if "candidate" in source.objects:
+            flavours = own_candidate.flavour_of_boson_1(leptons, candidates, cutflow.alive)
+            scored.columns.values["flavour_z1"] = flavours
         if (cutflow.status == Status.OUT_OF_RANGE.value).any():
             cutflow.causes.add(model.describe_range(scored.features))
         return ZZReconstruction(
@@ -218,22 +227,28 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
             return None
         if process and origin != "weights":
             require_process(source, process)
-        is_gluon_fusion = uses_gluon_amplitudes(process, origin)
-        uses_model = origin == "model" and not is_gluon_fusion
         model = reconstruction.model
+        uses_model = origin == "model" and not uses_gluon_amplitudes(process, origin)
         if uses_model and self._weight_name != self.settings.model:
             model = _suited(source, "weight_model", self._weight_name, self._weight_model)
-        has_one_loop = not is_gluon_fusion and _has_one_loop(origin, model)
         scored = label_events(source, self.settings, process, origin, model)
         if note := self._note_on_labels(source, process, origin, model):
             source.notes.append(note)
+
+        is_gluon_fusion = process in GLUON_PROCESSES
+        if self.settings.higher_orders and not is_gluon_fusion:
+            require_nlo(source, origin, model)
+            scored = with_higher_orders(scored)
+            source.notes.append(_HIGHER_ORDERS_NOTE)
+        has_variations = not is_gluon_fusion and has_one_loop(origin, model)
+        splitter = WeightSplitter(scored, source.origin, has_variations=has_variations)
         is_another_model = model.sha256 != reconstruction.model.sha256
-        variations = functools.partial(varied_shares, scored, source.origin)
         return ZZTruth(
             columns={"GenZZPol": scored.columns},
             categories=state_weights(scored.columns, reconstruction.cutflow.alive),
-            shares=functools.partial(shares, scored, source.origin),
-            variations=variations if has_one_loop else dict,
+            shares=splitter.shares,
+            variations=splitter.variations,
+            weight_factors=splitter.weight_factors,
             models={"weight_model": model.provenance()} if is_another_model else {},
             scored=scored,
             label_origin=origin,

@@ -10,7 +10,7 @@ import vector
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.lazy import on_partitions
-from coffea_pol.core.objects import Objects, with_objects
+from coffea_pol.core.objects import Objects, as_arrays, with_objects
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.settings import DEFAULT_SQRT_S, Settings
 from coffea_pol.inference.model import load_model
@@ -36,8 +36,10 @@ def attach(
     *,
     electrons: Any = None,
     muons: Any = None,
+    candidate: Any = None,
     mask: Any = None,
     weights: Any = None,
+    name: str | None = None,
     **settings: Any,
 ) -> Any:
     """Add the polarisation ratios to events.
@@ -47,8 +49,12 @@ def attach(
         electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
             still apply, and the index columns point into your array.
         muons: Your own muons, likewise.
+        candidate: Your own four leptons for each event, or None: Z₁'s two and then Z₂'s, with
+            their `pdgId`. They are scored as given, with no pairing and no cuts.
         mask: Events where it is false are not selected.
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
+        name: Such as "ScaleUp", to add `ZZPol_ScaleUp` beside other sets. `GenZZPol_ScaleUp` is
+            made only if this call sets `process`, `labels`, `weight_model` or `higher_orders`.
         **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
             `process` is "qqZZ", "ggZZ" or "ggZZ_continuum", and decides `GenZZPol` alone.
 
@@ -67,12 +73,18 @@ def attach(
         >>> len(longitudinal_weight)
         200
     """
-    objects = {"electrons": electrons, "muons": muons, "mask": mask, "weights": weights}
-    return ZZAnalysis(settings).attach(events, objects)
+    leptons = {"electrons": electrons, "muons": muons, "candidate": candidate}
+    return ZZAnalysis(settings).attach(events, {**leptons, "mask": mask, "weights": weights}, name)
 
 
 def select(
-    events: Any, *, electrons: Any = None, muons: Any = None, mask: Any = None, **settings: Any
+    events: Any,
+    *,
+    electrons: Any = None,
+    muons: Any = None,
+    candidate: Any = None,
+    mask: Any = None,
+    **settings: Any,
 ) -> Any:
     """Find the four leptons that `attach` would score.
 
@@ -81,6 +93,7 @@ def select(
         electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
             still apply, and the index columns point into your array.
         muons: Your own muons, likewise.
+        candidate: Your own four leptons, as for `attach`. Each pair's ℓ⁺ is put first.
         mask: Events where it is false are not selected.
         **settings: Those of `docs/configuration.md`, such as `cuts`.
 
@@ -112,7 +125,8 @@ def select(
         )
         return vectors[ak.mask(np.cumsum(cutflow.alive) - 1, cutflow.alive)]
 
-    return with_objects(leptons_of, events, {"electrons": electrons, "muons": muons, "mask": mask})
+    objects = {"electrons": electrons, "muons": muons, "candidate": candidate, "mask": mask}
+    return with_objects(leptons_of, events, as_arrays(objects))
 
 
 def _momenta(leptons: Any, sqrt_s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -271,8 +285,9 @@ class Processor(AnalysisProcessor):
     """Gives each dataset's cutflow, sums of weights and histograms, in coffea's `Runner`.
 
     Args:
-        **options: The settings, as for `attach`. `electrons`, `muons`, `mask` and `weights` are
-            functions of the events, and `hook` is one function that returns any of them in a dict.
+        **options: The settings, as for `attach`. `electrons`, `muons`, `candidate`, `mask` and
+            `weights` are functions of the events, and `hook` is one function that returns any of
+            them in a dict.
 
     Example:
         >>> from coffea.nanoevents import NanoEventsFactory

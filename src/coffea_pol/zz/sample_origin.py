@@ -22,7 +22,6 @@ DESCRIPTIONS = {
 }
 # Our own unpolarised simulation has the branch of its process.
 MARKS = {process: f"CoffeaPol_{process}" for process in PROCESSES}
-QQZZ_BRANCH = MARKS[QUARK_PAIR]
 # How a dataset's metadata state each process. Filesets give the plain name `ggZZ` to samples with
 # and without the Higgs boson alike, so there it states neither.
 IN_METADATA = {

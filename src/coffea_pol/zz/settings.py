@@ -60,6 +60,11 @@ class ZZSettings(Settings):
     label_weights: dict[str, str | float] = setting(
         {}, "For the labels `weights`: each state's branch. By default those of POWHEG."
     )
+    higher_orders: Annotated[bool, Option()] = setting(
+        False,
+        "Correct the shares of qq -> ZZ in GenZZPol to NNLO QCD and NLO electroweak accuracy. It "
+        "needs labels at NLO, and leaves gg -> ZZ as it is.",
+    )
     truth_level: Literal["gen", "lhe"] | None = setting(
         None,
         "The leptons from which GenZZPol is made. By default `gen`; but `lhe` at that level, and "

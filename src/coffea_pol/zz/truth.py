@@ -1,4 +1,4 @@
-"""`GenZZPol`: the ratios of the generator's leptons, and the weights and shares made from them."""
+"""`GenZZPol`: the ratios of the generator's leptons, and the weights made from them."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_pol.core.analysis import Shares, Truth
+from coffea_pol.core.analysis import Truth
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.cutflow import Cutflow
@@ -14,12 +14,13 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import ELECTRON, MUON, Particles, accept
-from coffea_pol.zz import labels, sample_origin, selection, uncertainties
+from coffea_pol.zz import higher_orders, labels, sample_origin, selection
 from coffea_pol.zz.constants import GLUON_PROCESSES, STATES
 from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.ratios import Amplitudes, RatioSource
 from coffea_pol.zz.scoring import Scored, score
 from coffea_pol.zz.settings import Labels, ZZSettings
+from coffea_pol.zz.shares import WEIGHT_FACTOR
 
 ORIGINS = {
     "nlo": "the amplitudes with recoil and one loop",
@@ -27,7 +28,6 @@ ORIGINS = {
     "born": "the Born amplitudes for each event's own partons",
     "weights": "the file's polarised weights",
 }
-METHOD_VARIATIONS = ("one_loop", "nonclosure")
 _WEIGHT_COLUMN = re.compile(r"interference|[LTU]{2}(_(?!error$)\w+)?")
 _NO_CUT = (0.0, math.inf)
 
@@ -124,10 +124,52 @@ def _exact_ratios(
     return Amplitudes("lo" if origin == "lo" else "nlo")
 
 
+def has_one_loop(origin: Labels, model: Model) -> bool:
+    """Tell whether labels of q q̄ → ZZ are known to have the one-loop factor.
+
+    A model that learned from events has whatever their labels had, which is not known.
+    """
+    if origin == "model":
+        return bool(model.card.recipe.get("order") == "nlo")
+    return origin == "nlo"
+
+
+def require_nlo(source: Source, origin: Labels, model: Model) -> None:
+    """Refuse the higher orders for labels that lack the order below them, or may."""
+    if has_one_loop(origin, model):
+        return
+    if origin == "model":
+        described = f"the model {model.card.name}"
+        is_known = model.card.recipe.get("order") == "lo"
+    else:
+        described = ORIGINS[origin]
+        is_known = origin != "weights"
+    accuracy = "at leading order" if is_known else "at an order that is not known"
+    raise ConfigError(
+        f"{source.origin}: higher_orders corrects ratios of NLO accuracy, but GenZZPol comes from "
+        f"{described}, {accuracy}. Use the labels nlo or the model default, or leave it out."
+    )
+
+
+def with_higher_orders(scored: Scored) -> Scored:
+    """Correct the states' ratios to NNLO QCD and NLO electroweak accuracy.
+
+    The interference stays, so the five no longer sum to 1. A further column holds their sum.
+    """
+    columns = scored.columns
+    before = np.array([columns.values[state] for state in STATES], float)
+    after = higher_orders.corrected(before, scored.features, scored.rows)
+    changed = dict(zip(STATES, after, strict=True))
+    changed[WEIGHT_FACTOR] = higher_orders.weight_factor(before, after)
+    values = columns.values | {name: each.astype(np.float32) for name, each in changed.items()}
+    return scored._replace(columns=Columns(columns.status, values, columns.always))
+
+
 def state_weights(truth: Columns, selected: Array) -> dict[str, Array]:
     """Return each state's factor on the weight of the selected events.
 
-    With `other`, the events that have no label, LL, LT, TL, TT and the interference sum to 1.
+    With `other`, the events that have no label, LL, LT, TL, TT and the interference sum to 1,
+    or with the higher orders to the event's `weight_factor`.
     """
     labelled = truth.good[selected]
     among_labelled = np.flatnonzero(selected[truth.good])
@@ -142,38 +184,3 @@ def state_weights(truth: Columns, selected: Array) -> dict[str, Array]:
     if "LT" in weights and "TL" in weights:
         weights["LT+TL"] = weights["LT"] + weights["TL"]
     return weights
-
-
-def _ratios(scored: Scored, file_name: str) -> Array:
-    """Return the four ratios of the labelled events, as (states, events)."""
-    values = scored.columns.values
-    if missing := [state for state in STATES if state not in values]:
-        raise ConfigError(f"{file_name}: its weights lack the state {missing[0]}")
-    return np.array([values[state] for state in STATES], float)
-
-
-def _shares_of(ratios: Array, labelled: Array) -> Shares:
-    """Spread the labelled events' ratios over all events, with the interference and `other`."""
-    shares = np.zeros((len(STATES) + 1, len(labelled)))
-    shares[:-1, labelled] = ratios
-    shares[-1, labelled] = 1 - ratios.sum(axis=0)
-    by_name = dict(zip((*STATES, "interference"), shares, strict=True))
-    return by_name | {"other": ~labelled}
-
-
-def shares(scored: Scored, file_name: str) -> Shares:
-    """Split the weight of every event among the states, the interference and `other`."""
-    return _shares_of(_ratios(scored, file_name), scored.columns.good)
-
-
-def varied_shares(scored: Scored, file_name: str) -> dict[str, Shares]:
-    """Return the shares under each of METHOD_VARIATIONS, for ratios with the one-loop factor."""
-    ratios = _ratios(scored, file_name)
-    m4l = scored.features["m4l"][scored.rows]
-    cos_theta = scored.features["cos_theta"][scored.rows]
-    pt4l = scored.features["pt4l"][scored.rows]
-    varied = {
-        "one_loop": uncertainties.without_one_loop(ratios, m4l, cos_theta),
-        "nonclosure": uncertainties.as_directly_simulated(ratios, pt4l),
-    }
-    return {name: _shares_of(ratios, scored.columns.good) for name, ratios in varied.items()}

@@ -18,6 +18,11 @@ def labelled_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, 
     run_options, settings = split_options(RunOptions, {"labels": "truth", **options}, ZZAnalysis)
     if settings["labels"] == "model":
         raise ConfigError("labels: a model is not its own truth. Choose truth, or name the source.")
+    if settings.get("higher_orders"):
+        raise ConfigError(
+            "higher_orders: models are trained and compared without these corrections, which "
+            "would otherwise count twice in templates. Leave it out."
+        )
     return run_options, settings
 
 
