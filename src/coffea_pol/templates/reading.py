@@ -13,7 +13,6 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.running.datasets import Dataset
 from coffea_pol.running.executors import Workers
 from coffea_pol.running.filesets import first_files
-from coffea_pol.running.hooks import NamedHook
 from coffea_pol.running.loop import run_files
 from coffea_pol.running.plan import SampleToRun, require_present, samples_of
 from coffea_pol.running.scaling import Scaling
@@ -43,7 +42,7 @@ class SampleReader:
         self._config = config
         pieces = pieces_of(config)
         from_files = [piece for piece in pieces if piece.entry.files]
-        load_hook = functools.cache(NamedHook)
+        load_hook = functools.cache(finder.hook)
         self._settings: dict[Piece, dict[str, Any]] = {}
         for piece in from_files:
             hook = piece.entry.hook or config.hook

@@ -9,6 +9,7 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset
 from coffea_pol.running.file_lists import IsOutput, find
 from coffea_pol.running.filesets import read_inputs
+from coffea_pol.running.hooks import NamedHook
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.pieces import Piece
@@ -100,6 +101,13 @@ class SampleFinder:
         """Name the background for whose control sample a piece's files may be read once more."""
         background = self.config.backgrounds.get(piece.sample)
         return piece.sample if background and background.is_from_data else ""
+
+    def hook(self, name: str) -> NamedHook:
+        """Load a hook. Its file too may lie beside the configuration."""
+        place, colon, function = name.rpartition(":")
+        if place.endswith(".py") and not Path(place).exists():
+            place = str(find(place, self.origin))
+        return NamedHook(place + colon + function)
 
     def histograms(self, piece: Piece) -> list[ReadyHistogram]:
         """Read a piece's ready histogram for each region."""
