@@ -1,6 +1,8 @@
 """The model as a Combine datacard and its histograms."""
 
 import json
+import math
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,14 +10,12 @@ import hist
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.errors import ConfigError
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
 from coffea_pol.templates.differences import differences
-from coffea_pol.templates.mc_errors import combine_errors
+from coffea_pol.templates.mc_errors import combine_errors, exported_trials
 from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
 from coffea_pol.templates.nuisances import UpDown
-from coffea_pol.templates.trials import Trials
 
 SHAPES = "shapes.root"
 PEDESTAL_SUFFIX = "__pedestal"
@@ -50,7 +50,7 @@ def _name_of(template: Template) -> str:
 
 def _columns(model: StatisticalModel) -> Iterator[_Column]:
     """Yield the columns of each template that is not empty in each region."""
-    errors = combine_errors(Trials(model))
+    errors = combine_errors(exported_trials(model))
     for region, bins in model.regions.items():
         for template, variances in zip(errors.model.templates, errors.variances, strict=True):
             column = _Column(
@@ -71,7 +71,9 @@ def _without_negative_bins(column: _Column) -> list[_Column]:
 
     Combine sets a process's negative bins to zero, also those that a shape nuisance has made so.
     """
-    changes = [np.abs(np.array(sides) - column.nominal).max(axis=0) for sides in column.shapes.values()]
+    changes = [
+        np.abs(np.array(sides) - column.nominal).max(axis=0) for sides in column.shapes.values()
+    ]
     spread = np.sqrt(np.sum(np.square(changes), axis=0))
     if column.nominal.any() and (column.nominal >= _LIKELY_PULL * spread).all():
         return [column]
@@ -103,7 +105,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
+def _rate_lines(columns: list[_Column], poi: str) -> list[str]:
     """Write the processes, their rates and their nuisances.
 
     The templates of the first strength are Combine's signals, so that its r is that strength.
@@ -118,32 +120,33 @@ def _rate_lines(columns: list[_Column], poi: str | None) -> list[str]:
         ["process", "", *(str(numbers[column.name]) for column in columns)],
         ["rate", "", *(f"{column.nominal.sum():.10g}" for column in columns)],
     ]
-    nuisances = dict.fromkeys(name for each in columns for name in (*each.norms, *each.shapes))
-    return _aligned([*rows, *(_nuisance_row(name, columns) for name in nuisances)])
+    shapes = _shape_names(columns)
+    for name in dict.fromkeys(name for column in columns for name in column.norms):
+        if name not in shapes:
+            factors = (column.norms.get(name) for column in columns)
+            rows.append([name, "lnN", *(f"{factor:.10g}" if factor else "-" for factor in factors)])
+    for name in shapes:
+        rows.append([name, "shape", *("1" if name in column.shapes else "-" for column in columns)])
+    return _aligned(rows)
 
 
-def _nuisance_row(name: str, columns: list[_Column]) -> list[str]:
-    """Write a nuisance's effect on each column. It may scale some, and change others' shapes."""
-    kinds = set()
-    effects = []
-    for column in columns:
-        if name in column.shapes and name in column.norms:
-            raise ConfigError(
-                f"the nuisance {name} is both a normalisation and a shape of "
-                f"{column.template.name}, which a datacard cannot say. Rename one of the two."
-            )
-        if name in column.shapes:
-            kinds.add("shape")
-            effects.append("1")
-        elif name in column.norms:
-            kinds.add("lnN")
-            effects.append(f"{column.norms[name]:.10g}")
-        else:
-            effects.append("-")
-    return [name, kinds.pop() if len(kinds) == 1 else "shape?", *effects]
+def _shape_names(columns: list[_Column]) -> list[str]:
+    return list(dict.fromkeys(name for column in columns for name in column.shapes))
 
 
-def _parameter_lines(columns: list[_Column], poi: str | None) -> list[str]:
+def _formula_lines(columns: list[_Column]) -> list[str]:
+    """Write the norms of the nuisances that have shapes too, as a nuisance has only one row."""
+    shapes = set(_shape_names(columns))
+    return [
+        f"{name}__{column.region}__{column.name} rateParam {column.region} {column.name} "
+        f"exp({math.log(factor):.12f}*@0) {name}"
+        for column in columns
+        for name, factor in column.norms.items()
+        if name in shapes
+    ]
+
+
+def _parameter_lines(columns: list[_Column], poi: str) -> list[str]:
     """Write the other strengths, the pedestals' factor −1, and the MC errors."""
     bounds = "[{:g},{:g}]".format(*STRENGTH_BOUNDS)
     lines = [
@@ -177,23 +180,24 @@ def datacard(
 ) -> tuple[str, dict[str, hist.Hist]]:
     """Return the datacard's text, and the content of the file SHAPES."""
     columns = list(_columns(model))
-    measured = model.templates[0]
+    poi = model.strengths[0]
     counts = {identifier(region): observed[bins] for region, bins in model.regions.items()}
     renamed = {identifier(region): region for region in model.regions}
     renamed |= {_name_of(template): template.name for template in model.templates}
     totals = (f"{in_bins.sum():.10g}" for in_bins in counts.values())
     lines = [
-        f"# {title} templates. r is {measured.strength}, the strength of {json.dumps(measured.name)}.",
+        f"# {title} templates. r is the strength {poi}.",
         "# Give combine --rMin {:g} --rMax {:g}, or it stops r at 0.".format(*STRENGTH_BOUNDS),
-        # As JSON, so that a line break in a name does not end the comment.
-        *(f"# {json.dumps(difference)}" for difference in differences(model)),
+        # Filled anew, so that a line break in a name does not end the comment.
+        *(f"# {line}" for difference in differences(model) for line in textwrap.wrap(difference)),
         *(f"# {safe} is {json.dumps(name)}" for safe, name in renamed.items() if safe != name),
         "imax *",
         "jmax *",
         "kmax *",
         f"shapes * * {SHAPES} $CHANNEL/$PROCESS/nominal $CHANNEL/$PROCESS/$SYSTEMATIC",
         *_aligned([["bin", *counts], ["observation", *totals]]),
-        *_rate_lines(columns, measured.strength),
-        *_parameter_lines(columns, measured.strength),
+        *_rate_lines(columns, poi),
+        *_formula_lines(columns),
+        *_parameter_lines(columns, poi),
     ]
     return "\n".join(lines) + "\n", _shapes_file(columns, counts)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from coffea_pol.templates.mc_errors import combine_errors, pyhf_errors
+from coffea_pol.templates.mc_errors import combine_errors, exported_trials, pyhf_errors
 from coffea_pol.templates.model import StatisticalModel
-from coffea_pol.templates.trials import Trials
 
 # As a share of a bin's error. Each export's own simplifications may cost 1%.
 _NOTABLE = 0.03
@@ -16,7 +15,7 @@ def differences(model: StatisticalModel) -> list[str]:
 
     Their yields are the same, and so are their errors at the nominal parameters.
     """
-    trials = Trials(model)
+    trials = exported_trials(model)
     in_pyhf = model.expected + pyhf_errors(trials).trial_variances
     in_combine = model.expected + combine_errors(trials).trial_variances
     gaps = np.abs(np.sqrt(in_combine / in_pyhf) - 1)

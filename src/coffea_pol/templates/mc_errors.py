@@ -5,6 +5,8 @@ processes' errors in quadrature, each times that process's normalisation. Where 
 far from what `Trials.variance` asks for, a sample's error in one bin is a shape nuisance.
 """
 
+import copy
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.templates.model import StatisticalModel
+from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
 from coffea_pol.templates.trials import Trials, shares_by_size
 
@@ -22,6 +24,8 @@ MC_ERROR_PREFIX = "staterror_"
 _TOLERANCE = 0.02
 # Combine minimises its own parameters in closed form, but these only with MINUIT.
 _MOST_SHAPES_IN_COMBINE = 200
+# Of ln(factor) per σ. With a steeper norm, the rest of the shape would bend the yield back.
+_STEEPEST_NORM = 0.5
 
 
 class ErrorGroup(NamedTuple):
@@ -60,6 +64,41 @@ class CombineErrors(NamedTuple):
     trial_variances: Array
 
 
+def exported_trials(model: StatisticalModel) -> Trials:
+    """Return the trials of the model that both exports write.
+
+    Combine's errors follow a norm, but not a shape. So where a shape moves a large MC error, its
+    mean effect becomes a norm of the same name. The events at ±1σ stay as they are.
+    """
+    trials = Trials(model)
+    templates = copy.deepcopy(model.templates)
+    for sample, variance in model.variances.items():
+        of_sample = [templates[row] for row in model.rows_of([sample])]
+        importance = trials.is_scalable([sample]) * variance / trials.bin_variance
+        growth = trials.growth([sample])
+        for name in dict.fromkeys(name for template in of_sample for name in template.shapes):
+            up, down = growth[np.array(trials.parameters) == name]
+            misstated = importance * np.maximum(np.abs(up**2 - 1), np.abs(down**2 - 1))
+            for region, bins in model.regions.items():
+                if misstated[bins].max() > _TOLERANCE:
+                    slope = np.average((up - down)[bins] / 2, weights=importance[bins])
+                    factor = math.exp(np.clip(slope, -_STEEPEST_NORM, _STEEPEST_NORM))
+                    for template in of_sample:
+                        _split_off_norm(template, name, factor, region, bins)
+    return Trials(replace(model, templates=templates))
+
+
+def _split_off_norm(template: Template, name: str, factor: float, region: str, bins: slice) -> None:
+    """Move a factor from a template's shape nuisance into a norm, in one region."""
+    # New arrays, as the two sides may be one array, or the nominal.
+    up, down = np.array(template.shapes.get(name, (template.nominal, template.nominal)), float)
+    up[bins] /= factor
+    down[bins] *= factor
+    template.shapes[name] = up, down
+    by_region = template.norms.get(name, {})
+    template.norms[name] = by_region | {region: factor * by_region.get(region, 1)}
+
+
 def pyhf_errors(trials: Trials) -> PyhfErrors:
     """Let the samples of a region share their parameters as far as that changes nothing."""
     model = trials.model
@@ -81,7 +120,9 @@ def pyhf_errors(trials: Trials) -> PyhfErrors:
 
 def _grouped_samples(trials: Trials, targets: Mapping[str, Array], bins: slice) -> list[list[str]]:
     """Put each sample, the largest first, into the first group whose errors stay right with it."""
-    events = {sample: trials.nominal[trials.model.rows_of([sample]), bins].sum() for sample in targets}
+    events = {
+        sample: trials.nominal[trials.model.rows_of([sample]), bins].sum() for sample in targets
+    }
     groups: list[list[str]] = []
     for sample in sorted(events, key=lambda name: -events[name]):
         for group in groups:

@@ -7,9 +7,9 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
-from coffea_pol.templates.mc_errors import ErrorGroup, pyhf_errors
+from coffea_pol.templates.mc_errors import ErrorGroup, exported_trials, pyhf_errors
 from coffea_pol.templates.model import StatisticalModel, Template
-from coffea_pol.templates.trials import Trials, shares_by_size
+from coffea_pol.templates.trials import shares_by_size
 
 JsonObject = dict[str, Any]
 # In standard deviations: the range of an MC error's parameter in Combine.
@@ -82,7 +82,7 @@ def workspace(
     """
     groups: dict[str, list[ErrorGroup]] = {}
     if mc_errors:
-        model, groups, _ = pyhf_errors(Trials(model))
+        model, groups, _ = pyhf_errors(exported_trials(model))
     parameters = [
         {"name": name, "inits": [1.0], "bounds": [list(STRENGTH_BOUNDS)]}
         for name in model.strengths
