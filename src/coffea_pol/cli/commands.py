@@ -68,7 +68,7 @@ def fit(
     unblind: Annotated[bool, typer.Option("--unblind", help="Fit the data too.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """The strengths and fractions, their intervals and the significance. Blind by default."""
+    """Fractions and cross sections, with their errors and the significance. Blind by default."""
     from coffea_pol.cli.printing import print_fit
     from coffea_pol.workflows import fit as workflow
 

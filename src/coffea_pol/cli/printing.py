@@ -35,12 +35,10 @@ def print_run(summary: Mapping[str, Any], output: str) -> None:
 
 
 def print_templates(summary: Mapping[str, Any], output: str) -> None:
-    """Print each region's bins and yields, and the notes."""
-    for region_name, region in summary["regions"].items():
-        bins = len(region["bins"])
-        print(f"{region_name}: {bins} bins, MC errors up to {region['largest_mc_error']:.1%}")
-        for name, events in region["yields"].items():
-            print(f"  {name:<16}{events:12.1f} events")
+    """Print each region's bins and yields, the cross-checks and the notes."""
+    from coffea_pol.report.fit_report import templates_lines
+
+    print("Expected events", *templates_lines(summary), sep="\n")
     for note in summary["notes"]:
         print(note)
     print(f"Workspace, datacard and report: {output}")

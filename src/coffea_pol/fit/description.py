@@ -51,7 +51,7 @@ def _implied_by_first_version(summary: Summary) -> dict[str, Any]:
                 "norms": {part["nuisance"]: part["kappa"]} if "nuisance" in part else {},
             }
         )
-    cuts = summary.get("configuration", {}).get("fiducial", {})
+    cuts = (summary.get("configuration") or {}).get("fiducial", {})
     return {
         "states": list(strengths),
         "strengths": strengths,

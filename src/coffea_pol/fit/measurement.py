@@ -207,7 +207,10 @@ class Measurement:
     def _in_bin(
         self, intervals: Mapping[Measurand, FitInterval], bin: str, significance: float | None
     ) -> BinResult:
+        titles = {state: self._strength_title(state, bin) for state in self.signal.states}
+        strengths = _of_kind(intervals, "strength")
         return BinResult(
+            strengths={state: strengths[title] for state, title in titles.items()},
             fractions=_of_kind(intervals, "fraction", bin),
             predicted_fractions=self._predicted("fraction", bin, None),
             cross_sections=self._cross_sections(intervals, bin),
@@ -226,11 +229,11 @@ class Measurement:
         """Give the title of the first state's strength in each bin, or under None without bins."""
         if not self.signal.bins:
             return {None: next(iter(self.roles.strengths))}
+        return {bin: self._strength_title(self._first_state, bin) for bin in self.signal.bins}
+
+    def _strength_title(self, state: str, bin: str) -> str:
         titles = {index: title for title, index in self.roles.strengths.items()}
-        return {
-            bin: titles[self.signal.strength_index(self._first_state, bin)]
-            for bin in self.signal.bins
-        }
+        return titles[self.signal.strength_index(state, bin)]
 
     def _breakdowns(
         self, propagation: ErrorPropagation, intervals: Mapping[Measurand, FitInterval]

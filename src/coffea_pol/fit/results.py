@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+
 # In events: a fitted expectation below this has been stopped by zero.
 NO_EVENTS = 1e-6
 # The name under which the cross section of all components stands beside those of the states.
@@ -105,12 +109,14 @@ class BinResult:
     """What is measured in one generator-level bin.
 
     Attributes:
+        strengths: By state.
         fractions: Each state's share of the bin's fiducial signal.
         predicted_fractions: Those of the simulation.
         cross_sections: At each energy.
         significance: That of the first state in this bin, with all other strengths free.
     """
 
+    strengths: dict[str, FitInterval]
     fractions: dict[str, FitInterval]
     predicted_fractions: dict[str, float]
     cross_sections: list[CrossSections]
@@ -120,6 +126,7 @@ class BinResult:
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         """Rebuild it from its form in `summary.json`."""
         return cls(
+            strengths=_each(FitInterval, stored["strengths"]),
             fractions=_each(FitInterval, stored["fractions"]),
             predicted_fractions=stored["predicted_fractions"],
             cross_sections=list(map(CrossSections.from_dict, stored["cross_sections"])),
@@ -249,6 +256,11 @@ class RegionYields:
 
     samples: dict[str, list[float]]
     errors: list[float]
+
+    @property
+    def total(self) -> Array:
+        """The samples' sum in each bin."""
+        return np.sum(list(self.samples.values()), axis=0)
 
 
 @dataclass(frozen=True)
@@ -401,6 +413,16 @@ class FitSummary:
         if self.observed is None:
             return {"expected": self.expected}
         return {"expected": self.expected, "observed": self.observed}
+
+    @property
+    def has_real_data(self) -> bool:
+        """Whether the counts can be collisions: whole numbers, which are not the prediction."""
+        if self.counts is None:
+            return False
+        counts = np.concatenate(list(self.counts.values()))
+        predicted = np.concatenate([self.prefit[region].total for region in self.counts])
+        is_asimov = np.allclose(counts, predicted, rtol=1e-9, atol=0)
+        return not is_asimov and bool((counts == counts.round()).all())
 
     def to_dict(self) -> dict[str, Any]:
         """Return the entries of `summary.json`, which has a title only if the templates had."""

@@ -74,6 +74,18 @@ def save_figures(sample: str, figures: Iterable[Drawn], folder: Path) -> list[di
     return saved
 
 
+def embedded(figures: Iterable[Drawn]) -> list[dict[str, str]]:
+    """Return what a page needs to show figures that have no files, as `save_figures` does."""
+    shown = []
+    with house_style():
+        for name, caption, figure in figures:
+            png = io.BytesIO()
+            figure.savefig(png, dpi=110)
+            image = base64.b64encode(png.getvalue()).decode()
+            shown.append({"stem": "", "name": name, "caption": caption, "image": image})
+    return shown
+
+
 def distribution_svg(
     histogram: hist.Hist, parts: Sequence[str], unit: str, *, log_scale: bool
 ) -> bytes:
@@ -84,8 +96,8 @@ def distribution_svg(
         whole = histogram["all", :]
         values = whole.values()
         errors = whole.variances() ** 0.5
-        points = {"histtype": "errorbar", "color": "black", "markersize": 5, "elinewidth": 0.8}
-        mplhep.histplot(whole, yerr=errors, ax=panel, label="all", flow="none", **points)
+        # Not as black points, since the sample may be simulated.
+        mplhep.histplot(whole, yerr=errors, ax=panel, label="all", flow="none", color="0.25")
         drawn = [name for name in parts if name in histogram.axes["category"]]
         for name in drawn:
             mplhep.histplot(histogram[name, :], yerr=False, ax=panel, label=name, flow="none")

@@ -1,6 +1,5 @@
-"""The figures of templates and of their fit."""
+"""The figures of a fit."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,52 +7,63 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
-from coffea_pol.core.arrays import Array
 from coffea_pol.fit.results import (
-    NO_EVENTS,
+    Breakdown,
     Correlations,
     FitResult,
     FitSummary,
     Pull,
     RegionYields,
 )
+from coffea_pol.report import bin_figures
 from coffea_pol.report.figures import LEGEND, Drawn, grid, literal
+from coffea_pol.report.fit_tables import symbol_with_unit
+from coffea_pol.report.stacks import (
+    SampleGroups,
+    Stacked,
+    distribution_stack,
+    region_stack,
+    region_title,
+)
 
-# For each bin, its range along each axis of the observable.
-BinRanges = Sequence[Sequence[Sequence[float]]]
-_COLOURS = 10
-_MOST_TICKS = 14
-_MOST_LEGEND_ROWS = 18
+# With more regions, each gets one figure, in which the pre-fit sum is a line.
+_MOST_PREFIT_REGIONS = 4
 _MOST_CORRELATIONS = 30
+_MOST_RANKED = 20
 _LINE_STYLES = {"expected": "--", "observed": "-"}
-_POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3, "elinewidth": 0.8}
-_HATCHED: dict[str, Any] = {
-    "fill": True,
-    "facecolor": "none",
-    "hatch": "//////",
-    "edgecolor": "0.35",
-    "linewidth": 0,
-}
+_PULLS: dict[str, Any] = {"fmt": "D", "color": "#1b2f8a", "markersize": 3.5, "elinewidth": 1}
+_NORMALISATIONS: dict[str, Any] = {**_PULLS, "fmt": "s", "color": "#bd1f01"}
+_IMPACT_COLOURS = {1: "#6aa9e9", -1: "#f2b661"}
 
 
 def fit_figures(summary: FitSummary) -> Iterator[Drawn]:
-    """Draw the scans, each region before and after the fit, the pulls and the correlations."""
+    """Draw the results, the nuisances, the distributions and the regions."""
     result = summary.observed or summary.expected
+    if summary.generator_bins:
+        yield bin_figures.against_bins(summary)
+        yield from bin_figures.migration(summary.generator_bins, result.first_state)
     scanned = "strength and fraction" if result.scan.fraction else "strength"
     caption = f"The profile likelihood of {result.first_state}'s {scanned}."
     yield Drawn("scan", caption, _scans(summary.results))
+    yield from _nuisance_figures(result, "the data" if summary.observed else "the Asimov data")
 
-    stages = (
-        ("pre-fit", summary.prefit, "the nuisances' constraints"),
-        ("post-fit", result.postfit, "the fit's covariance"),
-    )
-    for number, region in enumerate(summary.prefit, 1):
-        for stage, yields, band in stages:
-            caption = f"{region}, {stage}. Negative parts hang below zero. The band is from {band}."
-            figure = _stack(summary, region, yields[region], stage)
-            yield Drawn(f"{stage}-{number}", caption, figure)
+    # pyhf sorts the samples by name, and the templates' own order is the user's.
+    written = [name for region in summary.regions.values() for name in region["yields"]]
+    samples = [name for yields in summary.prefit.values() for name in yields.samples]
+    groups = SampleGroups(summary.fiducial, summary.signal_templates, [*written, *samples])
+    yield from _distribution_figures(summary, result, groups)
+    yield from _region_figures(summary, result, groups)
 
-    fitted = "the data" if summary.observed else "the Asimov data"
+
+def _nuisance_figures(result: FitResult, fitted: str) -> Iterator[Drawn]:
+    """Draw the ranking for the main result, the pulls and the correlations."""
+    if result.uncertainties and result.uncertainties[0].impacts:
+        breakdown = result.uncertainties[0]
+        caption = (
+            f"The largest impacts on {breakdown.measurand.symbol} in the fit to {fitted}, to first "
+            "order, with the pulls. A free normalisation is drawn at its value."
+        )
+        yield Drawn("ranking", caption, _ranking(breakdown))
     if result.pulls:
         yield Drawn("pulls", f"The nuisances in the fit to {fitted}.", _pulls(result.pulls))
     if len(result.correlations.names) > 1:
@@ -66,136 +76,63 @@ def fit_figures(summary: FitSummary) -> Iterator[Drawn]:
         yield Drawn("correlations", caption, _correlations(result.correlations))
 
 
-def template_shares(
-    region: str,
-    yields: Mapping[str, Array],
-    shown: Sequence[str],
-    ranges: BinRanges,
-    axes: Sequence[str],
-) -> Figure:
-    """Draw the share of each bin's prediction that each template of `shown` has."""
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    panel = figure.subplots()
-    total = np.sum(list(yields.values()), axis=0)
-    edges = _bin_axis([panel], len(total), ranges, axes)
-    for number, name in enumerate(shown):
-        panel.stairs(
-            yields[name] / total,
-            edges,
-            baseline=None,
-            label=literal(name),
-            linewidth=1.5,
-            linestyle="-" if number < _COLOURS else "--",
-        )
-    panel.axhline(0, color="black", linewidth=0.5)
-    panel.set(ylabel="Share of the bin's prediction", title=literal(region))
-    figure.legend(loc="outside right upper", **LEGEND)
-    return figure
+def _stages(
+    summary: FitSummary,
+    title: str,
+    prefit: RegionYields,
+    postfit: RegionYields,
+    counts: Sequence[float] | None,
+) -> dict[str, Stacked]:
+    """Say what is drawn before the fit and after it."""
+    is_real = summary.has_real_data
+    before = prefit.total if summary.observed else None
+    return {
+        "pre-fit": Stacked(f"{title}, pre-fit", prefit, counts, is_real),
+        "post-fit": Stacked(f"{title}, post-fit", postfit, counts, is_real, before),
+    }
 
 
-def _bin_axis(panels: Sequence[Any], count: int, ranges: BinRanges, axes: Sequence[str]) -> Array:
-    """Lay `count` bins side by side, and return their edges on the panels.
-
-    The first axis's values stand at the borders of its slices. The bins are numbered instead if
-    `ranges` do not describe them, as for a bare workspace.
-    """
-    edges = np.arange(count + 1)
-    bottom = panels[-1]
-    for panel in panels:
-        panel.set_xlim(0, count)
-    if len(ranges) != count:
-        numbers = edges[1 :: math.ceil(count / _MOST_TICKS)]
-        bottom.set_xticks(numbers - 0.5, map(str, numbers))
-        bottom.set_xlabel("Bin")
-        return edges
-
-    borders = [index for index in range(1, count) if ranges[index][0] != ranges[index - 1][0]]
-    label = axes[0]
-    if len(axes) > 1:
-        label += f", in slices; within each, rising {axes[1]}"
-        for panel in panels:
-            for border in borders:
-                panel.axvline(border, color="0.5", linewidth=0.5, linestyle=":")
-    ticks = borders[:: math.ceil(len(borders) / _MOST_TICKS) or 1]
-    bottom.set_xticks(ticks, [f"{ranges[index][0][0]:.3g}" for index in ticks], fontsize=8)
-    bottom.set_xlabel(literal(label))
-    return edges
+def _distribution_figures(
+    summary: FitSummary, result: FitResult, groups: SampleGroups
+) -> Iterator[Drawn]:
+    for number, (name, record) in enumerate(summary.distributions.items(), 1):
+        label = record.label if record.is_mathtext else literal(record.label)
+        postfit = result.distributions[name]
+        stages = _stages(summary, "All signal regions", record.prefit, postfit, record.counts)
+        for stage, stacked in stages.items():
+            figure = distribution_stack(stacked, groups, record.edges, label)
+            yield Drawn(f"distribution-{stage}-{number}", f"{name}, {stage}.", figure)
 
 
-def _stack(summary: FitSummary, region: str, yields: RegionYields, stage: str) -> Figure:
-    """Draw one region's stacked samples with the data, and their ratio below."""
-    figure = Figure(figsize=(9, 4.6), layout="constrained")
-    main, ratio = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    described = summary.regions.get(region, {})
-    errors = np.array(yields.errors)
-    edges = _bin_axis([main, ratio], len(errors), described.get("bins", ()), summary.axes)
-
-    # pyhf sorts the samples by name, and the templates' own order has the signal first.
-    order = dict.fromkeys([*described.get("yields", ()), *yields.samples])
-    samples = {name: np.array(yields.samples[name]) for name in order if name in yields.samples}
-    total = _pile_up(main, samples, edges)
-    main.stairs(total, edges, baseline=None, color="black", linewidth=0.8, label="sum")
-    main.stairs(total + errors, edges, baseline=total - errors, label="uncertainty", **_HATCHED)
-
-    centres = edges[1:] - 0.5
-    counts = np.array(summary.counts[region], float) if summary.counts else total
-    label = "data" if summary.counts else "Asimov data"
-    main.errorbar(centres, counts, np.sqrt(counts), label=label, **_POINTS)
-    main.set(ylabel="Events", title=literal(f"{region}, {stage}"))
-    main.use_sticky_edges = False
-
-    # An empty bin's expectation may be fitted to zero, and then it has no ratio.
-    has_ratio = total > NO_EVENTS
-    inverse = np.divide(1, total, out=np.zeros(len(total)), where=has_ratio)
-    ratio.stairs(1 + errors * inverse, edges, baseline=1 - errors * inverse, **_HATCHED)
-    ratio.axhline(1, color="black", linewidth=0.8)
-    ratios = np.where(has_ratio, counts * inverse, np.nan)
-    ratio.errorbar(centres, ratios, np.sqrt(counts) * inverse, **_POINTS)
-    ratio.set_ylabel("Data / sum")
-    ratio.use_sticky_edges = False
-
-    entries = len(main.get_legend_handles_labels()[1])
-    figure.legend(loc="outside right upper", ncols=math.ceil(entries / _MOST_LEGEND_ROWS), **LEGEND)
-    return figure
-
-
-def _pile_up(panel: Any, samples: Mapping[str, Array], edges: Array) -> Array:
-    """Stack positive yields upwards and negative ones downwards, and return the sum of all."""
-    above = np.zeros(len(edges) - 1)
-    below = np.zeros(len(edges) - 1)
-    for number, (name, values) in enumerate(samples.items()):
-        base = np.where(values >= 0, above, below)
-        # When the colours run out, they come again paler.
-        repeat, colour = divmod(number, _COLOURS)
-        if values.any():
-            panel.stairs(
-                base + values,
-                edges,
-                baseline=base,
-                fill=True,
-                color=f"C{colour}",
-                alpha=1 / (1 + repeat),
-                label=literal(name),
-            )
-        above = above + np.maximum(values, 0)
-        below = below + np.minimum(values, 0)
-    return above + below
+def _region_figures(
+    summary: FitSummary, result: FitResult, groups: SampleGroups
+) -> Iterator[Drawn]:
+    for number, (name, prefit) in enumerate(summary.prefit.items(), 1):
+        region = summary.regions.get(name, {})
+        title = region_title(name, region)
+        counts = summary.counts[name] if summary.counts else None
+        stages = _stages(summary, title, prefit, result.postfit[name], counts)
+        if len(summary.prefit) > _MOST_PREFIT_REGIONS:
+            del stages["pre-fit"]
+        axes = region.get("axes", summary.axes)
+        for stage, stacked in stages.items():
+            figure = region_stack(stacked, groups, region.get("bins", ()), axes)
+            yield Drawn(f"{stage}-{number}", f"{title}, {stage}.", figure)
 
 
 def _scans(results: Mapping[str, FitResult]) -> Figure:
-    """Draw the profile of the first component's strength, and of its fraction if that varies."""
+    """Draw the profile of the first state's strength, and of its fraction if that varies."""
     expected = results["expected"]
-    component = expected.first_state
-    labels = [f"μ({component})" if expected.fractions else component]
+    state = expected.first_state
+    strength = next(iter(expected.strengths))
+    labels = [f"μ({strength})" if expected.fractions else strength]
     if expected.scan.fraction:
-        labels.append(f"f({component})")
+        labels.append(f"f({state})")
     figure, (panels,) = grid(1, len(labels), 3.4, sharey=True)
     for name, result in results.items():
-        _draw_scan(
-            panels[0], result.scan.strength, next(iter(result.strengths.values())).value, name
-        )
+        _draw_scan(panels[0], result.scan.strength, result.strengths[strength].value, name)
         if expected.scan.fraction:
-            _draw_scan(panels[1], result.scan.fraction, result.fractions[component].value, name)
+            _draw_scan(panels[1], result.scan.fraction, result.fractions[state].value, name)
     for panel, label in zip(panels, labels, strict=True):
         for level in (1, 4):
             panel.axhline(level, color="0.6", linewidth=0.6)
@@ -219,6 +156,44 @@ def _draw_scan(panel: Any, scan: Sequence[tuple[float, float]], best: float, nam
     panel.plot(values, roots**2, ".", color=curve.get_color())
 
 
+def _ranking(breakdown: Breakdown) -> Figure:
+    """Draw the largest impacts as bars on the upper axis, and the pulls on the lower one."""
+    impacts = breakdown.impacts[:_MOST_RANKED]
+    figure = Figure(figsize=(7.5, 2.4 + 0.28 * len(impacts)), layout="constrained")
+    pulls = figure.subplots()
+    bars = pulls.twiny()
+    # The pulls lie over the bars.
+    pulls.set_zorder(1)
+    pulls.patch.set_visible(False)
+    rows = np.arange(len(impacts))
+    postfit = np.array([impact.postfit for impact in impacts])
+    prefit = np.array([impact.prefit or 0 for impact in impacts])
+    for sign, colour in _IMPACT_COLOURS.items():
+        side = "+" if sign > 0 else "−"
+        bars.barh(rows, sign * prefit, 0.7, fill=False, ec=colour, label=f"pre-fit, {side}1σ")
+        bars.barh(rows, sign * postfit, 0.7, color=colour, label=f"post-fit, {side}1σ")
+    reach = 1.1 * np.abs([prefit, postfit]).max() or breakdown.total
+    bars.set(xlim=(-reach, reach), xlabel=literal(f"Δ{symbol_with_unit(breakdown.measurand)}"))
+    bars.locator_params(axis="x", nbins=6)
+
+    values, errors = np.transpose([(impact.value, impact.error) for impact in impacts])
+    is_free = np.array([impact.prefit is None for impact in impacts])
+    for drawn, label, style in (
+        (~is_free, "pull", _PULLS),
+        (is_free, "normalisation", _NORMALISATIONS),
+    ):
+        if drawn.any():
+            pulls.errorbar(values[drawn], rows[drawn], xerr=errors[drawn], label=label, **style)
+    for place in (-1, 0, 1):
+        pulls.axvline(place, color="0.4", linewidth=0.6, linestyle="--")
+    reach = max(2, 1.05 * (np.abs(values) + errors).max())
+    pulls.set_yticks(rows, [literal(impact.name) for impact in impacts])
+    pulls.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))
+    pulls.set_xlabel("Pull, in standard deviations")
+    figure.legend(loc="outside lower center", ncols=3, **LEGEND)
+    return figure
+
+
 def _pulls(pulls: Mapping[str, Pull]) -> Figure:
     """Draw each nuisance with its error, over bands of one and two standard deviations."""
     figure, ((panel,),) = grid(1, 1, 1.2 + 0.25 * len(pulls))
@@ -227,7 +202,7 @@ def _pulls(pulls: Mapping[str, Pull]) -> Figure:
     values = np.array([pull.value for pull in pulls.values()])
     errors = np.array([pull.error for pull in pulls.values()])
     rows = range(len(pulls))
-    panel.errorbar(values, rows, xerr=errors, fmt="o", color="black", markersize=4)
+    panel.errorbar(values, rows, xerr=errors, **_PULLS)
     panel.set_yticks(rows, map(literal, pulls))
     reach = max(3, (np.abs(values) + errors).max())
     panel.set_xlim(-reach, reach)
@@ -243,7 +218,7 @@ def _correlations(correlations: Correlations) -> Figure:
     shown = np.sort(by_size[:_MOST_CORRELATIONS])
     matrix = matrix[np.ix_(shown, shown)]
     names = [literal(correlations.names[index]) for index in shown]
-    side = 2.6 + 0.42 * len(names)
+    side = 2.8 + 0.33 * len(names)
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     panel = figure.subplots()
     image = panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
@@ -253,5 +228,6 @@ def _correlations(correlations: Correlations) -> Figure:
     for (row, column), value in np.ndenumerate(matrix):
         if row != column and abs(value) >= 0.05:
             colour = "white" if abs(value) > 0.6 else "black"
-            panel.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=8)
+            label = panel.text(column, row, f"{value:.2f}", ha="center", va="center", size=7)
+            label.set(color=colour, in_layout=False)
     return figure
