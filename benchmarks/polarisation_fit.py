@@ -31,6 +31,11 @@ BOSON_MIXTURES = [(1.5, 0.9), (0.7, 1.1), (1, 1)]
 STATE_SIZES = {"LL": 0.15, "LT": 0.15, "TL": 0.15, "TT": 0.7}
 # In fb⁻¹, for the comparison of observables.
 LUMINOSITIES = (140, 450, 3000)
+# Over leading order. For q q̄ it is NNLO QCD times NLO electroweak, inside the fiducial cuts
+# (arXiv:2505.09686), and for gg NLO QCD (arXiv:1811.09593).
+K_FACTORS = {"qqZZ": 16.06 / 11.242 * 10.020 / 11.242, "ggZZ": 1.71}
+# Of the rate of gg.
+GG_UNCERTAINTY = 0.15
 
 
 def sample(folder, events, seed, **options):
@@ -57,15 +62,14 @@ def raw(folder):
     return json.loads((folder / "templates.json").read_text())["samples"]
 
 
-def fitted_fraction(measurement, state, counts, variance):
-    """Fit a state's fraction, and propagate to it this variance of data less prediction."""
+def fitted_with_error(measurement, quantity, counts, variance):
+    """Fit a quantity, and propagate to it this variance of data less prediction."""
     likelihood = measurement.likelihood
-    fraction = measurement.fraction(state)
     best = likelihood.fit(likelihood.with_auxiliary(counts)).parameters
-    direction = likelihood.covariance(best) @ gradient(fraction, best)
+    direction = likelihood.covariance(best) @ gradient(quantity, best)
     bins = slice(likelihood.bins)
     response = likelihood.slopes(best)[bins] @ direction / likelihood.expected(best)[bins]
-    return fraction(best), np.sqrt(response**2 @ variance)
+    return quantity(best), np.sqrt(response**2 @ variance)
 
 
 def fiducial_cross_section(path, output):
@@ -96,8 +100,9 @@ def polarised(folder, events):
 
     workspace = pyhf.Workspace(json.loads((folder / "model/workspace.json").read_text()))
     pruned = workspace.prune(samples=["interference", "other"], modifier_types=["staterror"])
-    floating = {name: part for name, part in summary["fiducial"].items() if "strength" in part}
-    measurement = Measurement(pruned, floating)
+    floating = summary["states"]
+    terms = [term for term in summary["fiducial_terms"] if term["component"] in floating]
+    measurement = Measurement(pruned, summary | {"fiducial_terms": terms})
     covariance = np.array(filled["signal"]["covariance"])[:, :4, :4]
     for mixture in map(np.array, MIXTURES):
         variance = mixture**2 @ variances + np.einsum("a,nab,b->n", mixture, covariance, mixture)
@@ -105,7 +110,8 @@ def polarised(folder, events):
         injected = np.add.reduceat(mixture * fiducial, [0, 1, 3]) / (mixture @ fiducial)
         states = {}
         for state, truth in zip(floating, injected, strict=True):
-            value, error = fitted_fraction(measurement, state, mixture @ counts, variance)
+            fraction = measurement.fraction(state)
+            value, error = fitted_with_error(measurement, fraction, mixture @ counts, variance)
             states[state] = (truth, value, error)
         yield mixture, states
 
@@ -139,7 +145,8 @@ def authors(folder, data, events):
         variance += sum((3000 * k * shapes[state].error) ** 2 for state, k in factors.items())
         longitudinal_events = 3000 * longitudinal * (shapes["LL"].value + shapes["LT"].value).sum()
         measurement = load(folder / "authors")[0]
-        value, error = fitted_fraction(measurement, "LL+LT", observed, variance)
+        fraction = measurement.fraction("LL+LT")
+        value, error = fitted_with_error(measurement, fraction, observed, variance)
         yield (longitudinal, transverse), longitudinal_events / counts.sum(), value, error
 
 
