@@ -239,13 +239,13 @@ def noisy(events):
 
 def test_a_candidate_that_cannot_follow_a_shift_is_refused(zz_columns):
     pt = zz_columns["Muon_pt"]
-    more = {"Muon_corrected_pt": pt, "Muon_ptUp": 1.001 * pt}
+    more = {"Muon_corrected_pt": pt, "Muon_ptUp": 1.02 * pt}
     file = write_events("a.root", {k: v[:400] for k, v in (zz_columns | more).items()})
     Path("own.py").write_text(HOOKS)
-    for shift in (1.001, "ptUp"):
+    for shift in (1.02, "ptUp"):
         with pytest.raises(ConfigError, match=r"its candidate, .* would miss the variation"):
             signal_sums(file, "own.py:unreachable", shift)
     with pytest.raises(ConfigError, match="another candidate each time"):
-        signal_sums(file, "own.py:noisy", 1.001)
-    sums = signal_sums(file, "own.py:with_muons", 1.001)
+        signal_sums(file, "own.py:noisy", 1.02)
+    sums = signal_sums(file, "own.py:with_muons", 1.02)
     assert sums["momenta/scale/up"] != sums["nominal"]
