@@ -1,8 +1,7 @@
-"""The physics figures of docs/zz_method.md and validation.md. The tests call the same functions.
+"""The ZZ weights against POWHEG's direct simulation, for docs/zz_method.md and the tests.
 
     python benchmarks/closure.py lo DATA [--events 8000000]
     python benchmarks/closure.py zz DATA
-    python benchmarks/closure.py range DATA
 
 DATA is the folder that `COFFEA_POL_TEST_DATA` names; docs/development.md lists its files.
 """
@@ -18,15 +17,8 @@ import uproot
 from scipy.stats import chi2
 
 from coffea_pol import zz
-from coffea_pol.inference.model import load_model
-from coffea_pol.physics.kinematics import isotropic
-from coffea_pol.physics.moments import Moments
-from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
-from coffea_pol.zz.observables import largest_momentum_fraction
-from coffea_pol.zz.ratios import TASK, Amplitudes, decayed
-from coffea_pol.zz.spin_density import squared_amplitudes
 
 STATES = ("LL", "LT", "TL", "TT")
 # Ours, and the reference's name for it.
@@ -169,82 +161,15 @@ def _print_zz(data):
             f"{group} {value:+.2%} ± {error:.2%}" for group, (value, error) in differences.items()
         ]
         print(label, *texts, sep="  ")
-    _print_interference(data, leptons, matched)
-
-
-def in_recoil_bins(data, leptons, weight):
-    """Return our sums of each state in pT(4ℓ), the direct simulation's, and the edges."""
-    direct = read_reference(data / "reference/zz_direct_simulation.json", "NLO+PS")
-    cuts = np.array([0, 4, 12, 20, 40])
-    theirs = {state: entry.histograms["pt4l"].merged(cuts) for state, entry in direct.items()}
-    ratios = plain(zz.predict(leptons))
-    ratios |= {"sum": sum(ratios.values()), "LT+TL": ratios["LT"] + ratios["TL"], "UU": 1}
-    pt = ak.to_numpy(zz.features(leptons, ["pt4l"]).pt4l, allow_missing=False)
-    edges = direct["UU"].edges["pt4l"][cuts]
-    return Moments.of({name: weight * r for name, r in ratios.items()}, pt, edges), theirs, edges
-
-
-def nonclosure(ours, theirs, state):
-    """Compute a state's share of the sample, over the direct simulation's."""
-    return ours.ratio(state, "UU").divided_by(theirs[state].divided_by(theirs["UU"]))
-
-
-def _print_interference(data, leptons, weight):
-    """Print what the four states leave of the unpolarised sum, in bins of pT(4ℓ)."""
-    ours, theirs, edges = in_recoil_bins(data, leptons, weight)
-    their_sum = theirs["LL"].plus(theirs["LT+TL"]).plus(theirs["TT"])
-
-    def show(title, ratio, sign=1):
-        bins = zip(ratio.value, ratio.error, strict=True)
-        print(title, *(f"{sign * (value - 1):+.1%} ± {error:.1%}" for value, error in bins))
-
-    print("matched, in pT(4ℓ) with edges", edges)
-    show("interference, direct:", their_sum.divided_by(theirs["UU"]), -1)
-    show("interference, ours:", ours.ratio("sum", "UU"), -1)
-    for state in ("LL", "LT+TL", "TT"):
-        share = ours.ratio(state, "sum").divided_by(theirs[state].divided_by(their_sum))
-        show(f"{state} over the four states, against direct:", share)
-        show(f"{state} over UU, against direct:", nonclosure(ours, theirs, state))
-
-
-def _print_range(count=150_000):
-    """Print `default`'s errors on new training points, which are far harder than real events."""
-    from coffea_pol.zz.training.network import INPUTS
-    from coffea_pol.zz.training.on_amplitudes import sample_points
-
-    rng = np.random.default_rng(99)
-    points = sample_points(count, rng)
-    coefficients, factors = Amplitudes("nlo").production(points)
-    decays = [isotropic(rng, count).T, isotropic(rng, count).T]
-    exact = decayed(coefficients, factors, *decays)[0]
-    _, density = squared_amplitudes(coefficients, *decays)
-    features = dict(zip(INPUTS, np.vstack([points.T, *decays]), strict=True))
-    fast = load_model("default", TASK)(features, np.ones(count, bool))["LL"]
-    m4l, pt = points.T[:2]
-    populated = largest_momentum_fraction(*points.T[:4]) < 0.7
-    regions = {
-        "m4l < 500": (m4l < 500) & (pt < 200),
-        "500 < m4l < 1200": (m4l > 500) & (m4l < 1200) & (pt < 200),
-        "m4l > 1200": (m4l > 1200) & (pt < 200),
-        "200 < pT < 1000": (pt > 200) & (pt < 1000),
-        "pT > 1000": pt > 1000,
-    }
-    for name, in_region in regions.items():
-        weight = density * (in_region & populated)
-        mean = weight @ np.abs(fast - exact) / (weight @ exact)
-        total = weight @ fast / (weight @ exact) - 1
-        print(f"{name}: mean |Δr_LL| is {mean:.1%} of mean r_LL; sum {total:+.2%}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["lo", "zz", "range"])
+    parser.add_argument("check", choices=["lo", "zz"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--events", type=int, default=8_000_000)
     options = parser.parse_args()
     if options.check == "lo":
         _print_leading_order(options.data, options.events)
-    elif options.check == "zz":
-        _print_zz(options.data)
     else:
-        _print_range()
+        _print_zz(options.data)

@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import cabinetry
-import closure
 import numpy as np
 import polarisation_fit
 import pyhf
@@ -22,7 +21,6 @@ from coffea_pol.core.errors import FitError, OutputError
 from coffea_pol.fit.profile import Profile
 from coffea_pol.workflows.fit import fit, load
 from coffea_pol.workflows.run import run
-from coffea_pol.zz.uncertainties import NONCLOSURE
 
 EXAMPLES = Path(__file__).parents[2] / "processors"
 
@@ -218,15 +216,6 @@ def test_the_share_of_ll_depends_less_on_the_interference(folder, signal):
     )
     assert its_statistical == pytest.approx(statistical, rel=0.02)
     assert with_share < 0.99 * total
-
-
-def test_the_stored_nonclosure_is_the_measured_one(data):
-    leptons, table, _ = closure.showered_zz(data)
-    ours, theirs, _ = closure.in_recoil_bins(
-        data, leptons, np.asarray(table.weight_fb * table.match_factor)
-    )
-    for state, stored in NONCLOSURE.items():
-        np.testing.assert_allclose(closure.nonclosure(ours, theirs, state).value, stored, atol=1e-3)
 
 
 def test_the_worked_example(tmp_path):

@@ -29,15 +29,16 @@ OBSERVABLES = {
 class Predictions:
     """The cross sections of each order and state. The states' runs are independent."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._orders = json.loads(path.read_text())["predictions"]
+    def __init__(self, data: Path) -> None:
+        """Read them from the folder of test data."""
+        self._path = data / "reference/zz_higher_orders.json"
+        self._orders = json.loads(self._path.read_text())["predictions"]
 
     def total(self, order: str, group: str) -> Measured:
         """Return the fiducial cross section, in fb, of a state or of several joined by `+`."""
         states = group.split("+")
         values, errors = np.array([self._orders[order]["sigma_fb"][state] for state in states]).T
-        return Measured(values.sum(), np.linalg.norm(errors))
+        return Measured(values.sum(), np.sqrt(errors @ errors))
 
     def binned(self, order: str, group: str, feature: str, edges: Sequence[float]) -> Measured:
         """Return the cross section in each bin, in fb. The `edges` must be among the file's."""
