@@ -19,6 +19,7 @@ from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.studies.zz_theory import comparisons, samples
 from coffea_pol.studies.zz_theory.published import GROUPS, ORDERS, Predictions
 from coffea_pol.zz.ratios import TASK, Amplitudes
+from coffea_pol.zz.share_factors import share_factors
 
 RECOIL_EDGES = (20, 40, 60, 100, 200, 300)
 # Each correction is derived from two of these, and the others test it.
@@ -121,7 +122,8 @@ def orders(data):
                     show(f"{group}, {name}", ratio, 1)
 
         truth = comparisons.with_correction(correction, showered)
-        states_only = replace(showered, ratios=truth.ratios * truth.weight / showered.weight)
+        factors = share_factors(correction, showered.features, np.arange(len(showered.weight)))
+        states_only = replace(showered, ratios=showered.ratios * factors)
         print(f"{correction}: bias of a fitted σ_LL, if nature has the correction")
         print(f"  templates without it: {fitted_change(showered, truth) - 1:+.2%}")
         print(f"  with it, at the same weights: {fitted_change(states_only, truth) - 1:+.2%}")
@@ -133,10 +135,12 @@ def offshell(data):
     events = samples.off_shell_events(data, load_model("lo", TASK))
     unlabelled = ~events.ratios.any(axis=0)
     print(f"{len(unlabelled)} events inside the cuts, {unlabelled.mean():.2%} without a label")
+    excess = events.weight.sum() / predictions.total("LO", "full").value - 1
+    print(f"Their cross section is {excess:+.2%} from the published one. Normalised to that:")
     for state, ratio in comparisons.double_pole_closure(predictions, events).items():
         show(state, ratio)
 
-    print("In the pair mass, with the edges", PAIR_MASS_EDGES)
+    print("As they are, in the pair mass with the edges", PAIR_MASS_EDGES)
     sums = events.sums("m_z1", PAIR_MASS_EDGES)
     double_pole = {
         group: predictions.binned("LO", group, "m_z1", PAIR_MASS_EDGES) for group in sums.names

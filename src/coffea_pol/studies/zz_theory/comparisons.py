@@ -97,6 +97,15 @@ def with_correction(correction: str, events: LabelledEvents) -> LabelledEvents:
 
 
 def double_pole_closure(predictions: Predictions, events: LabelledEvents) -> dict[str, Measured]:
-    """Divide each state's cross section in leading-order events by the double-pole one."""
-    sums = Moments.total(dict(zip(STATES, events.weight * events.ratios, strict=True)))
-    return {state: sums[state].divided_by(predictions.total("LO", state)) for state in STATES}
+    """Divide each state's cross section in off-shell events by the double-pole one, at LO.
+
+    The events are normalised to the published cross section with all diagrams, so that their
+    generator's own normalisation does not enter.
+    """
+    weights = dict(zip(STATES, events.weight * events.ratios, strict=True))
+    sums = Moments.total(weights | {"full": events.weight})
+    full = predictions.total("LO", "full").value
+    return {
+        state: sums.ratio(state, "full").scaled(full).divided_by(predictions.total("LO", state))
+        for state in STATES
+    }
