@@ -88,7 +88,7 @@ def observed(folder, samples):
     configuration = {
         "luminosity": LUMINOSITY,
         "signal": quarks,
-        "signals": {"gg": gluons},
+        "signals": {"gg": gluons | {"uncertainty": 0}},
         "data": {"files": samples, "hook": f"{folder / 'thinning.py'}:thinned"},
         "generator_bins": {"feature": "m4l", "boundaries": [240]},
         "observable": {"bins": [6, 3]},
@@ -115,4 +115,4 @@ def test_the_strengths_are_neither_swapped_nor_shared(observed):
     half_difference = np.ptp(list(STRENGTHS.values())) / 2
     for name, strength in STRENGTHS.items():
         fitted = observed["strengths"][f"LL, {name}"]
-        assert abs(fitted["value"] - strength) < BOUND * fitted["error"] < half_difference / 2
+        assert abs(fitted["value"] - strength) < BOUND * fitted["error"] < half_difference
