@@ -18,7 +18,7 @@ from coffea_pol.workflows.fit import load
 from coffea_pol.workflows.templates import templates
 
 LUMINOSITY = 140
-# ATLAS selects about 0.57 events for each fiducial one, and our detector loses next to none.
+# Our detector loses next to no events. With this factor it has about as many as ATLAS.
 EFFICIENCY = 0.6
 # The weights have the one-loop factor, and so the fit has the method's nuisances.
 SETTINGS = {"model": "default", "weight_model": "default"}
@@ -33,7 +33,8 @@ OBSERVABLES = {
         "observable": {"axes": five_angles.COLUMN, "bins": 72},
         "hook": f"{five_angles.__file__}:scores",
     },
-    "ours": {},
+    "default": {},
+    "LL_share": {"observable": {"axes": ["LL_share", "mixed_share"]}},
 }
 TWO_STATES = {"states": ["LL", "LT+TL+TT"]}
 # What each row changes in the configuration, and then in the arguments of `_configuration`.
@@ -42,7 +43,11 @@ ROWS = {
     "LL and the rest": (TWO_STATES, {}),
     "three states, gg a background": ({}, {"gg_is_signal": False}),
     "three states": ({}, {}),
-    "LL and the rest, no interference without LL": (
+    "LL and the rest, interference with both": (
+        TWO_STATES | {"scales_with": {"interference": TWO_STATES["states"]}},
+        {},
+    ),
+    "LL and the rest, interference with LL": (
         TWO_STATES | {"scales_with": {"interference": ["LL"]}},
         {},
     ),
@@ -100,7 +105,7 @@ def _mean(values):
 def print_results(results):
     """Print the means of (replicas, rows, observables, 3) results, and what gg adds."""
     significances, errors, events = np.moveaxis(results, -1, 0)
-    print("Significance (error of μ_LL) with:", *OBSERVABLES, "their ratio", "events", sep=" | ")
+    print("Significance (error of μ_LL) with:", *OBSERVABLES, "second / first", "events", sep=" | ")
     for row, title in enumerate(ROWS):
         pairs = zip(significances[:, row].T, errors[:, row].T, strict=True)
         columns = [f"{_mean(values)} ({error.mean():.3f})" for values, error in pairs]
@@ -119,8 +124,8 @@ def main(folder):
     replicas = [samples_of(folder, TEMPLATE_EVENTS, 210 + 2 * n) for n in range(REPLICAS)]
     print_results(np.array([compared(folder, samples, ROWS.values()) for samples in replicas]))
     showered = samples_of(folder, SHOWERED_EVENTS, 250, shower=True)
-    theirs, ours = compared(folder, showered, [(TWO_STATES, {})])[0, :, 0]
-    print(f"LL and the rest, one showered sample: {theirs:.2f} | {ours:.2f} | {ours / theirs:.3f}")
+    significances = compared(folder, showered, [(TWO_STATES, {})])[0, :, 0]
+    print("LL and the rest, one showered sample:", *significances.round(3), sep=" | ")
 
 
 if __name__ == "__main__":
