@@ -10,7 +10,7 @@ from coffea_pol import zz
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.higher_orders import CORRECTIONS, share_factors
+from coffea_pol.zz.higher_orders import CORRECTIONS, corrected
 from coffea_pol.zz.training.reading import read_labelled
 
 
@@ -21,8 +21,9 @@ def test_only_the_weights_of_the_states_are_corrected(zz_file, command):
     assert events.ZZPol_Best.tolist() == events.ZZPol.tolist()
     labelled = events[events.GenZZPol.status == 0]
     before, after = labelled.GenZZPol, labelled.GenZZPol_Best
-    factors = np.prod([share_factors(name, np.array(before.m4l)) for name in CORRECTIONS], axis=0)
-    np.testing.assert_allclose(table(after), table(before) * factors.T, rtol=1e-5)
+    scored = ZZAnalysis({}).evaluate(nanoevents(zz_file), {}).truth.scored
+    expected = corrected(table(before).T, scored.features, scored.rows)
+    np.testing.assert_allclose(table(after), expected.T, rtol=1e-5)
     assert after.interference.tolist() == before.interference.tolist()
     total = table(after).sum(axis=1) + after.interference
     np.testing.assert_allclose(total, after.weight_factor, atol=1e-5)
@@ -72,4 +73,6 @@ def test_gluon_fusion_stays_as_it_is(tmp_path):
     events = nanoevents(path)
     plain = zz.attach(events).GenZZPol
     assert zz.attach(events, higher_orders=True).GenZZPol.tolist() == plain.tolist()
-    assert list(parts(path, higher_orders=True)) == ["nominal"]
+    found = parts(path, higher_orders=True)
+    assert list(found) == ["nominal", "gluon_recoil"]
+    assert found["gluon_recoil"]["LL"].sum() < found["nominal"]["LL"].sum()

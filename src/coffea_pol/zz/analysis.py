@@ -25,13 +25,13 @@ from coffea_pol.zz.observables import FEATURE_NAMES, ZZFeatures
 from coffea_pol.zz.ratios import TASK
 from coffea_pol.zz.scoring import OBSERVABLE_NAMES, Scored, score
 from coffea_pol.zz.settings import Labels, ZZCuts, ZZSettings
-from coffea_pol.zz.shares import WeightSplitter
+from coffea_pol.zz.shares import METHOD_VARIATIONS, WeightSplitter
 from coffea_pol.zz.truth import (
     ORIGINS,
     ZZTruth,
-    has_one_loop,
     label_events,
     label_origin,
+    method_of,
     prompt_leptons,
     require_nlo,
     require_process,
@@ -40,7 +40,6 @@ from coffea_pol.zz.truth import (
     why_no_weights,
     with_higher_orders,
 )
-from coffea_pol.zz.uncertainties import METHOD_VARIATIONS
 
 _RECO_MODEL_NOTE = (
     "This model learned from reconstructed leptons, so it is a discriminant and not a weight. "
@@ -76,8 +75,8 @@ _TEMPLATING = Templating(
     signal_only=("labels", "label_weights", "higher_orders"),
     method_variations=METHOD_VARIATIONS,
     no_method_note=(
-        "There is no variation of the method: it is known for q q̄ → ZZ, with the model `default` "
-        "or the labels nlo."
+        "There is no variation of the method: for q q̄ → ZZ it is known for the model `default` and "
+        "the labels nlo."
     ),
     note=f"{_SCOPE_NOTE} What was given as a background is outside them.",
     note_without_backgrounds=f"{_SCOPE_NOTE} No background was given.",
@@ -235,13 +234,11 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         if note := self._note_on_labels(source, process, origin, model):
             source.notes.append(note)
 
-        is_gluon_fusion = process in GLUON_PROCESSES
-        if self.settings.higher_orders and not is_gluon_fusion:
+        if self.settings.higher_orders and process not in GLUON_PROCESSES:
             require_nlo(source, origin, model)
             scored = with_higher_orders(scored)
             source.notes.append(_HIGHER_ORDERS_NOTE)
-        has_variations = not is_gluon_fusion and has_one_loop(origin, model)
-        splitter = WeightSplitter(scored, source.origin, has_variations=has_variations)
+        splitter = WeightSplitter(scored, source.origin, method_of(process, origin, model))
         is_another_model = model.sha256 != reconstruction.model.sha256
         return ZZTruth(
             columns={"GenZZPol": scored.columns},

@@ -1,19 +1,24 @@
 """How templates split each event's weight: by `GenZZPol`, and under the method's uncertainties."""
 
 import functools
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from coffea_pol.core.analysis import Shares
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.zz import higher_orders, uncertainties
+from coffea_pol.zz import gluon_recoil, higher_orders, uncertainties
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.scoring import Scored
 
 # The column of `GenZZPol` that holds the sum of its ratios, once the higher orders have changed it.
 WEIGHT_FACTOR = "weight_factor"
+_GLUON_RECOIL = "gluon_recoil"
+METHOD_VARIATIONS = (*uncertainties.METHOD_VARIATIONS, _GLUON_RECOIL)
+# The labels whose uncertainties are known: those of q q̄ → ZZ with the one-loop factor, and the
+# loop amplitudes of gg → ZZ.
+Method = Literal["nlo", "gluon fusion"]
 
 
 class _Ratios(NamedTuple):
@@ -29,13 +34,13 @@ class WeightSplitter:
     Args:
         scored: The generator's candidates with their ratios.
         file_name: For an error's message.
-        has_variations: Whether the ratios are those of q q̄ → ZZ with the one-loop factor.
+        method: How the ratios were made, or None if that has no known variations.
     """
 
-    def __init__(self, scored: Scored, file_name: str, *, has_variations: bool) -> None:
+    def __init__(self, scored: Scored, file_name: str, method: Method | None) -> None:
         self._scored = scored
         self._file_name = file_name
-        self._has_variations = has_variations
+        self._method = method
         self._has_higher_orders = WEIGHT_FACTOR in scored.columns.values
 
     def shares(self) -> Shares:
@@ -66,9 +71,13 @@ class WeightSplitter:
     @functools.cached_property
     def _varied(self) -> dict[str, _Ratios]:
         """A higher order leaves the interference as it is, and any other variation the total."""
-        if not self._has_variations:
+        if self._method is None:
             return {}
         nominal = self._nominal
+        if self._method == "gluon fusion":
+            pt4l = self._scored.features["pt4l"][self._scored.rows]
+            states = gluon_recoil.as_in_hard_process(nominal.states, pt4l)
+            return {_GLUON_RECOIL: _Ratios(states, nominal.total)}
         by_name = uncertainties.varied(
             nominal.states,
             self._scored.features,

@@ -20,7 +20,7 @@ from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.ratios import Amplitudes, RatioSource
 from coffea_pol.zz.scoring import Scored, score
 from coffea_pol.zz.settings import Labels, ZZSettings
-from coffea_pol.zz.shares import WEIGHT_FACTOR
+from coffea_pol.zz.shares import WEIGHT_FACTOR, Method
 
 ORIGINS = {
     "nlo": "the amplitudes with recoil and one loop",
@@ -124,7 +124,7 @@ def _exact_ratios(
     return Amplitudes("lo" if origin == "lo" else "nlo")
 
 
-def has_one_loop(origin: Labels, model: Model) -> bool:
+def _has_one_loop(origin: Labels, model: Model) -> bool:
     """Tell whether labels of q q̄ → ZZ are known to have the one-loop factor.
 
     A model that learned from events has whatever their labels had, which is not known.
@@ -134,9 +134,16 @@ def has_one_loop(origin: Labels, model: Model) -> bool:
     return origin == "nlo"
 
 
+def method_of(process: str | None, origin: Labels, model: Model) -> Method | None:
+    """Name the kind of the labels, if its uncertainties are known."""
+    if uses_gluon_amplitudes(process, origin):
+        return "gluon fusion"
+    return "nlo" if _has_one_loop(origin, model) else None
+
+
 def require_nlo(source: Source, origin: Labels, model: Model) -> None:
     """Refuse the higher orders for labels that lack the order below them, or may."""
-    if has_one_loop(origin, model):
+    if _has_one_loop(origin, model):
         return
     if origin == "model":
         described = f"the model {model.card.name}"
