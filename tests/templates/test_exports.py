@@ -93,6 +93,12 @@ def poor_background():
     return model_of([*signal(), background], {"signal": 0.01, "top": 20})
 
 
+def dominant_background():
+    """A background of several times the signal, with 5 to 15 simulated events in a bin."""
+    background = top(1000, norms={"norm_top": everywhere(2)})
+    return model_of([*signal(), background], {"signal": 0.01, "top": 100})
+
+
 def poor_signal():
     """A signal whose simulated events count twice each."""
     return model_of([*signal(), top(5)], {"signal": 2, "top": 0.01})
@@ -111,6 +117,14 @@ def poor_background_with_shape():
     background = top(150)
     change = (0.1 + 0.3 * PLACE) * background.nominal
     background.shapes["generator"] = background.nominal + change, background.nominal - change
+    return model_of([*signal(), background], {"signal": 0.01, "top": 20})
+
+
+def poor_background_with_tilt():
+    """The poor background, with a tilt from −40% to +40% that no norm can stand in for."""
+    background = top(150)
+    change = 0.8 * (PLACE - 0.5) * background.nominal
+    background.shapes["tilt"] = background.nominal - change, background.nominal + change
     return model_of([*signal(), background], {"signal": 0.01, "top": 20})
 
 
@@ -162,9 +176,13 @@ def pyhf_result(specification):
     data, index = np.array(read.data(model)), model.config.poi_index
     best = likelihood.fit(data).parameters
 
+    fitted = [best]
+
     def deviance_at(strength):
-        start = np.where(np.arange(len(best)) == index, strength, best)
-        return -2 * model.logpdf(likelihood.with_fixed(index).fit(data, start).parameters, data)[0]
+        start = min(fitted, key=lambda parameters: abs(parameters[index] - strength)).copy()
+        start[index] = strength
+        fitted.append(likelihood.with_fixed(index).fit(data, start).parameters)
+        return -2 * model.logpdf(fitted[-1], data)[0]
 
     return result_of(best[index], deviance_at)
 
@@ -201,7 +219,14 @@ def rows_of(text):
     return {words[0]: words[1:] for words in map(str.split, text.splitlines())}
 
 
-MODELS = [ordinary, poor_background, poor_signal, poor_fakes, poor_background_with_shape]
+MODELS = [
+    ordinary,
+    poor_background,
+    dominant_background,
+    poor_signal,
+    poor_fakes,
+    poor_background_with_shape,
+]
 
 
 @pytest.mark.parametrize("strength", [1.8, -0.3])
@@ -220,7 +245,7 @@ def test_both_programs_give_one_result(make, strength, tmp_path):
 
 
 def test_one_factor_on_all_samples_would_not_do(tmp_path):
-    model = poor_background()
+    model = dominant_background()
     counts = data_of(model)
     specification = workspace(model, counts, "test")
     for channel in specification["channels"]:
@@ -229,7 +254,7 @@ def test_one_factor_on_all_samples_would_not_do(tmp_path):
     settings = specification["measurements"][0]["config"]
     settings["parameters"] = [each for each in settings["parameters"] if "inits" in each]
     theirs = combine_result(card_of(model, counts, tmp_path))
-    assert gaps("one factor", pyhf_result(specification), theirs)[1] > 0.5
+    assert gaps("one factor", pyhf_result(specification), theirs)[0] > 0.5
 
 
 @pytest.mark.parametrize("background", [40.0, 8.0, -3.0])
@@ -381,11 +406,22 @@ def test_without_mc_errors_a_region_may_be_empty_or_negative():
     np.testing.assert_allclose(read.expected_actualdata([0, 1, 1, 1, 0]), model.expected)
 
 
-def test_the_card_says_where_the_programs_differ():
+def test_the_card_says_where_the_programs_differ(tmp_path):
     assert differences(ordinary()) == differences(poor_background()) == []
-    model = poor_background_with_shape()
+    model = poor_background_with_tilt()
+    background = model.templates[-1]
+    apart = []
+    for random in map(np.random.default_rng, range(6)):
+        true = background.nominal + np.sqrt(model.variances["top"]) * random.normal(size=13)
+        tilted = true * background.shapes["tilt"][0] / background.nominal
+        counts = random.poisson(np.maximum(model.expected - background.nominal + tilted, 3)) * 1.0
+        ours = pyhf_result(workspace(model, counts, "test"))
+        apart.append(gaps("tilt", ours, combine_result(card_of(model, counts, tmp_path)))[0])
+    logger.info("tilt: apart by %s errors", np.round(sorted(apart), 2))
+    # Twice what the models without such a note are allowed.
+    assert np.median(apart) > 0.1
     (difference,) = differences(model)
-    assert "the fit moves generator." in difference
+    assert "the fit moves tilt." in difference
     assert "2e2mu" in difference
     head = datacard(model, model.expected, "Test")[0].partition("imax")[0]
     assert difference in head.replace("\n# ", " ")
