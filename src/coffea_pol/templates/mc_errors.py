@@ -78,10 +78,12 @@ def exported_trials(model: StatisticalModel) -> Trials:
         growth = trials.growth([sample])
         for name in dict.fromkeys(name for template in of_sample for name in template.shapes):
             up, down = growth[np.array(trials.parameters) == name]
-            misstated = importance * np.maximum(np.abs(up**2 - 1), np.abs(down**2 - 1))
             for region, bins in model.regions.items():
-                if misstated[bins].max() > _TOLERANCE:
-                    slope = np.average((up - down)[bins] / 2, weights=importance[bins])
+                if not importance[bins].any():
+                    continue
+                slope = np.average((up - down)[bins] / 2, weights=importance[bins])
+                # A variance changes by twice the share that its yield does.
+                if 2 * abs(slope) * importance[bins].max() > _TOLERANCE:
                     factor = math.exp(np.clip(slope, -_STEEPEST_NORM, _STEEPEST_NORM))
                     for template in of_sample:
                         _split_off_norm(template, name, factor, region, bins)
