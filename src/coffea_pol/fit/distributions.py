@@ -1,7 +1,6 @@
 """The prediction for distributions that take no part in the fit, at any of its parameters."""
 
-import collections
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,7 @@ from coffea_pol.fit.description import Summary
 from coffea_pol.fit.likelihood import Likelihood
 from coffea_pol.fit.results import RegionYields
 
-JsonObject = Mapping[str, Any]
 _STEP = 1e-6
-# As a share of a sample's events: sums of the same single-precision weights agree within this.
-_ROUNDING = 1e-4
-# An envelope is taken bin by bin, so its sum depends on the bins, by up to this share of its size.
-_OF_ENVELOPE = 0.5
 
 
 class DistributionModel:
@@ -26,7 +20,9 @@ class DistributionModel:
     A nuisance that the fit's workspace has lost stays at zero, and a normfactor at one.
     """
 
-    def __init__(self, stored: JsonObject, templates: Summary, likelihood: Likelihood) -> None:
+    def __init__(
+        self, stored: Mapping[str, Any], templates: Summary, likelihood: Likelihood
+    ) -> None:
         self._likelihood = likelihood
         spec = {"channels": stored["workspace"]["channels"]}
         self._model = pyhf.Model(spec, poi_name=None, validate=False)
@@ -74,92 +70,3 @@ class DistributionModel:
 
     def _by_sample(self, own: Array) -> Array:
         return np.asarray(self._model.main_model.expected_data(own, return_by_sample=True))
-
-
-def unshared_edit(
-    workspace: JsonObject, stored: JsonObject, templates: Summary, parameters: Collection[str]
-) -> str | None:
-    """Name an edit of the workspace that the distributions cannot follow, if there is one.
-
-    They follow a change of the settings of its `parameters`, and the removal of a whole parameter.
-    """
-    regions = templates["regions"]
-    controls = {name for name, region in regions.items() if region["control"]}
-    channels = [channel for channel in workspace["channels"] if channel["name"] not in controls]
-    if {channel["name"] for channel in channels} != regions.keys() - controls:
-        return "its regions are not those of the templates"
-    for channel in channels:
-        written = regions[channel["name"]]["yields"]
-        samples = {sample["name"]: sample["data"] for sample in channel["samples"]}
-        for name in {**written, **samples}:
-            yields = np.array(samples.get(name, [0]))
-            if abs(yields.sum() - written.get(name, 0)) > _ROUNDING * np.abs(yields).sum():
-                return f"the events of {name} in {channel['name']} have changed"
-
-    # Each observable holds all the events, so any one of them has the effects on the yields.
-    of_observable = next(iter(templates["distributions"].values()))["channels"]
-    drawn = [each for each in stored["workspace"]["channels"] if each["name"] in of_observable]
-    in_fit = _effects(channels)
-    in_drawn = _effects(drawn)
-    events = _events(channels)
-    for sample, parameter in {**in_fit, **in_drawn}:
-        fitted = in_fit[sample, parameter]
-        shown = in_drawn[sample, parameter]
-        allowed = _ROUNDING * events[sample]
-        if fitted.shape_size and shown.shape_size:
-            allowed += _OF_ENVELOPE * (fitted.shape_size + shown.shape_size)
-        differs = np.abs(fitted.changes - shown.changes).max() > allowed
-        is_one_sided = fitted.is_present != shown.is_present
-        has_lone_shape = is_one_sided and fitted.shape_size + shown.shape_size > allowed
-        if parameter in parameters and (differs or has_lone_shape):
-            return f"the effect of {parameter} on {sample} has changed"
-    return None
-
-
-class _Effect:
-    """What one parameter does to one sample, summed over channels.
-
-    Attributes:
-        is_present: Whether the sample has it at all.
-        changes: Of the events, at +1σ and −1σ. A normfactor counts as doubling them.
-        shape_size: The sum of the sizes of the bins' changes, where it is a shape.
-    """
-
-    def __init__(self) -> None:
-        self.is_present = False
-        self.changes = np.zeros(2)
-        self.shape_size = 0.0
-
-    def add(self, nominal: Array, modifier: JsonObject) -> None:
-        """Add the effect of a modifier in one channel."""
-        self.is_present = True
-        data = modifier["data"]
-        if modifier["type"] == "histosys":
-            in_bins = np.array([data["hi_data"], data["lo_data"]]) - nominal
-            self.changes += in_bins.sum(axis=1)
-            self.shape_size += np.abs(in_bins).sum(axis=1).max()
-        elif modifier["type"] == "normsys":
-            self.changes += nominal.sum() * (np.array([data["hi"], data["lo"]]) - 1)
-        else:
-            self.changes += nominal.sum()
-
-
-def _effects(channels: Iterable[JsonObject]) -> dict[tuple[str, str], _Effect]:
-    """Sum the effects by sample and parameter, without those of the bins' MC errors."""
-    effects: dict[tuple[str, str], _Effect] = collections.defaultdict(_Effect)
-    for channel in channels:
-        for sample in channel["samples"]:
-            nominal = np.array(sample["data"])
-            for modifier in sample["modifiers"]:
-                if modifier["type"] not in ("staterror", "shapesys"):
-                    effects[sample["name"], modifier["name"]].add(nominal, modifier)
-    return effects
-
-
-def _events(channels: Iterable[JsonObject]) -> dict[str, float]:
-    """Sum the sizes of each sample's bins."""
-    events: dict[str, float] = collections.defaultdict(float)
-    for channel in channels:
-        for sample in channel["samples"]:
-            events[sample["name"]] += np.abs(sample["data"]).sum()
-    return events

@@ -23,7 +23,7 @@ class FiducialSignal:
         states: The floating components, the one of interest first.
         bins: The names of the generator-level bins, if there are any.
         energies: The collision energies in GeV. None stands for an unknown one, or for several.
-        fixed: The other components that add to the signal.
+        fixed: The components that add to the signal, and that no strength scales.
         has_free_fractions: Whether several components add to it, so that their shares can vary.
     """
 
@@ -35,7 +35,8 @@ class FiducialSignal:
         self.energies: list[float | None] = list(dict.fromkeys(t["sqrt_s"] for t in self._terms))
         self._components = list(dict.fromkeys([*self.states, *templates["fiducial"]]))
         present = [name for name in self._components if self.events(name).form]
-        self.fixed = [name for name in present if name not in self.states]
+        unscaled = {term["component"] for term in self._terms if not term["strength"]}
+        self.fixed = [name for name in present if name in unscaled]
         self.has_free_fractions = len(present) > 1
 
     def events(self, component: str | None = None, bin: str | None = None) -> ScaledSum:

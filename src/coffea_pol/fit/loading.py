@@ -9,8 +9,11 @@ import pyhf
 
 from coffea_pol.core.errors import ConfigError, FitError, InputError
 from coffea_pol.fit.description import Summary, upgraded
-from coffea_pol.fit.distributions import DistributionModel, unshared_edit
+from coffea_pol.fit.distributions import DistributionModel
+from coffea_pol.fit.edits import unshared_edit
+from coffea_pol.fit.folder import OBSERVED
 from coffea_pol.fit.measurement import Measurement
+from coffea_pol.fit.schema import check_schema
 from coffea_pol.fit.workspace_checks import check_workspace
 
 # By region, the events in each bin.
@@ -40,7 +43,7 @@ def checked_measurement(
     """
     try:
         model = {**workspace, "observations": _NO_OBSERVATIONS}
-        samples = pyhf.Workspace(model).samples
+        samples = check_schema(model)
         if templates:
             described = upgraded(templates)
             check_workspace(model, described["signal_templates"], described["signed"])
@@ -92,21 +95,21 @@ def checked_distributions(
 def counts_of_distributions(
     observed: Mapping[str, Any], counts: Counts, templates: Summary, file_name: str
 ) -> tuple[Counts, list[str]]:
-    """Add up the eras of each distribution's data, with a note on those that are not the fit's."""
+    """Add up the eras of each distribution's data, or note that they are not the fitted events."""
     by_channel = observed.get("distributions") or {}
-    regions = templates["regions"]
-    fitted = sum(sum(counts[name]) for name, region in regions.items() if not region["control"])
     by_observable = {}
     for name, distribution in templates["distributions"].items():
         eras = {channel: by_channel.get(channel) for channel in distribution["channels"]}
-        if set(_lengths(eras).values()) != {len(distribution["edges"]) - 1}:
-            continue
-        summed = np.sum(list(_checked_counts(eras, file_name).values()), axis=0)
-        if math.isclose(summed.sum(), fitted, rel_tol=1e-6):
+        if set(_lengths(eras).values()) == {len(distribution["edges"]) - 1}:
+            summed = np.sum(list(_checked_counts(eras, file_name).values()), axis=0)
             by_observable[name] = summed.tolist()
-    lacking = ", ".join(name for name in templates["distributions"] if name not in by_observable)
-    note = f"These distributions show no data, as they do not hold the fitted events: {lacking}."
-    return by_observable, [note] if lacking else []
+    regions = templates["regions"]
+    fitted = sum(sum(counts[name]) for name, region in regions.items() if not region["control"])
+    # An event is missing from a distribution in which it has no value, but never from an axis's.
+    drawn = max(map(sum, by_observable.values()), default=0)
+    if math.isclose(drawn, fitted, rel_tol=1e-6):
+        return by_observable, []
+    return {}, [f"The distributions show no data, as those in {OBSERVED} are not the fitted ones."]
 
 
 def counts_of_workspace(

@@ -13,7 +13,14 @@ from coffea_pol.fit.likelihood import Likelihood
 from coffea_pol.fit.results import Correlations, Pull
 
 MC_STATISTICS = "MC statistics"
-_OF_SINGLE_BINS = ("staterror", "shapesys")
+_MC_ERROR_KINDS = ("staterror", "shapesys")
+# `templates` names every MC error so, also one that it must write as a shape of a single bin.
+MC_ERROR_PREFIX = "staterror_"
+
+
+def is_mc_error(name: str, kind: str) -> bool:
+    """Tell whether a modifier stands for the statistical error of a simulation."""
+    return kind in _MC_ERROR_KINDS or (kind == "histosys" and name.startswith(MC_ERROR_PREFIX))
 
 
 class ParameterRoles:
@@ -42,18 +49,21 @@ class ParameterRoles:
         else:
             self.strengths = self._strengths_of_bare_workspace()
         self.normalisations = self._normalisations(templates["normalisations"])
-        factors = {*self.strengths.values(), *self.normalisations.values()}
+        mc_errors = {name for name, kind in self._modifiers if is_mc_error(name, kind)}
+        others = {*self.strengths.values(), *self.normalisations.values()}
         self.nuisances = {
             name: index
             for index, name in enumerate(likelihood.names)
-            if likelihood.free[index] and "[" not in name and index not in factors
+            if likelihood.free[index]
+            and "[" not in name
+            and name not in mc_errors
+            and index not in others
         }
         self.unconstrained = likelihood.free.copy()
         self.sources: list[str] = []
         for name in self._config.auxdata_order:
             self.unconstrained[self._config.par_slice(name)] = False
-            is_of_bins = any((name, kind) in self._modifiers for kind in _OF_SINGLE_BINS)
-            source = MC_STATISTICS if is_of_bins else templates["sources"].get(name, name)
+            source = MC_STATISTICS if name in mc_errors else templates["sources"].get(name, name)
             self.sources += [source] * self._config.param_set(name).n_parameters
 
     def _named_strengths(self, parameters: Mapping[str, str]) -> dict[str, int]:

@@ -109,8 +109,5 @@ def _fit_without(likelihood: Likelihood, data: Array, indices: list[int], near: 
     for start in (near.copy(), likelihood.initial.copy()):
         start[indices] = 0
         if math.isfinite(likelihood.deviance(start, data)):
-            held = likelihood
-            for index in indices:
-                held = held.with_fixed(index)
-            return held.fit(data, start)
+            return likelihood.with_fixed(indices).fit(data, start)
     raise NoSignificanceError("the other samples cannot fill every bin that has data")

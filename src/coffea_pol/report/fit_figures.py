@@ -30,7 +30,10 @@ from coffea_pol.report.stacks import (
 _MOST_PREFIT_REGIONS = 4
 _MOST_CORRELATIONS = 30
 _MOST_RANKED = 20
-_LINE_STYLES = {"expected": "--", "observed": "-"}
+_SCAN_STYLES: dict[str, dict[str, Any]] = {
+    "expected": {"linestyle": "--", "color": "C0"},
+    "observed": {"color": "#1b2f8a"},
+}
 _PULLS: dict[str, Any] = {"fmt": "D", "color": "#1b2f8a", "markersize": 3.5, "elinewidth": 1}
 _NORMALISATIONS: dict[str, Any] = {**_PULLS, "fmt": "s", "color": "#bd1f01"}
 _IMPACT_COLOURS = {1: "#6aa9e9", -1: "#f2b661"}
@@ -95,6 +98,7 @@ def _stages(
 def _distribution_figures(
     summary: FitSummary, result: FitResult, groups: SampleGroups
 ) -> Iterator[Drawn]:
+    """Draw each distribution before and after the fit."""
     for number, (name, record) in enumerate(summary.distributions.items(), 1):
         label = record.label if record.is_mathtext else literal(record.label)
         postfit = result.distributions[name]
@@ -107,11 +111,14 @@ def _distribution_figures(
 def _region_figures(
     summary: FitSummary, result: FitResult, groups: SampleGroups
 ) -> Iterator[Drawn]:
-    for number, (name, prefit) in enumerate(summary.prefit.items(), 1):
+    """Draw each region after the fit, and before it too if there are few."""
+    # pyhf sorts the regions by name too.
+    names = [name for name in {**summary.regions, **summary.prefit} if name in summary.prefit]
+    for number, name in enumerate(names, 1):
         region = summary.regions.get(name, {})
         title = region_title(name, region)
         counts = summary.counts[name] if summary.counts else None
-        stages = _stages(summary, title, prefit, result.postfit[name], counts)
+        stages = _stages(summary, title, summary.prefit[name], result.postfit[name], counts)
         if len(summary.prefit) > _MOST_PREFIT_REGIONS:
             del stages["pre-fit"]
         axes = region.get("axes", summary.axes)
@@ -138,7 +145,8 @@ def _scans(results: Mapping[str, FitResult]) -> Figure:
             panel.axhline(level, color="0.6", linewidth=0.6)
         panel.set(xlabel=literal(label), ylim=(0, 9))
     panels[0].set_ylabel("−2 Δ ln L")
-    panels[0].legend(loc="upper center", **LEGEND)
+    entries = panels[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper center", ncols=2, **LEGEND)
     return figure
 
 
@@ -152,7 +160,7 @@ def _draw_scan(panel: Any, scan: Sequence[tuple[float, float]], best: float, nam
     if len(values) > 1:
         curve_values = np.linspace(values[0], values[-1], 200)
         curve_roots = PchipInterpolator(values, roots)(curve_values)
-    (curve,) = panel.plot(curve_values, curve_roots**2, _LINE_STYLES[name], label=name)
+    (curve,) = panel.plot(curve_values, curve_roots**2, label=name, **_SCAN_STYLES[name])
     panel.plot(values, roots**2, ".", color=curve.get_color())
 
 

@@ -83,6 +83,6 @@ def render_templates(summary: Mapping[str, Any], model: Any) -> str:
         cross_checks=template_tables.cross_check_table(described),
         checked=embedded(template_figures.cross_check_figures(described, model, groups)),
         nuisances=template_tables.nuisance_table(described, model, groups),
-        regional_norms=template_tables.regional_norms_table(model, groups),
+        regional_norms=template_tables.regional_norms_table(described, model, groups),
         recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
     )

@@ -99,11 +99,15 @@ def goodness_text(quality: GoodnessOfFit) -> str:
 
 
 def sources_table(breakdowns: Sequence[Breakdown], most: int | None = None) -> TextTable:
-    """List errors by source, ranked for the first quantity. Beyond the `most`, they are joined."""
+    """List errors by source, ranked for the first quantity. All but the `most` are joined."""
     ranked = list(breakdowns[0].sources)
-    shown = ranked if most is None or len(ranked) <= most + 1 else ranked[:most]
+    shown = ranked
+    if most is not None and len(ranked) > most + 1:
+        shares = {s: max(each.sources[s] / each.total for each in breakdowns) for s in ranked}
+        largest = sorted(ranked, key=shares.__getitem__)[-most:]
+        shown = [source for source in ranked if source in largest]
     groups = {f"  {source}": [source] for source in shown}
-    if rest := ranked[len(shown) :]:
+    if rest := [source for source in ranked if source not in shown]:
         groups[f"  {len(rest)} others"] = rest
 
     def column(breakdown: Breakdown) -> list[str]:

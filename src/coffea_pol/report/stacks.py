@@ -19,13 +19,13 @@ from coffea_pol.report.figures import LEGEND, literal
 BinRanges = Sequence[Sequence[Sequence[float]]]
 _COLOURS = 10
 _MOST_GROUPS = 16
-_MOST_TICKS = 14
-_LABEL_WIDTH = 22
+_MOST_TICKS = 10
+_LABEL_WIDTH = 16
 # A distribution that falls by more than this factor gets a logarithmic axis.
 _STEEP = 100
 # The panels' sides, as shares of the figure. A fixed layout is drawn in a third of the time.
-LEFT = 0.09
-RIGHT = 0.78
+LEFT = 0.1
+RIGHT = 0.77
 REAL_DATA: dict[str, Any] = {"fmt": "o", "color": "black"}
 PSEUDO_DATA: dict[str, Any] = {"fmt": "s", "color": "#1b2f8a", "markerfacecolor": "white"}
 _POINTS: dict[str, Any] = {"markersize": 3, "elinewidth": 0.8}
@@ -129,7 +129,7 @@ def distribution_stack(
 
 def ratio_panels() -> tuple[Figure, Any, Any]:
     """Make a figure with a main panel, a low one beneath it, and room for a legend."""
-    figure = Figure(figsize=(9, 4.6))
+    figure = Figure(figsize=(7.6, 4.6))
     layout = {"left": LEFT, "right": RIGHT, "bottom": 0.12, "top": 0.93, "hspace": 0.07}
     main, ratio = figure.subplots(2, sharex=True, height_ratios=[3, 1], gridspec_kw=layout)
     return figure, main, ratio
@@ -210,12 +210,14 @@ def _draw(main: Any, ratio: Any, stacked: Stacked, groups: SampleGroups, edges: 
         low, high = np.nan_to_num(low, nan=1), np.nan_to_num(high, nan=1)
         band(panel, edges, low, high, label="uncertainty", **_HATCHED)
         if stacked.before is not None:
-            steps(panel, edges, stacked.before * scale, label="sum before the fit", **_BEFORE)
+            steps(panel, edges, stacked.before * scale, label="pre-fit sum", **_BEFORE)
         if stacked.counts is not None:
             _draw_counts(panel, edges, np.array(stacked.counts, float), scale, stacked.is_real)
     ratio.set_ylabel("Ratio to sum" if stacked.counts is None else "Data / sum")
     ratio.locator_params(axis="y", nbins=4)
     ratio.ticklabel_format(axis="y", useOffset=False)
+    if all((yields >= 0).all() for yields in summed.values()):
+        main.set_ylim(bottom=0)
     finish(main, stacked.title)
 
 

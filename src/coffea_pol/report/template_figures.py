@@ -31,7 +31,7 @@ def share_figures(summary: Summary, model: Any, groups: SampleGroups) -> Iterato
     total = np.sum(list(summed.values()), axis=0)
     for name, bins in model.regions.items():
         region = summary["regions"][name]
-        figure = Figure(figsize=(9, 3.4))
+        figure = Figure(figsize=(7.6, 3.4))
         panel = figure.add_axes((stacks.LEFT, 0.16, stacks.RIGHT - stacks.LEFT, 0.74))
         edges = stacks.bin_axis([panel], len(total[bins]), region["bins"], region["axes"])
         for group, yields in summed.items():

@@ -84,7 +84,7 @@ def _changes(nuisance: str, template: Any, regions: Mapping[str, slice]) -> np.n
     return varied - template.nominal
 
 
-def regional_norms_table(model: Any, groups: SampleGroups) -> TextTable:
+def regional_norms_table(summary: Summary, model: Any, groups: SampleGroups) -> TextTable:
     """List the norms that are not the same in all the regions where their template has events."""
     samples: dict[tuple[str, float, tuple[str, ...]], list[str]] = collections.defaultdict(list)
     for template in model.templates:
@@ -97,7 +97,15 @@ def regional_norms_table(model: Any, groups: SampleGroups) -> TextTable:
                 where = tuple(name for name in model.regions if by_region.get(name) == factor)
                 samples[nuisance, factor, where].append(groups.of(template.name))
     rows = [
-        [nuisance, f"{factor - 1:+.1%}", ", ".join(dict.fromkeys(names)), "; ".join(where)]
+        [nuisance, f"{factor - 1:+.1%}", ", ".join(dict.fromkeys(names)), _places(summary, where)]
         for (nuisance, factor, where), names in sorted(samples.items())
     ]
     return TextTable(["Nuisance", "At +1σ", "Samples", "Regions"], rows)
+
+
+def _places(summary: Summary, regions: Sequence[str]) -> str:
+    """List regions. An era stands for its own, if all of them are there."""
+    era_of = {name: region["era"] for name, region in summary["regions"].items()}
+    incomplete = {era for name, era in era_of.items() if name not in regions}
+    places = [name if era_of[name] in incomplete else f"all of {era_of[name]}" for name in regions]
+    return "; ".join(dict.fromkeys(places))

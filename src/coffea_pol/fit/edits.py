@@ -1,0 +1,117 @@
+"""Finding the edits of a workspace that would make its distributions wrong."""
+
+import collections
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.fit.description import Summary
+from coffea_pol.fit.roles import is_mc_error
+
+JsonObject = Mapping[str, Any]
+# As a share of a sample's events: sums of the same single-precision weights agree within this.
+_ROUNDING = 1e-4
+# Such a nuisance is an envelope, which is taken bin by bin, so that its sum depends on the bins.
+_ENVELOPE_PREFIX = "scale_"
+
+
+@dataclass
+class _Effect:
+    """What one parameter does to one sample, summed over channels.
+
+    Attributes:
+        changes: Of the events, at +1σ and −1σ. A normfactor counts as doubling them.
+        size: The sum of the sizes of the bins' changes.
+    """
+
+    changes: Array = field(default_factory=lambda: np.zeros(2))
+    size: float = 0
+
+    def add(self, nominal: Array, modifier: JsonObject) -> None:
+        """Add the effect of a modifier in one channel."""
+        data = modifier["data"]
+        if modifier["type"] == "histosys":
+            varied = np.array([data["hi_data"], data["lo_data"]])
+        elif modifier["type"] == "normsys":
+            varied = np.outer([data["hi"], data["lo"]], nominal)
+        else:
+            varied = np.outer([2, 2], nominal)
+        self.changes += (varied - nominal).sum(axis=1)
+        self.size += np.abs(varied - nominal).sum()
+
+
+def unshared_edit(
+    workspace: JsonObject, stored: JsonObject, templates: Summary, parameters: Collection[str]
+) -> str | None:
+    """Name an edit of the workspace that `distributions.json` cannot follow, if there is one.
+
+    It follows the settings of the workspace's `parameters`, and the removal of a whole parameter.
+    """
+    regions = templates["regions"]
+    controls = {name for name, region in regions.items() if region["control"]}
+    channels = [channel for channel in workspace["channels"] if channel["name"] not in controls]
+    if {channel["name"] for channel in channels} != regions.keys() - controls:
+        return "its regions are not those of the templates"
+    for channel in channels:
+        written = regions[channel["name"]]["yields"]
+        samples = {sample["name"]: sample["data"] for sample in channel["samples"]}
+        for name in {**written, **samples}:
+            yields = np.array(samples.get(name, [0]))
+            if abs(yields.sum() - written.get(name, 0)) > _ROUNDING * np.abs(yields).sum():
+                return f"the events of {name} in {channel['name']} have changed"
+    return _changed_effect(channels, _fullest_distribution(stored, templates), parameters)
+
+
+def _fullest_distribution(stored: JsonObject, templates: Summary) -> list[JsonObject]:
+    """Pick the channels of a distribution that lacks no event, as that of an axis does not."""
+    channels = {channel["name"]: channel for channel in stored["workspace"]["channels"]}
+    distributions = templates["distributions"]
+    name = next((axis for axis in templates["axes"] if axis in distributions), min(distributions))
+    return [channels[channel] for channel in distributions[name]["channels"]]
+
+
+def _changed_effect(
+    fitted: list[JsonObject], drawn: list[JsonObject], parameters: Collection[str]
+) -> str | None:
+    """Name a parameter that changes a sample differently in two sets of bins of the same events."""
+    in_fit = _effects(fitted)
+    in_drawn = _effects(drawn)
+    events = _events(fitted)
+    for sample, parameter in {**in_fit, **in_drawn}:
+        ours = in_fit[sample, parameter]
+        theirs = in_drawn[sample, parameter]
+        if parameter not in parameters:
+            continue
+        if not ours.size or not theirs.size:
+            difference = ours.size + theirs.size
+        elif parameter.startswith(_ENVELOPE_PREFIX):
+            continue
+        else:
+            difference = np.abs(ours.changes - theirs.changes).max()
+        if difference > _ROUNDING * events[sample]:
+            return f"the effect of {parameter} on {sample} has changed"
+    return None
+
+
+def _effects(channels: Iterable[JsonObject]) -> dict[tuple[str, str], _Effect]:
+    """Sum the effects by sample and parameter, without those of the bins' MC errors."""
+    effects: dict[tuple[str, str], _Effect] = collections.defaultdict(_Effect)
+    for channel in channels:
+        for sample in channel["samples"]:
+            nominal = np.array(sample["data"])
+            for modifier in sample["modifiers"]:
+                if not is_mc_error(modifier["name"], modifier["type"]):
+                    effects[sample["name"], modifier["name"]].add(nominal, modifier)
+    return effects
+
+
+def _events(channels: Iterable[JsonObject]) -> dict[str, float]:
+    """Sum the sizes of each sample's bins."""
+    events: dict[str, float] = collections.defaultdict(float)
+    for channel in channels:
+        for sample in channel["samples"]:
+            events[sample["name"]] += np.abs(sample["data"]).sum()
+    return events
