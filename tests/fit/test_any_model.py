@@ -112,7 +112,7 @@ def test_a_bare_workspace_gives_the_results_of_pyhfs_minimiser():
     assert observed["significance"] == pytest.approx(math.sqrt(rise(0)), abs=0.005)
     assert {path.stem for path in Path("fit/figures").glob("*.png")} == {
         *(f"fit-{stage}-fit-{number}" for stage in ("pre", "post") for number in (1, 2)),
-        *(f"fit-{name}" for name in ("scan", "pulls", "correlations")),
+        *(f"fit-{name}" for name in ("scan", "ranking", "pulls", "correlations")),
     }
     assert "fb⁻¹" not in Path("fit/report.html").read_text()
 
@@ -124,8 +124,11 @@ def test_the_summary_reads_back_and_is_printed(no_figures):
     assert stored == summary
     assert FitSummary.from_dict(stored).to_dict().items() <= stored.items()
     first_words = [line.split()[0] for line in fit_lines(summary)]
-    table = ["name", "mu", "k_top", "Significance"]
-    assert first_words == ["Expected", *table, "Observed", *table]
+    table = ["name", "mu", "k_top", "Significance", "Uncertainty", "total", "data", "systematic"]
+    assert first_words[:9] == ["Expected", *table]
+    # Between them stand the four sources.
+    assert first_words[13:22] == ["Observed", *table]
+    assert first_words[26:] == ["Goodness"]
 
 
 def test_a_blind_fit_does_not_read_the_observations(no_figures):
@@ -283,7 +286,7 @@ def test_a_signed_component_without_a_cross_section(first, rounding):
         assert fraction["value"] == fraction["low"] == fraction["high"] == constant
     lines = fit_lines(summary)
     assert lines[0] == "Expected Spin correlation at 10 fb⁻¹"
-    assert any(line.startswith("  C") and line.endswith("0 (identically)") for line in lines)
+    assert any(line.startswith("  C") and "0 (identically)" in line for line in lines)
     assert "0 (identically)" in Path("t/fit/report.html").read_text()
 
 

@@ -132,8 +132,11 @@ def test_the_fit_is_pyhfs_and_minuits(small, tmp_path):
     for state, fraction in observed["fractions"].items():
         assert abs(fraction["value"] - found["fiducial"][state]["fraction"]) < 3 * fraction["error"]
         assert fraction["high"] - fraction["low"] == pytest.approx(2 * fraction["error"], rel=0.05)
-    assert {Path(name).stem for name in found["figures"]} == {
-        f"fit-{n}" for n in ("scan", "pre-fit-1", "post-fit-1", "pulls", "correlations")
+    stems = {Path(name).stem for name in found["figures"]}
+    distributions = {stem for stem in stems if stem.startswith("fit-distribution-")}
+    assert len(distributions) == 2 * len(found["distributions"]) > 0
+    assert stems - distributions == {
+        f"fit-{n}" for n in ("scan", "pre-fit-1", "post-fit-1", "ranking", "pulls", "correlations")
     }
 
 

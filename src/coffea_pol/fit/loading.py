@@ -18,6 +18,8 @@ from coffea_pol.fit.workspace_checks import check_workspace
 
 # By region, the events in each bin.
 Counts = dict[str, list[float]]
+# Begins each note on why they lack something.
+ON_DISTRIBUTIONS = "The distributions"
 # pyhf's own errors have no common base, and what passes its schema may still break it in any way.
 _REFUSALS_OF_PYHF = (
     *(getattr(pyhf.exceptions, name) for name in pyhf.exceptions.__all__),
@@ -83,7 +85,7 @@ def checked_distributions(
     likelihood = measurement.likelihood
     try:
         if edit := unshared_edit(workspace, stored, templates, likelihood.model.config.par_order):
-            return None, [f"The distributions are left out: the workspace was edited, and {edit}."]
+            return None, [f"{ON_DISTRIBUTIONS} are left out: the workspace was edited, and {edit}."]
         return DistributionModel(stored, templates, likelihood), []
     except _REFUSALS_OF_PYHF as error:
         raise InputError(
@@ -109,7 +111,7 @@ def counts_of_distributions(
     drawn = max(map(sum, by_observable.values()), default=0)
     if math.isclose(drawn, fitted, rel_tol=1e-6):
         return by_observable, []
-    return {}, [f"The distributions show no data, as those in {OBSERVED} are not the fitted ones."]
+    return {}, [f"{ON_DISTRIBUTIONS} show no data, as those in {OBSERVED} are not the fitted ones."]
 
 
 def counts_of_workspace(

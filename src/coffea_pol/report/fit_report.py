@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol.fit.description import upgraded
+from coffea_pol.fit.loading import ON_DISTRIBUTIONS
 from coffea_pol.fit.results import FitSummary
 from coffea_pol.report import (
     bin_figures,
@@ -29,7 +30,7 @@ def fit_lines(summary: Mapping[str, Any]) -> list[str]:
         lines.append(f"{name.capitalize()} {subject}")
         of_result = fit_tables.result_lines(result, is_observed=name == "observed")
         lines.extend(f"  {line}" for line in of_result)
-    return lines
+    return [*lines, *(note for note in fitted.notes if note.startswith(ON_DISTRIBUTIONS))]
 
 
 def templates_lines(summary: Mapping[str, Any]) -> list[str]:
