@@ -189,20 +189,27 @@ class Likelihood:
             start = self.initial
         if not self.free.any():
             return FitPoint(start, self.deviance(start, data))
-        best = self._local_fit(data, start, hold)
+        terms = self._terms(data, hold)
+        cost = Deviance(terms.data, terms.widths)
+        bounds = np.where(self.free[:, None], self.bounds, start[:, None])
+        tolerance = _PROFILE_TOLERANCE if hold else _BEST_FIT_TOLERANCE
+        best = minimise(terms, np.array(start, float), bounds, tolerance)
         # A one-sided nuisance may have a minimum at each sign, with a saddle between them.
         for index in self._one_sided:
             pull = best.parameters[index]
             mirrored = best.parameters.copy()
             mirrored[index] = -math.copysign(max(abs(pull), 0.5), pull)
+            # Only a best fit has to tell apart two minima that are very close.
+            known = best if hold else None
             with contextlib.suppress(NotConvergedError):
-                other = self._local_fit(data, np.clip(mirrored, *self.bounds.T), hold)
-                if _with_cost(other, hold) < _with_cost(best, hold):
+                other = minimise(terms, np.clip(mirrored, *bounds.T), bounds, tolerance, known)
+                if cost(other.expected) < cost(best.expected):
                     best = other
-        return best
+        deviance = Deviance(data, self.widths)(best.expected[: len(data)])
+        return FitPoint(best.parameters, max(deviance, 0))
 
-    def _local_fit(self, data: Array, start: Array, hold: Hold | None) -> FitPoint:
-        """Descend from `start` to the nearest minimum of the deviance. A hold is one more term."""
+    def _terms(self, data: Array, hold: Hold | None) -> DevianceTerms:
+        """Describe the deviance to the minimiser. A hold is one more term."""
 
         def expected(parameters: Array) -> Array:
             expectations = self.expected(parameters)
@@ -217,17 +224,13 @@ class Likelihood:
             layout = self._layout.sharing(np.flatnonzero(of_hold))
             return self._slopes(parameters, self.free, layout).with_row(of_hold)
 
-        terms = DevianceTerms(
+        return DevianceTerms(
             data=np.append(data, hold.target) if hold else data,
             widths=np.append(self.widths, hold.width) if hold else self.widths,
             typical=np.append(self._typical, hold.width) if hold else self._typical,
             expected=expected,
             slopes=slopes,
         )
-        tolerance = _PROFILE_TOLERANCE if hold else _BEST_FIT_TOLERANCE
-        bounds = np.where(self.free[:, None], self.bounds, start[:, None])
-        parameters = minimise(terms, np.array(start, float), bounds, tolerance)
-        return FitPoint(parameters, max(self.deviance(parameters, data), 0))
 
     def at_bound(self, parameters: Array) -> Array:
         """Mark the free parameters that lie on one of their bounds."""
@@ -245,13 +248,6 @@ def _term_widths(config: Any) -> Array:
         else:
             widths.append(np.full(constraint.n_parameters, np.nan))
     return np.concatenate(widths)
-
-
-def _with_cost(point: FitPoint, hold: Hold | None) -> float:
-    """Add what a hold costs at a point to the deviance there."""
-    if hold is None:
-        return point.deviance
-    return point.deviance + ((hold.quantity(point.parameters) - hold.target) / hold.width) ** 2
 
 
 def gradient(quantity: Quantity, parameters: Array) -> Array:

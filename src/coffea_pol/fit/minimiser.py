@@ -29,6 +29,10 @@ _SUFFICIENT_DESCENT = 0.1
 _LEAST_KEPT = 0.1
 # An empty bin has no curvature. This share of an ordinary bin's keeps the Hessian invertible.
 _EMPTY_CURVATURE = 1e-4
+# A step that ends on a bound does so to this distance.
+_ON_BOUND = 1e-9
+# A search that comes this close in χ² to a known minimum, a tenth of an error, will end in it.
+_SAME_MINIMUM = 0.01
 
 
 class NotConvergedError(FitError):
@@ -48,6 +52,13 @@ class DevianceTerms:
     typical: Array
     expected: Callable[[Array], Array]
     slopes: Callable[[Array], Slopes]
+
+
+class Minimum(NamedTuple):
+    """The parameters at which a search has ended, and the terms' expectations there."""
+
+    parameters: Array
+    expected: Array
 
 
 class _Step(NamedTuple):
@@ -131,13 +142,33 @@ class _Approximation:
         self.gradient = self.slopes.summed(self._first)
         self._least = np.where(deviance.filled, _LEAST_KEPT * self.expected, 0)
         self._least[deviance.gaussian] = -np.inf
-        self._room = np.concatenate([bounds[:, 0] - parameters, parameters - bounds[:, 1]])
-        # A fixed parameter has no slopes, so nothing but rounding pushes it against its bounds.
-        self._room[np.tile(bounds[:, 0] == bounds[:, 1], 2)] = -np.inf
+        self._room = np.stack([bounds[:, 0] - parameters, parameters - bounds[:, 1]])
+        self._pinned = self._pressed(self.gradient)
 
-    def whitening(self, curvature: LearntCurvature) -> Whitening:
-        """Factorise the Gauss-Newton matrix, with as much of `curvature` as keeps it positive."""
-        return curvature.added_to(GaussNewton(self.slopes, self._second))
+    def _pressed(self, gradient: Array) -> Array:
+        """Mark the parameters that lie on a bound, from which this gradient does not draw them."""
+        on_lower, on_upper = self._room > -_ON_BOUND
+        return (on_lower & (gradient >= 0)) | (on_upper & (gradient <= 0))
+
+    def best_step(self, curvature: LearntCurvature) -> tuple[Whitening, _Step]:
+        """Factorise the Gauss-Newton matrix with `curvature`, and find the best step.
+
+        Hundreds of bins may each have a parameter on a bound, which would be slow as inequalities.
+        So those are pinned, and let go if the step shows that they would leave.
+        """
+        while True:
+            whitening = curvature.added_to(GaussNewton(self.slopes, self._second, self._pinned))
+            step = self.step(whitening)
+            if not self._pinned.any():
+                return whitening, step
+            leaving = self._pinned & ~self._pressed(self.slopes.summed(self.forces(step)))
+            if not leaving.any():
+                return whitening, step
+            self._pinned &= ~leaving
+
+    def distance(self, expected: Array) -> float:
+        """Give the χ² between this point's expectations and others."""
+        return float(self._second @ (expected - self.expected) ** 2 / 2)
 
     def step(self, whitening: Whitening, offsets: Array | None = None) -> _Step:
         """Find the best step, if the expectations are their linear forecast plus any `offsets`."""
@@ -146,7 +177,7 @@ class _Approximation:
         if offsets is not None:
             gradient = gradient + self.slopes.summed(self._second * offsets)
             term_limits -= offsets
-        limits = np.concatenate([term_limits, self._room])
+        limits = np.concatenate([term_limits, *np.where(self._pinned, -np.inf, self._room)])
         forms = _Limited(self.slopes)
         change, multipliers = constrained_minimum(whitening, gradient, forms, limits)
         return _Step(change, multipliers[: len(term_limits)])
@@ -165,7 +196,7 @@ class _Search:
         self._deviance = Deviance(terms.data, terms.widths)
         self._penalty = 0.0
 
-    def run(self, start: Array, tolerance: float) -> Array:
+    def run(self, start: Array, tolerance: float, known: Minimum | None) -> Minimum:
         """Step from `start` until less than `tolerance` is to be gained, and return the end."""
         if math.isinf(self._deviance(self._terms.expected(start))):
             raise NotConvergedError("the data are impossible at the starting values")
@@ -173,22 +204,28 @@ class _Search:
         # What the Gauss-Newton matrix lacks: the model's own second derivatives, learnt on the way.
         curvature = LearntCurvature.none(len(start))
         for _ in range(_MOST_STEPS):
-            whitening = here.whitening(curvature)
-            step = here.step(whitening)
+            whitening, step = here.best_step(curvature)
             promised = self._promised_descent(here, step)
             if promised < tolerance:
-                return here.parameters
+                return Minimum(here.parameters, here.expected)
             parameters = self._line_search(here, whitening, step, promised)
             if parameters is None:
                 if promised < _ROUNDING_TOLERANCE:
-                    return here.parameters
+                    return Minimum(here.parameters, here.expected)
                 raise NotConvergedError("no step lowers −2 ln L")
             there = self._approximate(parameters)
+            if known is not None and self._falls_into(known, there):
+                return known
             forces = here.forces(step)
             gradient_change = there.slopes.summed(forces) - here.slopes.summed(forces)
             curvature = curvature.updated(parameters - here.parameters, gradient_change)
             here = there
         raise NotConvergedError(f"{_MOST_STEPS} steps did not reach a minimum")
+
+    def _falls_into(self, known: Minimum, here: _Approximation) -> bool:
+        """Say whether a point lies close to a known minimum, and above it."""
+        is_close = here.distance(known.expected) < _SAME_MINIMUM
+        return is_close and self._merit(here.expected) >= self._merit(known.expected)
 
     def _approximate(self, parameters: Array) -> _Approximation:
         return _Approximation(self._terms, self._deviance, self._bounds, parameters)
@@ -233,13 +270,19 @@ class _Search:
         return None
 
 
-def minimise(terms: DevianceTerms, start: Array, bounds: Array, tolerance: float) -> Array:
+def minimise(
+    terms: DevianceTerms,
+    start: Array,
+    bounds: Array,
+    tolerance: float,
+    known: Minimum | None = None,
+) -> Minimum:
     """Find the parameters of least deviance within `bounds`, or raise NotConvergedError.
 
-    A fixed parameter has equal bounds, and no slopes.
-    The search ends when a step promises to lower the deviance by less than `tolerance`.
+    A fixed parameter has equal bounds, and no slopes. The search ends when a step promises to lower
+    the deviance by less than `tolerance`. If it comes close to a `known` minimum, that is returned.
     """
     try:
-        return _Search(terms, bounds).run(start, tolerance)
+        return _Search(terms, bounds).run(start, tolerance, known)
     except np.linalg.LinAlgError as error:
         raise NotConvergedError(f"no step can be computed: {error}") from None

@@ -92,27 +92,35 @@ class Profile:
         # Aim beyond the target by as much as a parabolic profile would pull back.
         aim = target + (target - self.value) * (width / self.error) ** 2
         hold = Hold(quantity=self.quantity, target=aim, width=width)
-        known = sorted(self._points.values(), key=lambda point: abs(point.value - target))
+        known = sorted(self._points, key=lambda other: abs(other - target))
         try:
             fitted = self._likelihood.fit(self._data, self._forecast(known, target), hold)
         except NotConvergedError:
-            fitted = self._likelihood.fit(self._data, known[0].parameters, hold)
+            fitted = self._likelihood.fit(self._data, self._points[known[0]].parameters, hold)
         rise = fitted.deviance - self._best.deviance
         if rise < -_DEEPER:
             raise DeeperMinimumError(fitted.parameters)
         value = float(self.quantity(fitted.parameters))
         return ProfilePoint(value, max(rise, 0), fitted.parameters)
 
-    def _forecast(self, known: list[ProfilePoint], target: float) -> Array:
-        """Guess the parameters at `target`, on the line through the first two distinct points."""
-        nearest = known[0]
-        direction = self._covariances / self.error**2
-        for other in known[1:]:
-            distance = other.value - nearest.value
-            if abs(distance) > 0.01 * self._stride:
-                direction = (other.parameters - nearest.parameters) / distance
-                break
-        parameters = nearest.parameters + (target - nearest.value) * direction
+    def _forecast(self, known: list[float], target: float) -> Array:
+        """Guess the parameters at `target`, on a curve through those of up to three known targets.
+
+        `known` has the nearest first. Targets close to each other would magnify their rounding.
+        """
+        least_gap = max(abs(target - known[0]) / 3, 0.01 * self._stride)
+        nodes: list[float] = []
+        for other in known:
+            if len(nodes) < 3 and all(abs(other - node) > least_gap for node in nodes):
+                nodes.append(other)
+        parameters = self._points[nodes[0]].parameters
+        if len(nodes) == 1:
+            parameters = parameters + (target - nodes[0]) * self._covariances / self.error**2
+        for node in nodes[1:]:
+            # Lagrange's form, in differences, which leave the fixed parameters exactly as they are.
+            weight = math.prod((target - rest) / (node - rest) for rest in nodes if rest != node)
+            difference = self._points[node].parameters - self._points[nodes[0]].parameters
+            parameters = parameters + weight * difference
         return np.clip(parameters, *self._likelihood.bounds.T)
 
     def end(self, sigmas: float) -> ProfilePoint | None:

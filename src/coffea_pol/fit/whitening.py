@@ -14,6 +14,8 @@ from coffea_pol.fit.slopes import Slopes
 
 # This share of each diagonal element is added to it, so that a singular matrix has a factor too.
 _RIDGE = 1e-13
+# So many times its diagonal element keeps a parameter where it is.
+_PIN = 1e16
 # A rank-one update is not trusted if its vector is this close to a right angle with the step.
 _LEAST_OVERLAP = 1e-3
 
@@ -44,24 +46,28 @@ class GaussNewton:
     """The whitening of Σ weight × slopeᵀ slope over the terms, by its Cholesky factor.
 
     The blocks are eliminated first, which leaves their Schur complement in the shared parameters.
+    No step moves the parameters that are marked as `pinned`.
 
     Attributes:
         diagonal: That of the matrix, with one in place of zero.
     """
 
-    def __init__(self, slopes: Slopes, weights: Array) -> None:
+    def __init__(self, slopes: Slopes, weights: Array, pinned: Array | None = None) -> None:
         layout = slopes.layout
+        ridges = np.full(layout.size, _RIDGE)
+        if pinned is not None:
+            ridges[pinned] = _PIN
         self._shared = layout.shared
         self._stacks = []
         self.diagonal = np.empty(layout.size)
         roots = np.sqrt(weights)[:, None]
         shared = slopes.shared * roots
         complement = shared.T @ shared
-        self.diagonal[self._shared] = _add_ridge(complement)
+        self.diagonal[self._shared] = _add_ridge(complement, ridges[self._shared])
         for (terms, parameters), block in zip(layout.stacks, slopes.blocks, strict=True):
             weighted = block * roots[terms]
             matrices = weighted.mT @ weighted
-            self.diagonal[parameters] = _add_ridge(matrices)
+            self.diagonal[parameters] = _add_ridge(matrices, ridges[parameters])
             inverse_root = _inverse_root(matrices)
             by_block = inverse_root @ weighted.mT @ shared[terms]
             coupling = by_block.reshape(parameters.size, len(self._shared))
@@ -109,11 +115,11 @@ class GaussNewton:
         return inverse
 
 
-def _add_ridge(matrices: Array) -> Array:
-    """Make matrices with no negative eigenvalue positive, in place. Return their diagonals."""
+def _add_ridge(matrices: Array, ridges: Array) -> Array:
+    """Add these shares to the matrices' diagonals, in place. Return the diagonals as they were."""
     diagonals = np.einsum("...ii->...i", matrices)
     sizes = np.where(diagonals > 0, diagonals, 1)
-    diagonals += _RIDGE * sizes
+    diagonals += ridges * sizes
     return sizes
 
 
