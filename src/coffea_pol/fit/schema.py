@@ -25,7 +25,7 @@ def check_schema(workspace: Mapping[str, Any]) -> list[str]:
 def _outlined_channels(channels: Any) -> Any:
     """Outline the channels, and leave out each modifier whose outline has appeared before."""
     outline = _outline(channels)
-    seen = set()
+    seen: set[str] = set()
     for channel in outline:
         for sample in channel["samples"]:
             if not isinstance(sample["modifiers"], list):
