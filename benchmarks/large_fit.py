@@ -28,7 +28,7 @@ import pyhf
 import scipy.optimize
 
 from coffea_pol.fit.bounds import STRENGTH_BOUNDS
-from coffea_pol.fit.folder import FORMAT_VERSION, OBSERVED, WORKSPACE
+from coffea_pol.fit.folder import OBSERVED, WORKSPACE
 from coffea_pol.fit.likelihood import Likelihood
 
 # Each state's fiducial fraction, and the power of the observable that its events follow.
@@ -119,12 +119,20 @@ def write_templates(folder, workspace):
         state: {"fraction": fraction, "strength": f"mu_{state}"}
         for state, (fraction, _) in STATES.items()
     }
-    summary = {"kind": "templates", "format_version": FORMAT_VERSION, "notes": []}
+    summary = {
+        "kind": "templates",
+        "format_version": 1,
+        "luminosity": 400,
+        "axes": ["a made-up observable"],
+        "fiducial": fiducial,
+        "fiducial_events": 25_000,
+        "notes": [],
+    }
     observed = {entry["name"]: entry["data"] for entry in workspace["observations"]}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WORKSPACE).write_text(json.dumps(workspace))
     (folder / OBSERVED).write_text(json.dumps({"regions": observed}))
-    (folder / "summary.json").write_text(json.dumps(summary | {"fiducial": fiducial}))
+    (folder / "summary.json").write_text(json.dumps(summary))
 
 
 def time_command(folder):

@@ -31,6 +31,13 @@ def random_sample(rng, name, region):
     for nuisance in rng.choice(["b", "c", "d"], 2, replace=False):
         factors = {"hi": rng.uniform(1, 1.4), "lo": rng.uniform(0.7, 1)}
         modifiers.append(modifier(str(nuisance), "normsys", factors))
+    # Shifts of the last bin alone: in one region, or in all, and with a factor or without.
+    for nuisance in (f"last_{region}", "last", "d" if region == "east" else f"own_{name}_{region}"):
+        up, down = nominal * (1 + rng.normal([[0.1], [-0.1]], 0.02) * (nominal == nominal[-1]))
+        sides = {"hi_data": up.tolist(), "lo_data": down.tolist()}
+        modifiers.append(modifier(nuisance, "histosys", sides))
+    idle = {"hi_data": nominal.tolist(), "lo_data": nominal.tolist()}
+    modifiers.append(modifier("idle", "histosys", idle))
     if rng.random() < 0.6:
         modifiers.append(modifier("lumi", "lumi"))
     errors = (nominal * rng.uniform(0.03, 0.2, len(nominal))).tolist()

@@ -5,6 +5,7 @@ its normalisation, from normsys, normfactor and lumi; and its bin factor, from s
 and shapefactor. The samples of each region are numbered from zero, and that number is their slot.
 """
 
+import collections
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -19,7 +20,8 @@ from coffea_pol.fit.slopes import SlopePattern
 class _PlacedSample(NamedTuple):
     """A sample of one region, with the region's number and its bins among those of all regions."""
 
-    content: Mapping[str, Any]
+    nominal: Array
+    modifiers: list[Mapping[str, Any]]
     region: int
     bins: slice
     slot: int
@@ -40,7 +42,9 @@ class _Samples:
         channels = {channel["name"]: channel for channel in model.spec["channels"]}
         self.regions: list[slice] = list(self.config.channel_slices.values())
         self.placed = [
-            _PlacedSample(content, region, bins, slot)
+            _PlacedSample(
+                np.array(content["data"], float), content["modifiers"], region, bins, slot
+            )
             for region, (name, bins) in enumerate(self.config.channel_slices.items())
             for slot, content in enumerate(channels[name]["samples"])
         ]
@@ -49,7 +53,7 @@ class _Samples:
     def modifiers(self, *kinds: str) -> Iterator[tuple[_PlacedSample, Mapping[str, Any]]]:
         """Yield each modifier of these kinds, after its sample."""
         for sample in self.placed:
-            for modifier in sample.content["modifiers"]:
+            for modifier in sample.modifiers:
                 if modifier["type"] in kinds:
                     yield sample, modifier
 
@@ -60,23 +64,50 @@ class _Samples:
         return {name: number for number, name in enumerate(names)}, indices
 
 
+class _Shift(NamedTuple):
+    """A histosys on one sample: half the difference of its sides, and the shift that they share."""
+
+    sample: _PlacedSample
+    parameter: int
+    odd: Array
+    even: Array
+
+    def moved(self) -> Array:
+        """List the region's bins that it moves."""
+        return np.flatnonzero((self.odd != 0) | (self.even != 0))
+
+
+def _shifts(samples: _Samples) -> tuple[list[_Shift], list[_Shift]]:
+    """List the shifts of pulls that move several bins, and those of pulls that move only one."""
+    shifts = []
+    bins_by_parameter: dict[int, set[int]] = collections.defaultdict(set)
+    for sample, modifier in samples.modifiers("histosys"):
+        sides = modifier["data"]
+        up, down = np.array([sides["hi_data"], sides["lo_data"]], float) - sample.nominal
+        parameter = samples.config.par_slice(modifier["name"]).start
+        shift = _Shift(sample, parameter, odd=(up - down) / 2, even=(up + down) / 2)
+        shifts.append(shift)
+        if len(bins_by_parameter[parameter]) < 2:
+            bins_by_parameter[parameter].update(sample.bins.start + shift.moved())
+    wide = [shift for shift in shifts if len(bins_by_parameter[shift.parameter]) > 1]
+    narrow = [shift for shift in shifts if len(bins_by_parameter[shift.parameter]) == 1]
+    return wide, narrow
+
+
 class _Shapes:
     """The samples' events before any factor. `parameters` lists the pulls that shift them."""
 
-    def __init__(self, samples: _Samples) -> None:
-        numbers, self.parameters = samples.parameters("histosys")
+    def __init__(self, samples: _Samples, shifts: list[_Shift]) -> None:
+        self.parameters = np.unique(np.array([shift.parameter for shift in shifts], int))
         self._nominal = np.zeros((samples.config.nmaindata, samples.slots))
         for sample in samples.placed:
-            self._nominal[sample.bins, sample.slot] = sample.content["data"]
-        up = np.repeat(self._nominal[..., None], len(numbers), axis=2)
-        down = up.copy()
-        for sample, modifier in samples.modifiers("histosys"):
-            place = sample.bins, sample.slot, numbers[modifier["name"]]
-            up[place] = modifier["data"]["hi_data"]
-            down[place] = modifier["data"]["lo_data"]
-        odd = (up - down) / 2
-        even = (up + down) / 2 - self._nominal[..., None]
-        self._shifts = np.concatenate([odd, even], axis=2)
+            self._nominal[sample.bins, sample.slot] = sample.nominal
+        count = len(self.parameters)
+        self._shifts = np.zeros((*self._nominal.shape, 2 * count))
+        for sample, parameter, odd, even in shifts:
+            number = self.parameters.searchsorted(parameter)
+            self._shifts[sample.bins, sample.slot, number] = odd
+            self._shifts[sample.bins, sample.slot, count + number] = even
 
     def at(self, parameters: Array) -> Array:
         """Compute the events, as (bins, slots)."""
@@ -91,6 +122,37 @@ class _Shapes:
         shifts = (others[:, None, :] @ self._shifts)[:, 0]
         odd, even = shifts[:, : len(pulls)], shifts[:, len(pulls) :]
         return odd + even * even_weights(pulls)[1]
+
+
+class _BinShifts:
+    """The pulls that each shift samples in a single bin, as the MC error of a negative bin does.
+
+    Attributes:
+        bins: For each use of such a pull on a sample, the bin.
+        parameters: For each use, the pull.
+    """
+
+    def __init__(self, shifts: list[_Shift]) -> None:
+        uses = [(shift, number) for shift in shifts for number in shift.moved()]
+        self.bins = np.array([shift.sample.bins.start + number for shift, number in uses], int)
+        self.parameters = np.array([shift.parameter for shift, _ in uses], int)
+        self._slots = np.array([shift.sample.slot for shift, _ in uses], int)
+        self._odd = np.array([shift.odd[number] for shift, number in uses])
+        self._even = np.array([shift.even[number] for shift, number in uses])
+
+    def add_to(self, shape: Array, parameters: Array) -> None:
+        """Shift the events, which are given as (bins, slots), in place."""
+        if self.bins.size:
+            pulls = parameters[self.parameters]
+            shifts = self._odd * pulls + self._even * even_weights(pulls)[0]
+            np.add.at(shape, (self.bins, self._slots), shifts)
+
+    def slopes(self, parameters: Array, others: Array) -> Array:
+        """Differentiate each use, given the product of the `others` parts."""
+        if not self.bins.size:
+            return np.zeros(0)
+        of_shape = self._odd + self._even * even_weights(parameters[self.parameters])[1]
+        return others[self.bins, self._slots] * of_shape
 
 
 class _Normalisations:
@@ -208,7 +270,9 @@ class Expectation:
     def __init__(self, model: Any) -> None:
         config = model.config
         samples = _Samples(model)
-        self._shapes = _Shapes(samples)
+        wide_shifts, narrow_shifts = _shifts(samples)
+        self._shapes = _Shapes(samples, wide_shifts)
+        self._bin_shifts = _BinShifts(narrow_shifts)
         self._normalisations = _Normalisations(samples)
         self._bin_factors = _BinFactors(samples)
         self._constrained, self._constraint_slopes = _constraints(config)
@@ -217,11 +281,13 @@ class Expectation:
         wide = np.union1d(self._shapes.parameters, self._normalisations.parameters)
         self._shape_columns = np.searchsorted(wide, self._shapes.parameters)
         self._normalisation_columns = np.searchsorted(wide, self._normalisations.parameters)
+        singles = self._bin_shifts, self._bin_factors
+        auxiliary = np.arange(config.nmaindata, terms)
         self.pattern = SlopePattern(
             shape=(terms, config.npars),
             wide=wide,
-            terms=np.concatenate([self._bin_factors.bins, np.arange(config.nmaindata, terms)]),
-            parameters=np.concatenate([self._bin_factors.parameters, self._constrained]),
+            terms=np.concatenate([*(part.bins for part in singles), auxiliary]),
+            parameters=np.concatenate([*(part.parameters for part in singles), self._constrained]),
         )
 
     def at(self, parameters: Array) -> Array:
@@ -235,14 +301,14 @@ class Expectation:
         """Differentiate the bins by the pattern's wide parameters, and give its single entries."""
         parts = self._parts(parameters)
         wide = np.zeros((len(parts.shape), len(self.pattern.wide)))
-        wide[:, self._shape_columns] = self._shapes.slopes(
-            parts.parameters, parts.normalisation * parts.bin_factor
-        )
+        on_shape = parts.normalisation * parts.bin_factor
+        wide[:, self._shape_columns] = self._shapes.slopes(parts.parameters, on_shape)
         wide[:, self._normalisation_columns] += self._normalisations.slopes(
             parts.sample_factors, parts.sample_derivatives, parts.shape * parts.bin_factor
         )
-        uses = self._bin_factors.slopes(parts.bin_factors, parts.shape * parts.normalisation)
-        return wide, np.concatenate([uses, self._constraint_slopes])
+        of_shifts = self._bin_shifts.slopes(parts.parameters, on_shape)
+        of_factors = self._bin_factors.slopes(parts.bin_factors, parts.shape * parts.normalisation)
+        return wide, np.concatenate([of_shifts, of_factors, self._constraint_slopes])
 
     def _parts(self, parameters: Array) -> _Parts:
         """Compute the parts, unless they were the last ones asked for, as they are in each step."""
@@ -252,9 +318,11 @@ class Expectation:
         parameters = np.array(parameters, float)
         sample_factors, sample_derivatives = self._normalisations.factors(parameters)
         bin_factors = self._bin_factors.factors(parameters)
+        shape = self._shapes.at(parameters)
+        self._bin_shifts.add_to(shape, parameters)
         parts = _Parts(
             parameters=parameters,
-            shape=self._shapes.at(parameters),
+            shape=shape,
             normalisation=self._normalisations.product(sample_factors),
             bin_factor=bin_factors.prod(axis=0),
             sample_factors=sample_factors,
