@@ -7,11 +7,12 @@ shape variations on every template, of which four are one-sided, ten normalisati
 in each bin one MC error for the signal and one for the backgrounds. The data are a toy.
 
 MINUIT's HESSE, which cabinetry always runs, would take two million evaluations for these 2,053
-parameters. So there are three comparisons, each of which starts at the initial values:
+parameters. So there are three comparisons, each of which starts at the initial values and has
+pyhf's likelihood with PyTorch's gradient of it:
 
 - `cabinetry`: cabinetry's fit of this model without the MC errors.
 - `small`: cabinetry's fit of such a model with the MC errors, in 40 bins and four regions.
-- `pyhf`: the whole model, with pyhf's likelihood, PyTorch's gradient of it and SciPy's L-BFGS-B.
+- `pyhf`: the whole model, minimised by SciPy's L-BFGS-B.
 """
 
 import argparse
@@ -155,7 +156,7 @@ def cabinetrys_minimum(model, data):
 
 
 def pyhfs_minimum(model, data):
-    """Minimise pyhf's likelihood with automatic derivatives."""
+    """Minimise pyhf's likelihood with L-BFGS-B."""
     config = model.config
     initial = np.array(config.suggested_init())
     # L-BFGS-B needs variables whose errors are alike.
@@ -163,7 +164,6 @@ def pyhfs_minimum(model, data):
     for name in config.auxdata_order:
         scales[config.par_slice(name)] = config.param_set(name).width()
     bounds = (np.array(config.suggested_bounds()) - initial[:, None]) / scales[:, None]
-    pyhf.set_backend("pytorch", precision="64b")
 
     def objective(pulls):
         parameters = pyhf.tensorlib.astensor(initial + scales * pulls).requires_grad_()
@@ -175,7 +175,6 @@ def pyhfs_minimum(model, data):
     found = scipy.optimize.minimize(
         objective, np.zeros(config.npars), jac=True, bounds=bounds, options=options
     )
-    pyhf.set_backend("numpy")
     return initial + scales * found.x
 
 
@@ -189,7 +188,9 @@ def compare(title, workspace, minimiser):
     ours = likelihood.fit(data).parameters
     errors = np.sqrt(np.diag(likelihood.covariance(ours)))
     middle = time.process_time()
+    pyhf.set_backend("pytorch", precision="64b")
     theirs = minimiser(model, data)
+    pyhf.set_backend("numpy")
     end = time.process_time()
     our_value, their_value = (pyhf.infer.mle.twice_nll(p, data, model)[0] for p in (ours, theirs))
     distances = np.abs(ours - theirs) / errors
