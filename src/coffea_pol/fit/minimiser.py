@@ -29,6 +29,8 @@ _SUFFICIENT_DESCENT = 0.1
 _LEAST_KEPT = 0.1
 # An empty bin has no curvature. This share of an ordinary bin's keeps the Hessian invertible.
 _EMPTY_CURVATURE = 1e-4
+# An empty bin with less than this share of its typical expectation is likely to be stopped by zero.
+_NEARLY_ZERO = 0.01
 # A step that ends on a bound does so to this distance.
 _ON_BOUND = 1e-9
 # A search that comes this close in χ² to a known minimum, a tenth of an error, will end in it.
@@ -144,6 +146,8 @@ class _Approximation:
         self._least[deviance.gaussian] = -np.inf
         self._room = np.stack([bounds[:, 0] - parameters, parameters - bounds[:, 1]])
         self._pinned = self._pressed(self.gradient)
+        near_zero = deviance.empty & (self.expected < _NEARLY_ZERO * terms.typical)
+        self._likely = np.concatenate([near_zero, np.zeros(self._room.size, bool)])
 
     def _pressed(self, gradient: Array) -> Array:
         """Mark the parameters that lie on a bound, from which this gradient does not draw them."""
@@ -179,7 +183,7 @@ class _Approximation:
             term_limits -= offsets
         limits = np.concatenate([term_limits, *np.where(self._pinned, -np.inf, self._room)])
         forms = _Limited(self.slopes)
-        change, multipliers = constrained_minimum(whitening, gradient, forms, limits)
+        change, multipliers = constrained_minimum(whitening, gradient, forms, limits, self._likely)
         return _Step(change, multipliers[: len(term_limits)])
 
     def forces(self, step: _Step) -> Array:

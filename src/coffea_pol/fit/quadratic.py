@@ -23,26 +23,29 @@ class LinearForms(Protocol):
 
 
 def constrained_minimum(
-    whitening: Whitening, gradient: Array, forms: LinearForms, limits: Array
+    whitening: Whitening, gradient: Array, forms: LinearForms, limits: Array, likely: Array
 ) -> tuple[Array, Array]:
     """Minimise gradient·x + x·H·x / 2 where forms·x ≥ limits. Return x and the multipliers.
 
-    `whitening` is that of H. Raises LinAlgError if there is no solution.
+    `whitening` is that of H. `likely` marks the inequalities that are expected to matter, which
+    saves time if it is right. Raises LinAlgError if there is no solution.
     """
-    unconstrained = -whitening.restore(whitening.whiten(gradient[:, None]))[:, 0]
-    shortfalls = limits - forms.along(unconstrained)
-    solution = unconstrained
+    unconstrained = -whitening.whiten(gradient[:, None])[:, 0]
     multipliers = np.zeros(len(limits))
-    # Few inequalities matter, so each is taken in only once a solution has broken it.
-    taken = np.zeros(len(limits), bool)
-    broken = shortfalls > 0
-    while broken.any():
-        taken |= broken
-        normals = whitening.whiten(forms.rows(taken).T)
-        shift, multipliers[taken] = _shortest_vector(normals, shortfalls[taken])
-        solution = unconstrained + whitening.restore(shift[:, None])[:, 0]
+    # Few inequalities matter, so each of the others is taken in only once a solution has broken it.
+    taken = likely.copy()
+    while True:
+        whitened = unconstrained
+        if taken.any():
+            normals = whitening.whiten(forms.rows(taken).T)
+            shortfalls = limits[taken] - unconstrained @ normals
+            shift, multipliers[taken] = _shortest_vector(normals, shortfalls)
+            whitened = unconstrained + shift
+        solution = whitening.restore(whitened[:, None])[:, 0]
         broken = ~taken & (forms.along(solution) < limits)
-    return solution, multipliers
+        if not broken.any():
+            return solution, multipliers
+        taken |= broken
 
 
 def _shortest_vector(normals: Array, limits: Array) -> tuple[Array, Array]:
@@ -52,7 +55,9 @@ def _shortest_vector(normals: Array, limits: Array) -> tuple[Array, Array]:
     """
     lengths = np.linalg.norm(normals, axis=0)
     if not lengths.all():
-        raise np.linalg.LinAlgError("a broken inequality depends on no variable")
+        if (limits[lengths == 0] > 0).any():
+            raise np.linalg.LinAlgError("a broken inequality depends on no variable")
+        lengths[lengths == 0] = 1
     distances = limits / lengths
     # The dual loses digits unless z is of the order of one.
     unit = distances.max()
