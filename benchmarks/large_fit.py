@@ -7,15 +7,17 @@ shape variations on every template, of which four are one-sided, ten normalisati
 in each bin one MC error for the signal and one for the backgrounds. The data are a toy.
 
 MINUIT's HESSE, which cabinetry always runs, would take two million evaluations for these 2,053
-parameters. So there are three comparisons, each of which starts at the initial values and has
-pyhf's likelihood with PyTorch's gradient of it:
+parameters. So there are three comparisons, each with pyhf's likelihood and PyTorch's gradient of
+it. None starts from our result.
 
 - `cabinetry`: cabinetry's fit of this model without the MC errors.
 - `small`: cabinetry's fit of such a model with the MC errors, in 40 bins and four regions.
-- `pyhf`: the whole model, minimised by SciPy's L-BFGS-B.
+- `pyhf`: the whole model, minimised by SciPy's L-BFGS-B. The one-sided variations give it several
+  minima, so the search starts from each combination of their signs, and the lowest end counts.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -172,10 +174,15 @@ def pyhfs_minimum(model, data):
         return value.item(), scales * parameters.grad.numpy()
 
     options = {"ftol": 1e-14, "maxcor": 100}
-    found = scipy.optimize.minimize(
-        objective, np.zeros(config.npars), jac=True, bounds=bounds, options=options
-    )
-    return initial + scales * found.x
+    one_sided = [config.par_slice(f"variation_{number}").start for number in range(ONE_SIDED)]
+    ends = []
+    for signs in itertools.product((-1, 1), repeat=ONE_SIDED):
+        start = np.zeros(config.npars)
+        start[one_sided] = signs
+        ends.append(
+            scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, options=options)
+        )
+    return initial + scales * min(ends, key=lambda end: end.fun).x
 
 
 def compare(title, workspace, minimiser):

@@ -64,7 +64,7 @@ class _Samples:
         return {name: number for number, name in enumerate(names)}, indices
 
 
-class _Shift(NamedTuple):
+class _HistosysShift(NamedTuple):
     """A histosys on one sample: half the difference of its sides, and the shift that they share."""
 
     sample: _PlacedSample
@@ -77,7 +77,7 @@ class _Shift(NamedTuple):
         return np.flatnonzero((self.odd != 0) | (self.even != 0))
 
 
-def _shifts(samples: _Samples) -> tuple[list[_Shift], list[_Shift]]:
+def _shifts(samples: _Samples) -> tuple[list[_HistosysShift], list[_HistosysShift]]:
     """List the shifts of pulls that move several bins, and those of pulls that move only one."""
     shifts = []
     bins_by_parameter: dict[int, set[int]] = collections.defaultdict(set)
@@ -85,7 +85,7 @@ def _shifts(samples: _Samples) -> tuple[list[_Shift], list[_Shift]]:
         sides = modifier["data"]
         up, down = np.array([sides["hi_data"], sides["lo_data"]], float) - sample.nominal
         parameter = samples.config.par_slice(modifier["name"]).start
-        shift = _Shift(sample, parameter, odd=(up - down) / 2, even=(up + down) / 2)
+        shift = _HistosysShift(sample, parameter, odd=(up - down) / 2, even=(up + down) / 2)
         shifts.append(shift)
         if len(bins_by_parameter[parameter]) < 2:
             bins_by_parameter[parameter].update(sample.bins.start + shift.moved())
@@ -97,7 +97,7 @@ def _shifts(samples: _Samples) -> tuple[list[_Shift], list[_Shift]]:
 class _Shapes:
     """The samples' events before any factor. `parameters` lists the pulls that shift them."""
 
-    def __init__(self, samples: _Samples, shifts: list[_Shift]) -> None:
+    def __init__(self, samples: _Samples, shifts: list[_HistosysShift]) -> None:
         self.parameters = np.unique(np.array([shift.parameter for shift in shifts], int))
         self._nominal = np.zeros((samples.config.nmaindata, samples.slots))
         for sample in samples.placed:
@@ -132,7 +132,7 @@ class _BinShifts:
         parameters: For each use, the pull.
     """
 
-    def __init__(self, shifts: list[_Shift]) -> None:
+    def __init__(self, shifts: list[_HistosysShift]) -> None:
         uses = [(shift, number) for shift in shifts for number in shift.moved()]
         self.bins = np.array([shift.sample.bins.start + number for shift, number in uses], int)
         self.parameters = np.array([shift.parameter for shift, _ in uses], int)
