@@ -146,7 +146,7 @@ def test_another_sample_is_a_variation(config, files, made):
         up = shape * nominal.sum() / shape.sum()
         np.testing.assert_allclose(out.events("4l", state, "generator"), up)
         np.testing.assert_allclose(out.events("4l", state, "generator", "lo"), 2 * nominal - up)
-    noisy = [note.split()[3] for note in out.summary["notes"] if "mostly noise" in note]
+    noisy = [note.split()[3] for note in out.summary["notes"] if "is not noise" in note]
     assert noisy == ["seed.up"]
 
 

@@ -128,6 +128,6 @@ def _on_users_variations(
         if test.p_value is not None and test.p_value > _LIKE_NOISE:
             yield (
                 f"The shape of {name} differs from the nominal no more than MC errors explain "
-                f"(χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of freedom), so its "
-                "nuisance is mostly noise."
+                f"(χ² = {test.chi2:.1f} for {test.degrees_of_freedom} degrees of freedom). If its "
+                "impact is large, check with more events that this is not noise."
             )
