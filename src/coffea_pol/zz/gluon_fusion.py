@@ -128,7 +128,7 @@ def _density_grid(process: str) -> DensityGrid:
 @kernel
 def _locate(nodes: Array, value: float) -> tuple[int, float]:
     """Return the step that holds the value, and how far along it that lies, from 0 to 1."""
-    step = min(max(np.searchsorted(nodes, value) - 1, 0), len(nodes) - 2)
+    step = min(max(int(np.searchsorted(nodes, value)) - 1, 0), len(nodes) - 2)
     fraction = (value - nodes[step]) / (nodes[step + 1] - nodes[step])
     return step, min(max(fraction, 0.0), 1.0)
 
