@@ -81,7 +81,7 @@ def test_the_events_with_a_parton_have_the_published_cross_section(recoil):
     ("labelling", "bound"), [("tree", 0.007), ("nlo", 0.02), ("default", 0.02)]
 )
 def test_the_shares_with_recoil_are_those_of_fixed_order(recoil, labelling, bound):
-    """The bounds are the accuracy that the manual promises, and no error is added to them."""
+    """The bounds are the method's stated accuracy below 200 GeV, with no error added."""
     for group in GROUPS:
         assert (recoil[labelling, group].error < 0.004).all()
         assert (np.abs(recoil[labelling, group].value - 1) < bound).all()

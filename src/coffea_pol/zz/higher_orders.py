@@ -29,7 +29,6 @@ def weight_factor(before: Array, after: Array) -> Array:
 
     `before` and `after` are the (4, events) ratios without and with a correction. An NLO sample
     lacks the corrected mixture of decay angles, and this factor gives it. If the weight is kept
-    instead, the interference takes the opposite of the states' change, and a fit counts that
-    change twice: once in the data's angles, and once in the predicted cross section.
+    instead, the interference takes the opposite of the states' change, which biases a fit.
     """
     return 1 + (after - before).sum(axis=0)
