@@ -10,7 +10,7 @@ import vector
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.lazy import on_partitions
-from coffea_pol.core.objects import Objects, with_objects
+from coffea_pol.core.objects import Objects, as_arrays, with_objects
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.settings import DEFAULT_SQRT_S, Settings
 from coffea_pol.inference.model import load_model
@@ -19,9 +19,11 @@ from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.physics.kinematics import transverse_momenta
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.constants import CHANNELS
+from coffea_pol.zz.constants import CHANNELS, GLUON_PROCESSES, PROCESSES, QUARK_PAIR
+from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, ZZFeatures
 from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
+from coffea_pol.zz.settings import ProcessName
 
 __all__ = ["CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select"]
 
@@ -34,8 +36,10 @@ def attach(
     *,
     electrons: Any = None,
     muons: Any = None,
+    candidate: Any = None,
     mask: Any = None,
     weights: Any = None,
+    name: str | None = None,
     **settings: Any,
 ) -> Any:
     """Add the polarisation ratios to events.
@@ -45,12 +49,17 @@ def attach(
         electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
             still apply, and the index columns point into your array.
         muons: Your own muons, likewise.
+        candidate: Your own four leptons for each event, or None: Z₁'s two and then Z₂'s, with
+            their `pdgId`. They are scored as given, with no pairing and no cuts.
         mask: Events where it is false are not selected.
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
+        name: Such as "ScaleUp", to add `ZZPol_ScaleUp` beside other sets. `GenZZPol_ScaleUp` is
+            made only if this call sets `process`, `labels`, `weight_model` or `higher_orders`.
         **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
+            `process` is "qqZZ", "ggZZ" or "ggZZ_continuum", and decides `GenZZPol` alone.
 
     Returns:
-        The same events, in order, with `ZZPol` and, for q q̄ → ZZ simulation, `GenZZPol`. An
+        The same events, in order, with `ZZPol` and, if the process is known, `GenZZPol`. An
         event without a candidate has None for each value, and a `status` that says why.
 
     Example:
@@ -64,12 +73,18 @@ def attach(
         >>> len(longitudinal_weight)
         200
     """
-    objects = {"electrons": electrons, "muons": muons, "mask": mask, "weights": weights}
-    return ZZAnalysis(settings).attach(events, objects)
+    leptons = {"electrons": electrons, "muons": muons, "candidate": candidate}
+    return ZZAnalysis(settings).attach(events, {**leptons, "mask": mask, "weights": weights}, name)
 
 
 def select(
-    events: Any, *, electrons: Any = None, muons: Any = None, mask: Any = None, **settings: Any
+    events: Any,
+    *,
+    electrons: Any = None,
+    muons: Any = None,
+    candidate: Any = None,
+    mask: Any = None,
+    **settings: Any,
 ) -> Any:
     """Find the four leptons that `attach` would score.
 
@@ -78,6 +93,7 @@ def select(
         electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
             still apply, and the index columns point into your array.
         muons: Your own muons, likewise.
+        candidate: Your own four leptons, as for `attach`. Each pair's ℓ⁺ is put first.
         mask: Events where it is false are not selected.
         **settings: Those of `docs/configuration.md`, such as `cuts`.
 
@@ -109,7 +125,8 @@ def select(
         )
         return vectors[ak.mask(np.cumsum(cutflow.alive) - 1, cutflow.alive)]
 
-    return with_objects(leptons_of, events, {"electrons": electrons, "muons": muons, "mask": mask})
+    objects = {"electrons": electrons, "muons": muons, "candidate": candidate, "mask": mask}
+    return with_objects(leptons_of, events, as_arrays(objects))
 
 
 def _momenta(leptons: Any, sqrt_s: float) -> tuple[np.ndarray, np.ndarray]:
@@ -120,6 +137,15 @@ def _momenta(leptons: Any, sqrt_s: float) -> tuple[np.ndarray, np.ndarray]:
     collection.check_pairs()
     require_gev(transverse_momenta(momenta), max(sqrt_s, DEFAULT_SQRT_S), "the leptons")
     return momenta, present
+
+
+def _of_process(process: str, of_quark_pair: RatioSource) -> RatioSource:
+    """Choose between a source of the ratios of q q̄ → ZZ and the amplitudes of gg → ZZ."""
+    if process in GLUON_PROCESSES:
+        return GluonFusion(process)
+    if process != QUARK_PAIR:
+        raise ConfigError(f"process must be one of {', '.join(PROCESSES)}; not {process!r}")
+    return of_quark_pair
 
 
 def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool) -> Any:
@@ -145,6 +171,7 @@ def predict(
     model: str | Path = "default",
     sqrt_s: float = DEFAULT_SQRT_S,
     *,
+    process: ProcessName = "qqZZ",
     at_threshold: bool = False,
 ) -> Any:
     """Compute the polarisation ratios of four leptons with a model.
@@ -153,6 +180,8 @@ def predict(
         leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
         model: A shipped model's name, or the path of an ONNX file.
         sqrt_s: The collision energy in GeV.
+        process: "qqZZ", or gg → ZZ with ("ggZZ") or without ("ggZZ_continuum") the Higgs boson.
+            Those two need no model, and give what `label` does. `ZZPol` is always "qqZZ".
         at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z, as in `ZZPol`.
 
     Returns:
@@ -172,7 +201,8 @@ def predict(
         >>> bool(0 < ratios.LL[0] < 1)
         True
     """
-    return _ratios(load_model(model, TASK), leptons, sqrt_s, at_threshold)
+    source = _of_process(process, load_model(model, TASK))
+    return _ratios(source, leptons, sqrt_s, at_threshold)
 
 
 def label(
@@ -180,6 +210,7 @@ def label(
     order: Order = "nlo",
     sqrt_s: float = DEFAULT_SQRT_S,
     *,
+    process: ProcessName = "qqZZ",
     at_threshold: bool = False,
 ) -> Any:
     """Compute the polarisation ratios of four leptons exactly, from the amplitudes.
@@ -188,6 +219,8 @@ def label(
         leptons: For each event ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻, in GeV, or None.
         order: "lo" for the Born amplitudes, or "nlo" for those with recoil and one loop.
         sqrt_s: The collision energy in GeV.
+        process: "qqZZ", or gg → ZZ with ("ggZZ") or without ("ggZZ_continuum") the Higgs boson.
+            Those two have one set of loop amplitudes, whatever the `order`.
         at_threshold: Whether events below m4l = 2 M_Z get the value at 2 M_Z.
 
     Returns:
@@ -208,7 +241,8 @@ def label(
     """
     if order not in ("lo", "nlo"):
         raise ConfigError(f'order must be "lo" or "nlo", not {order!r}')
-    return _ratios(Amplitudes(order), leptons, sqrt_s, at_threshold)
+    source = _of_process(process, Amplitudes(order))
+    return _ratios(source, leptons, sqrt_s, at_threshold)
 
 
 def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFAULT_SQRT_S) -> Any:
@@ -251,8 +285,9 @@ class Processor(AnalysisProcessor):
     """Gives each dataset's cutflow, sums of weights and histograms, in coffea's `Runner`.
 
     Args:
-        **options: The settings, as for `attach`. `electrons`, `muons`, `mask` and `weights` are
-            functions of the events, and `hook` is one function that returns any of them in a dict.
+        **options: The settings, as for `attach`. `electrons`, `muons`, `candidate`, `mask` and
+            `weights` are functions of the events, and `hook` is one function that returns any of
+            them in a dict.
 
     Example:
         >>> from coffea.nanoevents import NanoEventsFactory
