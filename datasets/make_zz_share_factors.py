@@ -58,7 +58,7 @@ def mass_factor(predictions: Predictions, correction: str, group: str) -> Measur
 
 
 def fit_group(
-    predictions: Predictions, correction: str, group: str, events: samples.LabelledEvents
+    predictions: Predictions, correction: str, group: str, events: samples.FiducialEvents
 ) -> tuple[Array, Array]:
     """Fit one group's factors at MASS_KNOTS and at SECOND_KNOTS.
 
@@ -108,7 +108,7 @@ def fit_group(
 
 
 def correction_terms(
-    predictions: Predictions, correction: str, events: samples.LabelledEvents
+    predictions: Predictions, correction: str, events: samples.FiducialEvents
 ) -> list[Term]:
     """Derive a correction, on events of the order that it corrects."""
     fits = [fit_group(predictions, correction, group, events) for group in GROUPS]

@@ -70,7 +70,7 @@ def events():
     leptons = np.concatenate([four_leptons(0, 50, m4l=m4l, pt=pt) for m4l, pt in points])
     features = ZZFeatures(leptons, 13000.0)
     ratios = samples.ratios_of(Amplitudes("nlo"), features)
-    return samples.LabelledEvents(features, np.ones(len(leptons)), ratios)
+    return samples.FiducialEvents(features, np.ones(len(leptons)), ratios)
 
 
 def test_the_events_with_a_parton_have_the_published_cross_section(recoil):

@@ -11,13 +11,13 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.physics.moments import Measured, Moments
 from coffea_pol.studies.zz_theory.published import GROUPS, ORDERS, Predictions
 from coffea_pol.studies.zz_theory.recoil_events import recoil_events
-from coffea_pol.studies.zz_theory.samples import LabelledEvents, grouped
+from coffea_pol.studies.zz_theory.samples import FiducialEvents, grouped
 from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.higher_orders import weight_factor
 from coffea_pol.zz.one_loop import apply_factors, one_loop_factors
 from coffea_pol.zz.share_factors import share_factors
 
-Labelling = Callable[[LabelledEvents], Array]
+Labelling = Callable[[FiducialEvents], Array]
 
 # The bins, in GeV, of the spectra from which each correction is derived.
 MASS_EDGES = (180, 200, 220, 240, 260, 280, 300, 340, 400, 500, 600, 800)
@@ -28,7 +28,7 @@ FITTED_SPECTRA = {
 _REPLICAS = 8
 
 
-def with_one_loop(events: LabelledEvents) -> Array:
+def with_one_loop(events: FiducialEvents) -> Array:
     """Turn tree-level ratios into those of the labels `nlo`."""
     factors = one_loop_factors(events.features["m4l"], events.features["cos_theta"])
     return apply_factors(events.ratios, factors)
@@ -68,7 +68,7 @@ def recoil_closure(
 def share_closure(
     predictions: Predictions,
     order: str,
-    events: LabelledEvents,
+    events: FiducialEvents,
     feature: str,
     edges: Sequence[float],
 ) -> dict[str, Measured]:
@@ -81,14 +81,14 @@ def share_closure(
 
 
 def as_at_higher_order(
-    predictions: Predictions, correction: str, events: LabelledEvents
-) -> LabelledEvents:
+    predictions: Predictions, correction: str, events: FiducialEvents
+) -> FiducialEvents:
     """Give the events the unpolarised spectra of a correction, as a sample's own K-factors do."""
     higher, _ = ORDERS[correction]
     return events.matched(predictions, higher, FITTED_SPECTRA[correction])
 
 
-def with_correction(correction: str, events: LabelledEvents) -> LabelledEvents:
+def with_correction(correction: str, events: FiducialEvents) -> FiducialEvents:
     """Apply one correction to each state's weight, and keep the interference."""
     rows = np.arange(len(events.weight))
     ratios = events.ratios * share_factors(correction, events.features, rows)
@@ -96,7 +96,7 @@ def with_correction(correction: str, events: LabelledEvents) -> LabelledEvents:
     return replace(events, weight=events.weight * factor, ratios=ratios / factor)
 
 
-def double_pole_closure(predictions: Predictions, events: LabelledEvents) -> dict[str, Measured]:
+def double_pole_closure(predictions: Predictions, events: FiducialEvents) -> dict[str, Measured]:
     """Divide each state's cross section in off-shell events by the double-pole one, at LO.
 
     The events are normalised to the published cross section with all diagrams, so that their

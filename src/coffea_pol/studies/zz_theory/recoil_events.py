@@ -14,7 +14,7 @@ from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import as_vector, scale
 from coffea_pol.physics.pdf import GLUON, momentum_densities
-from coffea_pol.studies.zz_theory.samples import SQRT_S, LabelledEvents, inside_cuts
+from coffea_pol.studies.zz_theory.samples import SQRT_S, FiducialEvents, inside_cuts
 from coffea_pol.zz import amplitudes, spin_density
 from coffea_pol.zz import constants as sm
 from coffea_pol.zz.observables import DECAY_1, DECAY_2, ZZFeatures, largest_momentum_fraction
@@ -134,7 +134,7 @@ def _leptons(
     return leptons, weight
 
 
-def recoil_events(low: float, high: float, points: int, rng: np.random.Generator) -> LabelledEvents:
+def recoil_events(low: float, high: float, points: int, rng: np.random.Generator) -> FiducialEvents:
     """Draw events with pT(4ℓ) between `low` and `high` GeV, from one scrambled Sobol sequence.
 
     The weights are in fb, and the ratios are those of the tree amplitudes. `points`, a power of
@@ -171,4 +171,4 @@ def recoil_events(low: float, high: float, points: int, rng: np.random.Generator
     decays = (np.array([features[name] for name in names]) for names in (DECAY_1, DECAY_2))
     states, unpolarised = spin_density.squared_amplitudes(coefficients[inverse], *decays)
     decay_density = 9 / 4 * unpolarised  # see `spin_density.trace`
-    return LabelledEvents(features, weight[kept] * decay_density, states / unpolarised)
+    return FiducialEvents(features, weight[kept] * decay_density, states / unpolarised)

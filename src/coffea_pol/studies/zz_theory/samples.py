@@ -29,7 +29,7 @@ def grouped(ratios: Array) -> dict[str, Array]:
 
 
 @dataclass(frozen=True)
-class LabelledEvents:
+class FiducialEvents:
     """Events with their `weight`, and their `ratios`, (4, events), which are 0 without a label."""
 
     features: ZZFeatures
@@ -75,14 +75,14 @@ def ratios_of(source: RatioSource, features: ZZFeatures) -> Array:
     return ratios
 
 
-def _labelled(leptons: Array, weight: Array, source: RatioSource) -> LabelledEvents:
+def _labelled(leptons: Array, weight: Array, source: RatioSource) -> FiducialEvents:
     """Apply the cuts to (events, 4, 4) leptons, and label those that pass."""
     passes = inside_cuts(leptons)
     features = ZZFeatures(leptons[passes], SQRT_S)
-    return LabelledEvents(features, weight[passes], ratios_of(source, features))
+    return FiducialEvents(features, weight[passes], ratios_of(source, features))
 
 
-def _read(path: Path, weight_columns: Sequence[str], source: RatioSource) -> LabelledEvents:
+def _read(path: Path, weight_columns: Sequence[str], source: RatioSource) -> FiducialEvents:
     """Read a Parquet table of massless leptons. The weight is the product of these columns."""
     table = ak.from_parquet(path)
 
@@ -95,17 +95,17 @@ def _read(path: Path, weight_columns: Sequence[str], source: RatioSource) -> Lab
     return _labelled(leptons, weight, source)
 
 
-def showered_events(data: Path, source: RatioSource) -> LabelledEvents:
+def showered_events(data: Path, source: RatioSource) -> FiducialEvents:
     """Read the test data's MC@NLO sample, with its off-shell phase space restored."""
     return _read(data / "data/simulated/zz_nlo_ps.parquet", ("weight_fb", "match_factor"), source)
 
 
-def off_shell_events(data: Path, source: RatioSource) -> LabelledEvents:
+def off_shell_events(data: Path, source: RatioSource) -> FiducialEvents:
     """Read the test data's leading-order sample with all diagrams. The weights are in fb."""
     return _read(data / "data/simulated/zz_offshell_lo.parquet", ("weight_fb",), source)
 
 
-def born_events(count: int, rng: np.random.Generator) -> LabelledEvents:
+def born_events(count: int, rng: np.random.Generator) -> FiducialEvents:
     """Generate `count` leading-order events, and keep those inside the cuts."""
     events = Generator(SQRT_S, rng).generate(count)
     return _labelled(events.leptons, events.weight, Amplitudes("lo"))
