@@ -39,5 +39,5 @@ def interval_text(interval: FitInterval, constant: str = "fixed") -> str:
 
 
 def beside(number: float, interval: FitInterval) -> str:
-    """Write a number as precisely as the interval beside which it stands."""
-    return f"{number:z.{decimals_of(interval.error)}f}" if interval.error else f"{number:z.4g}"
+    """Write a number with one more decimal than the interval beside which it stands."""
+    return f"{number:z.{decimals_of(interval.error) + 1}f}" if interval.error else f"{number:z.4g}"
