@@ -296,7 +296,8 @@ class Measurement:
 
     def _over_prediction(self, parameters: Array) -> Iterator[tuple[str, float]]:
         """Yield the fitted signal over its prediction in each bin, with words that name it."""
-        for bin in self.signal.bins or [None]:
+        bins: list[str | None] = [*self.signal.bins] or [None]
+        for bin in bins:
             events = self.signal.events(None, bin)
             where = f" in {bin}" if bin else ""
             yield f"fitted signal{where}", events(parameters) / events.predicted

@@ -81,7 +81,7 @@ def chi_bar_significance(rise: float, covariance: Array) -> float:
     """Convert −2 Δ ln L to standard deviations, for strengths that are bounded by zero.
 
     Its distribution is a mixture of χ² distributions. The weight of k degrees of freedom is the
-    chance that k strengths come out positive where all are truly zero (Kudô, 1963).
+    chance that k strengths come out positive where all are truly zero.
     """
     count = len(covariance)
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))

@@ -30,8 +30,7 @@ def against_bins(summary: FitSummary) -> Drawn:
         if summary.observed:
             observed = [_fitted(in_bin, measurand) for in_bin in summary.observed.bins.values()]
             _draw_observed(panel, observed, is_real=summary.has_real_data)
-        crowded = {"rotation": 30, "ha": "right"} if len(places) > 2 else {}
-        panel.set_xticks(places, map(literal, expected.bins), **crowded)
+        _name_bins(panel, list(expected.bins))
         panel.use_sticky_edges = False
         panel.set(xlim=(-0.5, len(places) - 0.5), ylabel=literal(symbol_with_unit(measurand)))
         panel.set_ylim(bottom=min(panel.get_ylim()[0], 0))
@@ -41,6 +40,12 @@ def against_bins(summary: FitSummary) -> Drawn:
     if summary.observed:
         caption += " The inner bars are the errors with the nuisances fixed."
     return Drawn("bins", caption, figure)
+
+
+def _name_bins(panel: Any, bins: Sequence[str]) -> None:
+    """Write the bins' names along the x axis, aslant if there are more than two."""
+    crowded = {"rotation": 30, "ha": "right"} if len(bins) > 2 else {}
+    panel.set_xticks(range(len(bins)), map(literal, bins), **crowded)
 
 
 def _fitted(in_bin: BinResult, measurand: Measurand) -> FitInterval:
@@ -97,8 +102,7 @@ def migration(generator_bins: Mapping[str, Any] | None, state: str) -> Iterator[
     panel = figure.subplots()
     image = panel.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     figure.colorbar(image, label="Share of the region")
-    crowded = {"rotation": 30, "ha": "right"} if len(bins) > 2 else {}
-    panel.set_xticks(range(len(bins)), map(literal, bins), **crowded)
+    _name_bins(panel, bins)
     panel.set_yticks(range(len(regions)), map(literal, regions))
     panel.tick_params(length=0)
     panel.set_xlabel("Generator-level bin")
