@@ -119,6 +119,17 @@ def test_distributions_that_an_edit_makes_wrong_are_left_out(cause):
     assert any(cause in line for line in fit_lines(summary))
 
 
+def test_a_shape_that_is_split_into_a_factor_and_a_rest_is_no_edit():
+    workspace = MODEL.workspace()
+    modifiers = sample_of(workspace, "B, m < 240")["modifiers"]
+    sides = next(each for each in modifiers if each["name"] == "tilt")["data"]
+    factors = {"hi": 0.9, "lo": 1.2}
+    for side, factor in factors.items():
+        sides[f"{side}_data"] = [events / factor for events in sides[f"{side}_data"]]
+    modifiers.append({"name": "tilt", "type": "normsys", "data": factors})
+    assert "m" in fit(MODEL.write("t", PSEUDO_DATA, workspace))["distributions"]
+
+
 def test_edited_data_are_not_drawn_beside_the_old_distribution():
     observed = json.loads(Path(MODEL.write("t", PSEUDO_DATA), "observed.json").read_text())
     observed["regions"]["m < 240 (early)"][0] += 1

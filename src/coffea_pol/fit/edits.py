@@ -30,17 +30,10 @@ class _Effect:
     changes: Array = field(default_factory=lambda: np.zeros(2))
     size: float = 0
 
-    def add(self, nominal: Array, modifier: JsonObject) -> None:
-        """Add the effect of a modifier in one channel."""
-        data = modifier["data"]
-        if modifier["type"] == "histosys":
-            varied = np.array([data["hi_data"], data["lo_data"]])
-        elif modifier["type"] == "normsys":
-            varied = np.outer([data["hi"], data["lo"]], nominal)
-        else:
-            varied = np.outer([2, 2], nominal)
-        self.changes += (varied - nominal).sum(axis=1)
-        self.size += np.abs(varied - nominal).sum()
+    def add(self, in_bins: Array) -> None:
+        """Add the changes of one channel's bins, as (sides, bins)."""
+        self.changes += in_bins.sum(axis=1)
+        self.size += np.abs(in_bins).sum()
 
 
 def unshared_edit(
@@ -101,11 +94,27 @@ def _effects(channels: Iterable[JsonObject]) -> dict[tuple[str, str], _Effect]:
     effects: dict[tuple[str, str], _Effect] = collections.defaultdict(_Effect)
     for channel in channels:
         for sample in channel["samples"]:
-            nominal = np.array(sample["data"])
-            for modifier in sample["modifiers"]:
-                if not is_mc_error(modifier["name"], modifier["type"]):
-                    effects[sample["name"], modifier["name"]].add(nominal, modifier)
+            for parameter, varied in _varied(sample).items():
+                effects[sample["name"], parameter].add(varied - sample["data"])
     return effects
+
+
+def _varied(sample: JsonObject) -> dict[str, Array]:
+    """Give a sample's bins at +1σ and −1σ of each parameter, which may be a shape and a factor."""
+    shapes = {}
+    factors = {}
+    for modifier in sample["modifiers"]:
+        name, kind, data = modifier["name"], modifier["type"], modifier["data"]
+        if is_mc_error(name, kind):
+            continue
+        if kind == "histosys":
+            shapes[name] = [data["hi_data"], data["lo_data"]]
+        else:
+            factors[name] = [[data["hi"]], [data["lo"]]] if kind == "normsys" else [[2], [2]]
+    return {
+        name: np.multiply(shapes.get(name, [sample["data"]] * 2), factors.get(name, 1))
+        for name in (*shapes, *factors)
+    }
 
 
 def _events(channels: Iterable[JsonObject]) -> dict[str, float]:
