@@ -171,6 +171,43 @@ def test_the_minimum_is_that_of_another_minimiser(case):
     assert cost(ours) == pytest.approx(theirs, abs=4e-5)
 
 
+def test_a_parameter_that_starts_pressed_to_its_bound_may_leave_it():
+    likelihood = Likelihood(random_workspace(2))
+    data = toy(likelihood, 2)
+    shapes = [likelihood.names.index(f"top_shape[{number}]") for number in range(4)]
+    # The first bins of the two regions that share the shapefactor have no room for it.
+    for region in ("north", "west"):
+        data[likelihood.model.config.channel_slices[region].start] = 0
+    start = likelihood.initial.copy()
+    start[shapes] = 0
+    start[likelihood.names.index("mu")] = 9
+    ours = likelihood.fit(data, start).parameters
+    assert likelihood.at_bound(ours)[shapes].tolist() == [True, False, False, False]
+    theirs, cost = slsqp_minimum(likelihood, data, likelihood.initial, None)
+    # SLSQP stops once a step gains less than 1e-9, which may be some tens of steps early.
+    assert cost(ours) == pytest.approx(theirs, abs=1e-6)
+
+
+def test_a_fit_with_a_hold_finds_the_deeper_side_of_a_one_sided_variation():
+    sides = {"hi_data": [130, 70, 104], "lo_data": [130, 70, 96]}
+    modifiers = [modifier("mu", "normfactor"), modifier("v", "histosys", sides)]
+    sample = {"name": "signal", "data": [100, 100, 100], "modifiers": modifiers}
+    workspace = random_workspace(0) | {
+        "channels": [{"name": "only", "samples": [sample]}],
+        "measurements": [{"name": "sides", "config": {"poi": "mu", "parameters": []}}],
+    }
+    likelihood = Likelihood(workspace)
+    assert likelihood.names == ["v", "mu"]
+    data = likelihood.with_auxiliary(np.array([130.0, 70, 110]))
+    hold = Hold(lambda parameters: parameters[1], target=1.05, width=0.01)
+    shallow, cost = slsqp_minimum(likelihood, data, np.array([-1.0, 1]), hold)
+    deep, _ = slsqp_minimum(likelihood, data, np.array([1.0, 1]), hold)
+    assert shallow > deep + 0.5
+    ours = likelihood.fit(data, np.array([-1.0, 1]), hold).parameters
+    # Twice the tolerance of a fit with a hold.
+    assert cost(ours) == pytest.approx(deep, abs=4e-5)
+
+
 def test_with_fixed_takes_one_index_several_or_none():
     likelihood = Likelihood(random_workspace(0))
     count = likelihood.free.sum()

@@ -1,5 +1,6 @@
 """A pyhf model's likelihood, maximised with any function of the parameters held fixed."""
 
+import collections
 import contextlib
 import copy
 import functools
@@ -26,6 +27,8 @@ _PARTS = 6
 # In −2 ln L. A best fit is placed to 10⁻⁴ errors, but of a profile only the height matters.
 _BEST_FIT_TOLERANCE = 2e-8
 _PROFILE_TOLERANCE = 2e-5
+# A fit from another start that gains this much has found another minimum, and not rounding.
+_NEW_MINIMUM = 1e-3
 # Parameters are degenerate if fitting them together multiplies their variances by this in all.
 _WORST_INFLATION = 1e11
 # Those with this share of the largest such factor are named.
@@ -195,7 +198,9 @@ class Likelihood:
         tolerance = _PROFILE_TOLERANCE if hold else _BEST_FIT_TOLERANCE
         best = minimise(terms, np.array(start, float), bounds, tolerance)
         # A one-sided nuisance may have a minimum at each sign, with a saddle between them.
-        for index in self._one_sided:
+        untried = collections.deque(self._one_sided)
+        while untried:
+            index = untried.popleft()
             pull = best.parameters[index]
             mirrored = best.parameters.copy()
             mirrored[index] = -math.copysign(max(abs(pull), 0.5), pull)
@@ -203,8 +208,12 @@ class Likelihood:
             known = best if hold else None
             with contextlib.suppress(NotConvergedError):
                 other = minimise(terms, np.clip(mirrored, *bounds.T), bounds, tolerance, known)
-                if cost(other.expected) < cost(best.expected):
+                gain = cost(best.expected) - cost(other.expected)
+                if gain > 0:
                     best = other
+                if gain > _NEW_MINIMUM:
+                    # With this one on its other side, the rest may prefer theirs too.
+                    untried = collections.deque(rest for rest in self._one_sided if rest != index)
         deviance = Deviance(data, self.widths)(best.expected[: len(data)])
         return FitPoint(best.parameters, max(deviance, 0))
 
