@@ -61,10 +61,10 @@ def print_toys(folder):
         print(f"{name}, over half the interval: {math.hypot(*errors.values()) / half_width:.4f}")
 
 
-def print_closure(folder):
+def print_closure(folder, seed):
     """Fit pseudo-data of far more luminosity, in which a mistake in the model would show."""
     samples = runpy.run_path(str(EXAMPLE / "samples.py"))
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(seed)
     eras = {}
     for era, (luminosity, sqrt_s, run) in samples["ERAS"].items():
         eras[era] = {"luminosity": MORE_DATA * luminosity}
@@ -85,5 +85,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=["toys", "closure"])
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--seed", type=int, default=2, help="of the closure's samples")
     arguments = parser.parse_args()
-    {"toys": print_toys, "closure": print_closure}[arguments.check](arguments.folder.resolve())
+    if arguments.check == "toys":
+        print_toys(arguments.folder)
+    else:
+        print_closure(arguments.folder.resolve(), arguments.seed)

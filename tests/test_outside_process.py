@@ -104,8 +104,15 @@ def samples_of(folder):
 
 def shifted_total(folder):
     """Add up all templates at +1σ of the one shape nuisance."""
-    modifiers = (each for sample in samples_of(folder).values() for each in sample["modifiers"])
-    return np.sum([each["data"]["hi_data"] for each in modifiers if each["type"] == "histosys"], 0)
+    total = 0
+    for sample in samples_of(folder).values():
+        factors = {
+            m["name"]: m["data"]["hi"] for m in sample["modifiers"] if m["type"] == "normsys"
+        }
+        for shape in (m for m in sample["modifiers"] if m["type"] == "histosys"):
+            if not shape["name"].startswith("staterror_"):
+                total += np.multiply(shape["data"]["hi_data"], factors.get(shape["name"], 1))
+    return total
 
 
 def test_its_command_writes_friends_and_a_report(command, halves, columns, capsys):

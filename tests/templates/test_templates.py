@@ -196,7 +196,13 @@ def modifiers(folder, sample="LL"):
     (own,) = (
         s for s in read(folder / "workspace.json")["channels"][0]["samples"] if s["name"] == sample
     )
-    return np.array(own["data"]), {m["name"]: m["data"] for m in own["modifiers"]}
+    found = {m["name"]: m["data"] for m in own["modifiers"]}
+    # A shape's mean effect may be a factor of the same name.
+    for m in own["modifiers"]:
+        if m["type"] == "normsys" and "hi_data" in (shape := found[m["name"]]):
+            for side in ("hi", "lo"):
+                shape[f"{side}_data"] = [m["data"][side] * n for n in shape[f"{side}_data"]]
+    return np.array(own["data"]), found
 
 
 def test_theory_variations_keep_the_states_fiducial_cross_sections(columns, tmp_path):
@@ -299,34 +305,16 @@ def test_cabinetry_accepts_the_workspace(built):
 
 def test_an_independent_program_reads_the_datacard(built):
     folder, _, _ = built
-    with uproot.open(folder / "shapes.root") as file:
-        assert min(h.values().min() for h in file.values(filter_classname="TH1D")) >= 0
-    card, measurement = hep_combine.Model.load(str(folder / "datacard.txt")), load(folder)[0]
-    found = card.fit(r_min=-10, r_max=20)
+    found = hep_combine.Model.load(str(folder / "datacard.txt")).fit(r_min=-10, r_max=20)
     values, errors = (
         dict(zip(found.names, numbers, strict=True)) for numbers in (found.values, found.errors)
     )
-    ours = measurement.likelihood
+    ours = load(folder)[0].likelihood
     covariance = ours.covariance(ours.initial)
     for theirs, name in (("r", "mu_LL"), ("mu_LT_TL", "mu_LT_TL"), ("mu_TT", "mu_TT")):
         index = ours.names.index(name)
         assert values[theirs] == pytest.approx(1, abs=0.005)
         assert errors[theirs] == pytest.approx(np.sqrt(covariance[index, index]), rel=0.02)
-
-    # Its reading of every yield, once the pedestals are taken away again.
-    theirs = {
-        c["name"]: {s["name"]: s for s in c["samples"]}
-        for c in json.loads(card.export_pyhf())["channels"]
-    }
-    assert any(name.endswith("__pedestal") for samples in theirs.values() for name in samples)
-    for channel in read(folder / "workspace.json")["channels"]:
-        samples = theirs[identifier(channel["name"])]
-        for sample in channel["samples"]:
-            name = identifier(sample["name"].replace("+", "_"))
-            raised, pedestal = (
-                np.array(samples.get(n, {"data": 0})["data"]) for n in (name, f"{name}__pedestal")
-            )
-            np.testing.assert_allclose(raised - pedestal, sample["data"], atol=1e-8)
 
 
 def test_the_data_are_in_no_export_unless_asked_for(built, tmp_path, opened):

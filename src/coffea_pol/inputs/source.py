@@ -216,7 +216,7 @@ class Source(WeightedChunk):
         if stated is not None:
             return np.full(self.count, float(stated))
         in_file, reason = self._read_sqrt_s()
-        energies = np.broadcast_to(np.nan if in_file is None else in_file, self.count).astype(float)
+        energies = self._for_each_event(in_file)
         is_unknown = np.isnan(energies)
         for energy in np.unique(energies[~is_unknown]):
             self.choose("sqrt_s", f"{energy:g}", reason)
@@ -224,6 +224,14 @@ class Source(WeightedChunk):
             energies[is_unknown] = DEFAULT_SQRT_S
             self.choose("sqrt_s", f"{DEFAULT_SQRT_S:g}", "assumed, as the file does not show it")
         return energies
+
+    def sqrt_s_in_file(self) -> Array:
+        """Read the energy that the file itself shows, whatever is stated of it.
+
+        Returns:
+            √s in GeV, as (events,). It is NaN where the file does not show it.
+        """
+        return self._for_each_event(self._read_sqrt_s()[0])
 
     @abc.abstractmethod
     def identity(self) -> dict[str, Array]:
@@ -418,6 +426,9 @@ class Source(WeightedChunk):
             return self.settings.sqrt_s
         stated = {"sqrt_s": self.metadata["sqrt_s"]}
         return Settings.parse(stated, f"{self.origin}: dataset metadata").sqrt_s
+
+    def _for_each_event(self, energy: Array | float | None) -> Array:
+        return np.broadcast_to(np.nan if energy is None else energy, self.count).astype(float)
 
     def _require_gev(self, pt: Array, kind: str) -> None:
         """Refuse transverse momenta that cannot be in GeV at this √s."""

@@ -69,7 +69,7 @@ def _check_sample_names(config: TemplateConfig) -> None:
         raise ConfigError(f"a further signal cannot be named {min(clashes)!r}")
     taken = {DATA, "", *config.all_signals}
     for part in signal_parts(config):
-        taken |= {part.name, process_name(part.name, is_state=part.component in config.states)}
+        taken |= {part.name, process_name(part.name, is_state=True)}
     for name in config.backgrounds:
         if name in taken or name in config.grouping.names or name.endswith(PEDESTAL_SUFFIX):
             raise ConfigError(f"a background cannot be named {name!r}")

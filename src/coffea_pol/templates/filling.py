@@ -92,7 +92,7 @@ def _require_energy(source: Source, sqrt_s: float) -> None:
     """Refuse a file that shows another energy than its era's, unless its dataset states one."""
     if "sqrt_s" in source.metadata:
         return
-    shown = np.atleast_1d(np.asarray(source._read_sqrt_s()[0], float))
+    shown = source.sqrt_s_in_file()
     shown = shown[np.isfinite(shown)]
     if shown.size and abs(np.median(shown) / sqrt_s - 1) > _SAME_ENERGY:
         raise InputError(

@@ -10,10 +10,11 @@ from coffea_pol.templates.building import BinnedEra
 from coffea_pol.templates.checks import WHY_NO_CUT_DATA
 from coffea_pol.templates.comparisons import alternatives_against_nominal
 from coffea_pol.templates.config import TemplateConfig
+from coffea_pol.templates.differences import differences
 from coffea_pol.templates.filling_spec import Cells
 from coffea_pol.templates.model import StatisticalModel
 from coffea_pol.templates.names import DATA, SIGNAL, qualified
-from coffea_pol.templates.pieces import Piece, Role, is_split
+from coffea_pol.templates.pieces import Piece, Role
 from coffea_pol.templates.spec import NOMINAL
 
 # Above this p-value, two samples' shapes differ no more than their MC errors explain.
@@ -27,8 +28,17 @@ def notes_on_samples(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Ta
     if not config.backgrounds:
         scope = templating.note_without_backgrounds or scope
     notes = [f"{config.remark} {scope}".strip()]
-    split = [tally for piece in tallies if is_split(config, piece) for tally in tallies[piece]]
-    notes += sorted({note for tally in split for note in tally.totals.notes})
+    for name, signal in config.all_signals.items():
+        if signal.uses_direct:
+            notes.append(
+                f"The states of {name} are those of its direct samples, so the settings and the "
+                "variations of the weights do not apply to them."
+            )
+            continue
+        split = [each for each in tallies if each.sample == name and each.role is Role.MAIN]
+        remarks = {note for piece in split for t in tallies[piece] for note in t.totals.notes}
+        prefix = f"{name}: " if config.signals else ""
+        notes += [prefix + remark for remark in sorted(remarks)]
     for piece, of_piece in tallies.items():
         for tally in of_piece:
             notes += _notes_on_dataset(piece, tally, blind=not config.unblind)
@@ -66,6 +76,7 @@ def notes_on_model(
         *_on_control_samples(eras),
         *_on_absent_variations(config, eras),
         *_on_users_variations(config, model, eras, assembler),
+        *differences(model),
     ]
     if {*config.templating.distributions, *config.distributions} - set(cells.distributions):
         notes.append("A sample is a histogram, so the prediction is drawn only along its axes.")

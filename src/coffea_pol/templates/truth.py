@@ -10,6 +10,7 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.templates.event_weights import k_factor_of
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.observables import generator_values_of, unsigned
+from coffea_pol.templates.spec import NOMINAL
 from coffea_pol.templates.states import components_of
 
 # Shares may have been computed in single precision.
@@ -21,7 +22,7 @@ class ChunkTruth:
 
     Attributes:
         shares: Each event's share in each category, as (events, categories). The last is the whole,
-            which is 1 unless a k-factor names a state.
+            which is 1 unless some states are corrected.
         bin_indices: Each event's generator-level bin.
     """
 
@@ -41,8 +42,11 @@ class ChunkTruth:
         """Return the shares under each of the method's own variations, by the key of its sums."""
         if not (self._filling.method and self._truth):
             return {}
-        varied = self._truth.variations()
-        return {f"{name}/up": self._as_categories(shares) for name, shares in varied.items()}
+        factors = self._truth.weight_factors()
+        return {
+            f"{name}/up": self._as_categories(shares, factors.get(name))
+            for name, shares in self._truth.variations().items()
+        }
 
     def _nominal_shares(self) -> Array:
         count = self._source.count
@@ -53,12 +57,14 @@ class ChunkTruth:
             return self._as_categories({name: np.full(count, name == state) for name in names})
         if self._truth is None:
             raise InputError(f"{self._source.origin}: is the signal, and must be simulation")
-        return self._as_categories(self._truth.shares())
+        return self._as_categories(self._truth.shares(), self._truth.weight_factors().get(NOMINAL))
 
-    def _as_categories(self, shares: Shares) -> Array:
+    def _as_categories(self, shares: Shares, weight_factor: Array | None = None) -> Array:
         """Stack the components' shares and the whole, with the k-factors that name states."""
         names = self._components.names
         matrix = self._stacked(shares)
+        if weight_factor is not None:
+            matrix *= weight_factor[:, None]
         for k_factor in self._filling.k_factors:
             if not k_factor.states:
                 continue
