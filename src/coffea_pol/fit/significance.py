@@ -81,7 +81,7 @@ def chi_bar_significance(rise: float, covariance: Array) -> float:
     """Convert −2 Δ ln L to standard deviations, for strengths that are bounded by zero.
 
     Its distribution is a mixture of χ² distributions. The weight of k degrees of freedom is the
-    chance that k strengths come out positive where all are truly zero (Kudô, 1963).
+    chance that k strengths come out positive where all are truly zero.
     """
     count = len(covariance)
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))
@@ -109,8 +109,5 @@ def _fit_without(likelihood: Likelihood, data: Array, indices: list[int], near: 
     for start in (near.copy(), likelihood.initial.copy()):
         start[indices] = 0
         if math.isfinite(likelihood.deviance(start, data)):
-            held = likelihood
-            for index in indices:
-                held = held.with_fixed(index)
-            return held.fit(data, start)
+            return likelihood.with_fixed(indices).fit(data, start)
     raise NoSignificanceError("the other samples cannot fill every bin that has data")
