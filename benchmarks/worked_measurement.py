@@ -23,6 +23,7 @@ TOYS = 300
 # The closure has this many times the luminosity, and this many simulated events for each of data.
 MORE_DATA = 15
 SIMULATED = 4
+SEEDS = range(2, 22)
 
 
 def shifts_by_source(measurement):
@@ -46,9 +47,8 @@ def print_toys(folder):
     print(f"{len(result.pulls)} nuisances, {measurement.likelihood.bins} bins")
     for name, values in zip(("profile", "symmetric"), pulls(measurement, TOYS), strict=True):
         mean = f"{values.mean():+.3f} ± {values.std() / TOYS**0.5:.3f}"
-        print(
-            f"{name}: mean {mean}, width {values.std():.3f} ± {values.std() / (2 * TOYS) ** 0.5:.3f}"
-        )
+        width = f"{values.std():.3f} ± {values.std() / (2 * TOYS) ** 0.5:.3f}"
+        print(f"{name}: mean {mean}, width {width}")
 
     breakdown = result.uncertainties[0]
     reported = {"data statistics": breakdown.statistical, **breakdown.sources}
@@ -61,7 +61,7 @@ def print_toys(folder):
         print(f"{name}, over half the interval: {math.hypot(*errors.values()) / half_width:.4f}")
 
 
-def print_closure(folder, seed):
+def closure_fit(folder, seed):
     """Fit pseudo-data of far more luminosity, in which a mistake in the model would show."""
     samples = runpy.run_path(str(EXAMPLE / "samples.py"))
     rng = np.random.default_rng(seed)
@@ -72,22 +72,27 @@ def print_closure(folder, seed):
         samples["make_era"](of_era, MORE_DATA * luminosity, sqrt_s, run, SIMULATED, rng)
     with contextlib.chdir(folder):
         templates(EXAMPLE / "measurement.toml", "closure", eras=eras, overwrite=True)
-        summary = fit("closure", unblind=True, overwrite=True)
-    observed = summary["observed"]
-    for state, fitted in observed["fractions"].items():
-        predicted = summary["fiducial"][state]["fraction"]
-        errors = f"± {fitted['statistical_error']:.4f} (statistical), ± {fitted['error']:.4f}"
-        print(f"{state}: predicted {predicted:.4f}, fitted {fitted['value']:.4f} {errors}")
-    print("fakes:", observed["pulls"]["norm_fakes"], "goodness:", observed["goodness_of_fit"])
+        return fit("closure", unblind=True, overwrite=True)
+
+
+def print_closure(folder):
+    """Print the fitted f_LL less the predicted one, with new data and simulation each time."""
+    differences = []
+    errors = []
+    for seed in SEEDS:
+        summary = closure_fit(folder, seed)
+        breakdown = summary["observed"]["uncertainties"][0]
+        differences.append(breakdown["value"] - summary["fiducial"]["LL"]["fraction"])
+        errors.append(math.hypot(breakdown["statistical"], breakdown["sources"]["MC statistics"]))
+        print(f"{seed}: {differences[-1]:+.4f} ± {errors[-1]:.4f}", flush=True)
+    chi2 = np.square(np.divide(differences, errors)).sum()
+    error = np.mean(errors) / len(SEEDS) ** 0.5
+    print(f"mean {np.mean(differences):+.4f} ± {error:.4f}; χ² {chi2:.1f} for {len(SEEDS)}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=["toys", "closure"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seed", type=int, default=2, help="of the closure's samples")
     arguments = parser.parse_args()
-    if arguments.check == "toys":
-        print_toys(arguments.folder)
-    else:
-        print_closure(arguments.folder.resolve(), arguments.seed)
+    {"toys": print_toys, "closure": print_closure}[arguments.check](arguments.folder.resolve())
