@@ -12,7 +12,11 @@ import pytest
 import typer
 
 from coffea_pol.cli.app import build_app
+from coffea_pol.core.config import merged
 from coffea_pol.inputs.column_map import ColumnMap
+from coffea_pol.templates.config import config_type
+from coffea_pol.templates.consistency import check_config
+from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.settings import ZZSettings
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +25,13 @@ FIRST = [ROOT / "docs/quickstart.md", ROOT / "docs/python.md"]
 PAGES = list(dict.fromkeys([*FIRST, *sorted((ROOT / "docs").glob("*.md")), ROOT / "README.md"]))
 BLOCK = re.compile(r"^(?:<!-- (.*?) -->\n)?```(sh|python|toml|yaml)\n((?s:.*?))^```", re.MULTILINE)
 CHECKED_AS = {"settings of zz": ZZSettings, "column map": ColumnMap}
+
+
+def parse_templates(fragment):
+    """Check a part of a configuration, beside the least that any needs."""
+    eras = {era: {"luminosity": 50, "sqrt_s": 13000} for era in ("2018", "2022")}
+    whole = merged({"eras": eras, "signal": {"files": "zz.root"}}, fragment)
+    check_config(config_type(ZZAnalysis).parse(whole, "the manual"))
 
 
 def commands(code):
@@ -44,6 +55,8 @@ def test_the_examples(command):
                 Path(mark.removeprefix("file: ")).write_text(code)
             elif language == "python":
                 exec(compile(code, page.name, "exec"), variables)
+            elif mark == "templates":
+                parse_templates(tomllib.loads(code))
             elif language != "sh":
                 CHECKED_AS[mark].parse(tomllib.loads(code))
             for words in commands(code) if language == "sh" else ():

@@ -96,7 +96,7 @@ class Reference:
     def __init__(self, folder, counts):
         self.model = pyhf.Workspace(read_workspace(folder)).model()
         self._counts = np.array(counts, float)
-        self._fiducial = summary_of(folder)["fiducial"]
+        self._fiducial = summary_of(folder)["fiducial_terms"]
 
     def strength(self, parameters):
         return parameters[self.model.config.poi_index]
@@ -104,11 +104,10 @@ class Reference:
     def fraction(self, parameters):
         values = dict(zip(self.model.config.par_names, parameters, strict=True))
         parts = {}
-        for name, part in self._fiducial.items():
-            if "strength" in part:
-                parts[name] = part["fraction"] * values[part["strength"]]
-            else:
-                parts[name] = part["fraction"] * part["kappa"] ** values[part["nuisance"]]
+        for term in self._fiducial:
+            factors = [kappa ** values.get(name, 0) for name, kappa in term["norms"].items()]
+            strength = values.get(term["strength"], 1)
+            parts[term["component"]] = term["events"] * strength * np.prod(factors)
         return parts["LL"] / sum(parts.values())
 
     def _twice_nll(self, parameters):

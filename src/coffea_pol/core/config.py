@@ -1,6 +1,7 @@
 """Reading and checking configurations, from TOML files or from Python."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from coffea_pol.core.limits import CONFIGURATION_BYTES
 from coffea_pol.storage.text import read_text
 
 _MOST_PROBLEMS = 10
+# Among the keys that lead to a problem, pydantic lists each type that a value might have had.
+_BRANCH_OF_UNION = re.compile(
+    r"(tuple|dict|literal|function-\w+)\[.*\]|constrained-\w+|str|float|bool"
+)
 NotNegative = Annotated[float, pydantic.Field(ge=0)]
 Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 
@@ -83,7 +88,8 @@ class Config(pydantic.BaseModel):
 
 def _describe(problem: Mapping[str, Any]) -> str:
     """Word one of pydantic's errors as `key: cause`."""
-    key = ".".join(map(str, problem["loc"]))
+    steps = map(str, problem["loc"])
+    key = ".".join(step for step in steps if not _BRANCH_OF_UNION.fullmatch(step))
     cause = problem["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else cause
 

@@ -10,6 +10,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.fit.description import Summary
 from coffea_pol.fit.likelihood import Likelihood
 from coffea_pol.fit.results import RegionYields
+from coffea_pol.fit.yields import prefit_covariance
 
 _STEP = 1e-6
 
@@ -42,12 +43,7 @@ class DistributionModel:
 
     def prefit(self) -> dict[str, RegionYields]:
         """Predict at the initial values, with the errors of the nuisances' constraints."""
-        likelihood = self._likelihood
-        config = likelihood.model.config
-        widths = np.zeros(len(likelihood.names))
-        for name in config.auxdata_order:
-            widths[config.par_slice(name)] = config.param_set(name).width()
-        return self.at(likelihood.initial, np.diag(likelihood.free * widths**2))
+        return self.at(self._likelihood.initial, prefit_covariance(self._likelihood))
 
     def at(self, parameters: Array, covariance: Array) -> dict[str, RegionYields]:
         """Predict each observable in all eras together. Its errors include the MC variance."""

@@ -178,7 +178,7 @@ class Measurement:
             },
             bin_covariances=self._bin_covariances(propagation),
             uncertainties=self._breakdowns(propagation, intervals),
-            goodness_of_fit=self._goodness_of_fit(best, data),
+            goodness_of_fit=self._goodness_of_fit(best),
             scan=scans,
             pulls=self.roles.pulls(parameters, covariance),
             correlations=self.roles.correlations(covariance),
@@ -288,9 +288,10 @@ class Measurement:
             notes.append(f"{subject} has no significance, since {reason}.")
             return None
 
-    def _goodness_of_fit(self, best: FitPoint, data: Array) -> GoodnessOfFit:
+    def _goodness_of_fit(self, best: FitPoint) -> GoodnessOfFit:
         """Test the best fit against the saturated model."""
-        degrees = len(data) - int(self.likelihood.free.sum())
+        # An auxiliary measurement and its parameter cancel, whether that is free or fixed.
+        degrees = self.likelihood.bins - int(self.roles.unconstrained.sum())
         p_value = float(scipy.stats.chi2.sf(best.deviance, degrees)) if degrees > 0 else None
         return GoodnessOfFit(deviance=best.deviance, degrees_of_freedom=degrees, p_value=p_value)
 

@@ -210,7 +210,7 @@ class GoodnessOfFit:
 
     Attributes:
         deviance: −2 ln(L / L_saturated).
-        degrees_of_freedom: The bins and auxiliary measurements, less the free parameters.
+        degrees_of_freedom: The bins, less the free parameters that have no constraint.
         p_value: From the χ² distribution. It is None if there is no degree of freedom.
     """
 

@@ -22,11 +22,15 @@ def yields_at(
     return regions
 
 
-def prefit_yields(likelihood: Likelihood) -> dict[str, RegionYields]:
-    """Compute the prediction at the initial values, with the errors of the constraints."""
+def prefit_covariance(likelihood: Likelihood) -> Array:
+    """Make the covariance that the constraints alone give the free parameters."""
     config = likelihood.model.config
     widths = np.zeros(config.npars)
     for name in config.auxdata_order:
         widths[config.par_slice(name)] = config.param_set(name).width()
-    covariance = np.diag(likelihood.free * widths**2)
-    return yields_at(likelihood, likelihood.initial, covariance)
+    return np.diag(likelihood.free * widths**2)
+
+
+def prefit_yields(likelihood: Likelihood) -> dict[str, RegionYields]:
+    """Compute the prediction at the initial values, with the errors of the constraints."""
+    return yields_at(likelihood, likelihood.initial, prefit_covariance(likelihood))

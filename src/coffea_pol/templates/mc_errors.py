@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.fit.roles import MC_ERROR_PREFIX
 from coffea_pol.templates.model import StatisticalModel, Template
 from coffea_pol.templates.names import identifier
 from coffea_pol.templates.trials import Trials, shares_by_size
 
-# The name of every parameter of an MC error that we write begins with this.
-MC_ERROR_PREFIX = "staterror_"
 # A simplification may misstate a bin's variance by this share, and so its error by 1%.
 _TOLERANCE = 0.02
 # Combine minimises its own parameters in closed form, but these only with MINUIT.
