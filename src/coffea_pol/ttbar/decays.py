@@ -1,0 +1,200 @@
+"""The walk through a generator's record that finds the leptonic decays of the two top quarks.
+
+A side is 0 for t → b ℓ⁺ ν and 1 for t̄ → b̄ ℓ⁻ ν̄. In the kernels, rows first:last of the record are
+one event, and `mothers` count from its start. Nothing relies on status codes or on the order of
+mothers and daughters, which differ between generators.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coffea_pol.core.arrays import Array
+from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, TOP, W_BOSON
+from coffea_pol.inputs.source import Source
+from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import Vector, add, from_pt_eta_phi, mass_of
+from coffea_pol.physics.particles import ELECTRON, MUON, TAU, Particles
+from coffea_pol.ttbar.constants import M_TOP
+
+NO_ROW = -1
+_SEVERAL_ROWS = -2
+_CHARGED_LEPTONS = (ELECTRON, MUON, TAU)
+
+
+class Partons(NamedTuple):
+    """A generator's record, as the kernels take it.
+
+    `outgoing` marks the particles that leave a hard process. It marks none in a showered record.
+    """
+
+    particles: Particles
+    mothers: Array
+    outgoing: Array
+
+
+class Decay(NamedTuple):
+    """The rows of one top's last copy and of its products' first copies, or `NO_ROW`.
+
+    There is no such decay if there is no `lepton`. A record may lack any of the others.
+    """
+
+    top: int
+    bottom: int
+    lepton: int
+    neutrino: int
+
+
+def partons_of(source: Source) -> Partons | None:
+    """Read the best record that a chunk has: the showered one, or else the hard process."""
+    if source.settings.is_data:
+        return None
+    # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
+    levels = ["lhe"] if source.level == "lhe" else ["gen", "lhe"]
+    for level in levels:
+        if source.has_partons(level):
+            record = source.record(level)
+            mothers = record.mothers() if record.mothers else np.full(len(record.prompt), NO_ROW)
+            # A hard process may be written without its resonances. A whole record never is.
+            outgoing = record.prompt & (level == "lhe")
+            return Partons(record.particles, mothers.astype(np.int64), outgoing)
+    return None
+
+
+@kernel
+def momentum_of(record: Particles, row: int) -> Vector:
+    """Return a row's px, py, pz and E in double precision."""
+    return from_pt_eta_phi(
+        np.float64(record.pt[row]),
+        np.float64(record.eta[row]),
+        np.float64(record.phi[row]),
+        np.float64(record.mass[row]),
+    )
+
+
+@kernel
+def mother_of(mothers: Array, first: int, last: int, row: int) -> int:
+    """Return the row of a particle's mother, or `NO_ROW`."""
+    return first + mothers[row] if 0 <= mothers[row] < last - first else NO_ROW
+
+
+@kernel
+def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, sign: int) -> int:
+    """Find the top that gave this particle, directly or through copies of a W."""
+    for _ in range(last - first):  # bounded, since a damaged record may hold a loop
+        row = mother_of(mothers, first, last, row)
+        if row < 0:
+            break
+        if codes[row] == sign * TOP:
+            return row
+        if codes[row] != sign * W_BOSON:
+            break
+    return NO_ROW
+
+
+@kernel
+def _first_daughter(
+    codes: Array, mothers: Array, first: int, last: int, row: int, code: int
+) -> int:
+    """Find a particle's first daughter with this code. Those that radiation adds come later."""
+    for i in range(first, last):
+        if codes[i] == code and mothers[i] == row - first:
+            return i
+    return NO_ROW
+
+
+@kernel
+def _linked_decay(codes: Array, mothers: Array, first: int, last: int, sign: int) -> Decay:
+    """Find the one leptonic decay of a top of this sign, by the links to the mothers.
+
+    The search starts from the neutrino, since a photon too can give a charged lepton.
+    """
+    top = lepton = neutrino = NO_ROW
+    for row in range(first, last):
+        code = sign * codes[row]
+        if not (NEUTRINOS[0] <= code <= NEUTRINOS[-1] and code % 2 == 0):
+            continue
+        parent = _parent_top(codes, mothers, first, last, row, sign)
+        if parent < 0:
+            continue
+        sister = _first_daughter(
+            codes, mothers, first, last, first + mothers[row], sign * (1 - code)
+        )
+        if sister < 0:
+            continue
+        if top >= 0:  # as with four tops
+            return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
+        top, lepton, neutrino = parent, sister, row
+    if top < 0:
+        return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
+    bottom = _first_daughter(codes, mothers, first, last, top, sign * BOTTOM)
+    return Decay(top, bottom, lepton, neutrino)
+
+
+@kernel
+def _only(found: int, row: int) -> int:
+    """Add a row to a search that must find just one."""
+    return row if found == NO_ROW else _SEVERAL_ROWS
+
+
+@kernel
+def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Decay:
+    """Find a top's decay in a hard process that has no links to it.
+
+    The process must have one lepton of this charge, and either the top or the lepton's neutrino
+    and a b quark. Of several b quarks, the one that gives the best top mass is taken.
+    """
+    record = partons.particles
+    top = lepton = neutrino = NO_ROW
+    for row in range(first, last):
+        code = sign * record.pdg_id[row]
+        if code == TOP and record.usable[row]:
+            top = _only(top, row)
+        elif partons.outgoing[row] and -code in _CHARGED_LEPTONS:
+            lepton = _only(lepton, row)
+        elif partons.outgoing[row] and code in NEUTRINOS:
+            neutrino = _only(neutrino, row)
+    nothing = Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
+    if lepton < 0 or top == _SEVERAL_ROWS or neutrino == _SEVERAL_ROWS:
+        return nothing
+    if neutrino >= 0 and record.pdg_id[lepton] + record.pdg_id[neutrino] != sign:
+        return nothing
+    # A top that has daughters, and no lepton among them, decayed to quarks.
+    if top >= 0 and (partons.mothers[first:last] == top - first).any():
+        return nothing
+
+    bottom = NO_ROW
+    least_distance = np.inf
+    for row in range(first, last):
+        if not (partons.outgoing[row] and record.pdg_id[row] == sign * BOTTOM):
+            continue
+        distance = 0.0
+        if neutrino >= 0:
+            w_boson = add(momentum_of(record, lepton), momentum_of(record, neutrino))
+            distance = abs(mass_of(add(w_boson, momentum_of(record, row))) - M_TOP)
+        if bottom < 0 or distance < least_distance:
+            bottom, least_distance = row, distance
+    if top < 0 and (bottom < 0 or neutrino < 0):
+        return nothing
+    return Decay(top, bottom, lepton, neutrino)
+
+
+@kernel
+def find_decay(partons: Partons, event: int, side: int) -> Decay:
+    """Find the leptonic decay of an event's top (side 0) or antitop (side 1)."""
+    record = partons.particles
+    first, last = record.offsets[event], record.offsets[event + 1]
+    sign = 1 - 2 * side
+    decay = _linked_decay(record.pdg_id, partons.mothers, first, last, sign)
+    if decay.lepton < 0 and partons.outgoing[first:last].any():
+        return _decay_by_charge(partons, first, last, sign)
+    return decay
+
+
+@kernel
+def top_momentum(record: Particles, decay: Decay) -> Vector:
+    """Return the top's momentum, from its own row or else as the sum of its products."""
+    if decay.top >= 0:
+        return momentum_of(record, decay.top)
+    w_boson = add(momentum_of(record, decay.lepton), momentum_of(record, decay.neutrino))
+    return add(w_boson, momentum_of(record, decay.bottom))
