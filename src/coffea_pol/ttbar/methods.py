@@ -3,7 +3,8 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pydantic
@@ -17,7 +18,11 @@ from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.kinematics import pairing_variables as variables
 from coffea_pol.ttbar.kinematics.likelihood_fit import log_likelihood
 from coffea_pol.ttbar.kinematics.matrix_element import log_weight_ratio
+from coffea_pol.ttbar.kinematics.neutrino_weighting import weigh_neutrinos
 from coffea_pol.ttbar.kinematics.neutrinos import neutrino_solutions
+from coffea_pol.ttbar.kinematics.smeared_solver import solve
+from coffea_pol.ttbar.kinematics.solved_tops import SolvedTops
+from coffea_pol.ttbar.kinematics.solver_tables import SolverTables, shipped_tables
 from coffea_pol.ttbar.masses import checked_masses
 from coffea_pol.ttbar.scores import probability
 
@@ -31,6 +36,7 @@ class Assumptions(Config):
     """What the classical methods take to be known. Masses, widths and cuts are in GeV.
 
     `smeared` says that momenta have the paper's resolutions; the cuts are on the true ones.
+    `tables` are those of the smeared solver, or the path of their file.
     """
 
     m_top: float = sm.M_TOP
@@ -42,6 +48,18 @@ class Assumptions(Config):
     jet_pt_min: NotNegative = 0.0
     met_min_emu: NotNegative = 0.0
     met_min_same_flavour: NotNegative = 0.0
+    tables: SolverTables | None = None
+
+    @pydantic.field_validator("tables", mode="before")
+    @classmethod
+    def _read_tables(cls, tables: Any) -> Any:
+        return SolverTables.read(tables) if isinstance(tables, str | Path) else tables
+
+    @property
+    def solver_tables(self) -> SolverTables:
+        """Return the given tables or the shipped ones, with no errors if the momenta are exact."""
+        tables = self.tables or shipped_tables()
+        return tables if self.smeared else tables.for_exact_momenta()
 
     @property
     def masses(self) -> sm.Masses:
@@ -76,6 +94,11 @@ class Verdict(NamedTuple):
     def of_logit(cls, logit: Array) -> Self:
         """Choose by the sign of a logit, with the choice's probability as the confidence."""
         return cls.of_lead(logit, probability(np.abs(logit)))
+
+    @classmethod
+    def of_tops(cls, answers: SolvedTops) -> Self:
+        """Take a solver's choice, with its share of the weights as the confidence."""
+        return cls(choice=answers.choice, confidence=answers.share)
 
 
 Variable = Callable[[Candidates], Array]
@@ -184,6 +207,28 @@ def _matrix_element(
     return Verdict.of_logit(logit)
 
 
+def _m_bl_likelihood(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose the larger product of the true m_bℓ density at the two masses."""
+    tables = assumptions.solver_tables
+
+    def log_product(pairing: Candidates) -> Array:
+        return np.log(tables.m_bl_density(variables.m_bl(pairing))).sum(axis=1)
+
+    return Verdict.of_lead(-_lead(log_product, candidates))
+
+
+# The methods that also find the top quarks.
+SOLVERS: dict[str, Callable[[Candidates, SolverTables, sm.Masses], SolvedTops]] = {
+    "smeared_solver": solve,
+    "neutrino_weighting": weigh_neutrinos,
+}
+
+
+def _by_solver(name: str, candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
+    """Choose as one of the SOLVERS does."""
+    return Verdict.of_tops(SOLVERS[name](candidates, assumptions.solver_tables, assumptions.masses))
+
+
 # Each takes finite candidates, and the leptons' PDG codes where they are known.
 METHODS: dict[str, Callable[[Candidates, Assumptions, Array | None], Verdict]] = {
     "min_m_bl": _min_m_bl,
@@ -194,6 +239,8 @@ METHODS: dict[str, Callable[[Candidates, Assumptions, Array | None], Verdict]] =
     "likelihood": _likelihood,
     "analytic": _analytic,
     "matrix_element": _matrix_element,
+    "m_bl_likelihood": _m_bl_likelihood,
+    **{name: functools.partial(_by_solver, name) for name in SOLVERS},
 }
 # The method that no other should beat on partons. Its confidence is a probability.
 CEILING_METHOD = "matrix_element"

@@ -33,7 +33,7 @@ _PROBE_SIN = np.sin(2 * np.pi * np.arange(5) / 5)
 
 
 @kernel
-def _perpendiculars(x: float, y: float, z: float) -> tuple[Triple, Triple]:
+def perpendiculars(x: float, y: float, z: float) -> tuple[Triple, Triple]:
     """Return two unit vectors that complete (x, y, z) to an orthogonal basis."""
     norm = math.copysign(1 / math.sqrt(x * x + y * y + z * z), z)
     x, y, z = x * norm, y * norm, z * norm
@@ -45,7 +45,7 @@ def _perpendiculars(x: float, y: float, z: float) -> tuple[Triple, Triple]:
 def decay_of(b: Vector, lepton: Vector) -> Decay:
     """Attach to a b and its lepton the two axes of their neutrino's ellipse, for any masses."""
     x, y, z, _ = scale(lepton, 1 / lepton[3])
-    u, v = _perpendiculars(b[0] - x * b[3], b[1] - y * b[3], b[2] - z * b[3])
+    u, v = perpendiculars(b[0] - x * b[3], b[1] - y * b[3], b[2] - z * b[3])
     first = u[0], u[1], u[2], u[0] * x + u[1] * y + u[2] * z
     second = v[0], v[1], v[2], v[0] * x + v[1] * y + v[2] * z
     first = scale(first, 1 / math.sqrt(-dot(first, first)))
@@ -171,7 +171,7 @@ def _circle(
     radius2 = 2 - _euclidean(centre, centre)
     if not radius2 > 0:
         return centre, centre, centre, 0.0
-    first, second = _perpendiculars(*across)
+    first, second = perpendiculars(*across)
     radius = scale(unit, math.sqrt(radius2))
     return centre, _turned(radius, first), _turned(radius, second), length * math.sqrt(height2)
 
