@@ -151,6 +151,13 @@ class Branches(abc.ABC):
             )
         return numbers(ak.flatten(values), what)
 
+    def has_column(self, name: str) -> bool:
+        """Tell whether the branch is there of which `name` is the whole, a member or an element."""
+        element = _ELEMENT.fullmatch(name)
+        parts = (element[1] if element else name).split(".")
+        prefixes = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+        return name in self or any(prefix in self for prefix in prefixes)
+
     def column(self, name: str) -> Array:
         """Read one number for each event, in double precision."""
         return self.per_event(name).astype(float)

@@ -245,12 +245,15 @@ class PrefixedCollection(Collection):
 class MappedCollection(Collection):
     """The columns that a column map names, converted to GeV.
 
-    A field is one jagged column, or a column for each slot. Objects that have neither a mass nor
-    an energy count as massless.
+    A field is one jagged column, or a column or a number for each slot. Objects that have neither
+    a mass nor an energy count as massless.
     """
 
     def __init__(
-        self, branches: Branches, columns: Mapping[str, str | tuple[str, ...]], unit_in_gev: float
+        self,
+        branches: Branches,
+        columns: Mapping[str, str | tuple[str | float, ...]],
+        unit_in_gev: float,
     ) -> None:
         self._branches = branches
         self._columns = columns
@@ -265,8 +268,13 @@ class MappedCollection(Collection):
         column = self._columns[field]
         if isinstance(column, str):
             return self._branches.member(column)
-        slots = [self._branches.per_event(name) for name in column]
-        return ak.from_numpy(np.column_stack(slots))
+        return ak.from_numpy(np.column_stack([self._slot(entry) for entry in column]))
+
+    def _slot(self, entry: str | float) -> Array:
+        """Read one slot's column, or repeat its number for every event."""
+        if isinstance(entry, str):
+            return self._branches.per_event(entry)
+        return np.full(self._branches.count, entry)
 
     def __getitem__(self, field: str) -> Array:
         values = super().__getitem__(field)
@@ -279,7 +287,7 @@ class MappedCollection(Collection):
 
     def describe(self, field: str) -> str:
         column = self._columns.get(field, field)
-        names = column if isinstance(column, str) else ", ".join(column)
+        names = column if isinstance(column, str) else ", ".join(map(str, column))
         return f"{self._branches.origin}: {names}"
 
 

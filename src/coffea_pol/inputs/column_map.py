@@ -11,13 +11,18 @@ import pydantic
 
 from coffea_pol.core.config import Config, read_toml
 from coffea_pol.core.settings import Identification, Level, SqrtS
+from coffea_pol.inputs.record import TOP
 
 # One name, or a name for each slot.
 Column = str | tuple[str, ...]
+# Here a slot may have a number, which holds in every event, in place of a name.
+ColumnOrNumbers = str | tuple[str | pydantic.StrictInt | pydantic.FiniteFloat, ...]
+Unit = Literal["GeV", "MeV"]
+UNITS_IN_GEV = {"GeV": 1.0, "MeV": 1e-3}
 
 
-def as_slots(column: Column) -> tuple[str, ...]:
-    """Return a field's names as a tuple, also if it is one jagged column."""
+def as_slots(column: ColumnOrNumbers) -> tuple[str | float, ...]:
+    """Return a field's names and numbers as a tuple, also if it is one jagged column."""
     return (column,) if isinstance(column, str) else column
 
 
@@ -35,10 +40,10 @@ class Section(Config):
     px: Column | None = None
     py: Column | None = None
     pz: Column | None = None
-    mass: Column | None = None
+    mass: ColumnOrNumbers | None = None
     energy: Column | None = None
     charge: Column | None = None
-    pdgId: Column | None = None
+    pdgId: ColumnOrNumbers | None = None
     status: Column | None = None
     mother: Column | None = None
     btag: Column | None = None
@@ -65,15 +70,15 @@ class Section(Config):
                 raise ValueError(f"{field} names {len(column)} columns for {count} slots")
         return self
 
-    def with_slots(self, column: Column) -> Column:
+    def with_slots(self, column: ColumnOrNumbers) -> ColumnOrNumbers:
         """Spell out a name in which {} stands for each slot."""
         if isinstance(column, str) and self.slots and "{}" in column:
             return tuple(column.replace("{}", slot) for slot in self.slots)
         return column
 
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, ColumnOrNumbers]:
         """List the columns by field. A required column is a field under its own name."""
-        fields = self.model_dump(exclude={"slots", "require"}, exclude_none=True)
+        fields = self.model_dump(exclude={"slots", "require", "unit"}, exclude_none=True)
         fields |= {column: column for column in self.require}
         return {field: self.with_slots(column) for field, column in fields.items()}
 
@@ -81,8 +86,37 @@ class Section(Config):
         """List every column, with a momentum first."""
         names: list[str] = []
         for column in self.columns().values():
-            names += as_slots(column)
+            names += [name for name in as_slots(column) if isinstance(name, str)]
         return names
+
+
+class TruthSection(Section):
+    """The generator's particles that a table keeps beside its objects: `[truth]` in a column map.
+
+    They may have a `unit` of their own. With slots, a required column may be one for all of them.
+    """
+
+    unit: Unit | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _identified(self) -> Self:
+        """Require the particles' codes, and the mass of a top, which a boost needs."""
+        if not self.pdgId:
+            raise ValueError("give pdgId: a column or a number for each particle")
+        has_top = any(code in (TOP, -TOP) for code in as_slots(self.pdgId))
+        if has_top and not (self.mass or self.energy):
+            raise ValueError("give mass or energy, since a top quark is not massless")
+        return self
+
+    def columns(self) -> dict[str, ColumnOrNumbers]:
+        columns = super().columns()
+        momentum = columns.get("pt") or columns["px"]
+        if isinstance(momentum, str):
+            return columns
+        for field in self.require:
+            if isinstance(columns[field], str):
+                columns[field] = (field,) * len(momentum)
+        return columns
 
 
 class MetSection(Config):
@@ -105,7 +139,7 @@ class ColumnMap(Config):
 
     name: str = "column map"
     tree: str | None = None
-    unit: Literal["GeV", "MeV"] = "GeV"
+    unit: Unit = "GeV"
     level: Level = "reco"
     sqrt_s: SqrtS | None = None
     sqrt_s_from_run: dict[int, SqrtS] = pydantic.Field(default_factory=dict)
@@ -122,6 +156,7 @@ class ColumnMap(Config):
     jets: Section | None = None
     met: MetSection | None = None
     particles: Section | None = None
+    truth: TruthSection | None = None
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -129,6 +164,8 @@ class ColumnMap(Config):
             raise ValueError("give [leptons], or [electrons] and [muons], or [particles]")
         if self.particles and self.level != "lhe":
             raise ValueError('[particles] needs level = "lhe"')
+        if self.particles and self.truth:
+            raise ValueError("give [particles] or [truth], not both")
         if self.sqrt_s_from_run and not self.run:
             raise ValueError("sqrt_s_from_run needs run")
         return self
@@ -142,6 +179,8 @@ class ColumnMap(Config):
         names += [self.run, self.luminosityBlock, self.event, self.weight]
         if self.met:
             names += [self.met.pt, self.met.phi, self.met.px, self.met.py]
+        if self.truth:
+            names += self.truth.column_names()
         return [name for name in names if name]
 
 

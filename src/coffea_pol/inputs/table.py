@@ -13,10 +13,11 @@ from coffea_pol.core.settings import BTag, JetSettings, Level, Settings
 from coffea_pol.inputs.beams import energy_of_runs
 from coffea_pol.inputs.branches import ArrayBranches, Branches, moved_vector, numbers, scaled_field
 from coffea_pol.inputs.collection import MappedCollection, from_polar
-from coffea_pol.inputs.column_map import ColumnMap, as_slots
+from coffea_pol.inputs.column_map import UNITS_IN_GEV, ColumnMap, as_slots
 from coffea_pol.inputs.nanoaod import IDENTITY
 from coffea_pol.inputs.record import GeneratorRecord, hard_process_record, two_partons
 from coffea_pol.inputs.source import LEPTON_KINDS, Source
+from coffea_pol.inputs.truth_columns import has_truth_columns, truth_record
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
 _IDENTITY_TYPES = (np.uint32, np.uint32, np.uint64)
@@ -36,7 +37,7 @@ class FlatTable(Source):
         self, layout: ColumnMap, branches: Branches, settings: Settings, objects: Objects
     ) -> None:
         self._layout = layout
-        self._unit_in_gev = 1e-3 if layout.unit == "MeV" else 1.0
+        self._unit_in_gev = UNITS_IN_GEV[layout.unit]
         super().__init__(branches, settings, objects)
         if self.level != layout.level:
             raise InputError(
@@ -97,7 +98,8 @@ class FlatTable(Source):
         """Read the weights. With `data_if_equal`, two columns tell data from simulation."""
         layout = self._layout
         if layout.weight is None:
-            return None if layout.level == "reco" else np.ones(self.count)
+            is_simulated = layout.level != "reco" or self._has_truth_columns
+            return np.ones(self.count) if is_simulated else None
         if layout.data_if_equal is None:
             return self._weight_column(layout.weight)
         run_number, sample_number = map(self.branches.per_event, layout.data_if_equal)
@@ -146,12 +148,16 @@ class FlatTable(Source):
             scaled_fields.add("mass")
         for field in scaled_fields & set(columns):
             for slot, column in enumerate(as_slots(columns[field])):
-                path = hook_branches.path(column)
+                if column == 0:  # a mass that is given as zero
+                    continue
+                path = hook_branches.path(column) if isinstance(column, str) else None
                 if not path:
                     return None
                 factors = factor
                 if mixes_flavours:
-                    codes = hook_branches.member(as_slots(columns["pdgId"])[slot])
+                    code = as_slots(columns["pdgId"])[slot]
+                    is_column = isinstance(code, str)
+                    codes = hook_branches.member(str(code)) if is_column else np.array([code])
                     factors = ak.where(abs(codes) == FLAVOURS[name], factor, 1.0)
                 events = scaled_field(events, path, factors)
         return events
@@ -194,7 +200,17 @@ class FlatTable(Source):
     def has_record(self, level: str) -> bool:
         return level == self.level and level != "reco"
 
+    @functools.cached_property
+    def _has_truth_columns(self) -> bool:
+        """Whether the layout has a section `[truth]`, and this file its columns."""
+        section = self._layout.truth
+        return section is not None and has_truth_columns(self.branches, section)
+
     def _read_record(self, level: str) -> GeneratorRecord:
+        if self._layout.truth and level == "lhe":
+            record = truth_record(self.branches, self._layout.truth, self._layout.unit)
+            self._require_gev(record.particles.pt[record.particles.usable], "truth particles")
+            return record
         if not self.has_record(level):
             raise InputError(f"{self.origin}: this table has no particles at the level {level}")
         collection, passes = self._collection("particles")
@@ -205,6 +221,8 @@ class FlatTable(Source):
         )
 
     def has_partons(self, level: str) -> bool:
+        if self._layout.truth:
+            return level == "lhe" and self._has_truth_columns
         return self._layout.particles is not None and self.has_record(level)
 
     @functools.cached_property
@@ -231,6 +249,8 @@ class FlatTable(Source):
         """Return the table's own leptons, if they are the generator's at this level."""
         if self.has_record(level):
             return self._read_leptons(flavour, with_tau_decays)
+        if self._layout.truth:  # its leptons need be neither final nor dressed
+            raise InputError(f"{self.origin}: this table has no leptons at the level {level}")
         return super().generator_leptons(level, flavour, with_tau_decays)
 
     def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:

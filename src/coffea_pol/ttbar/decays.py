@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, TOP, W_BOSON
+from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, PHOTON, TOP, W_BOSON
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import Vector, add, from_pt_eta_phi, mass_of
@@ -20,12 +20,15 @@ from coffea_pol.ttbar.constants import M_TOP
 NO_ROW = -1
 _SEVERAL_ROWS = -2
 _CHARGED_LEPTONS = (ELECTRON, MUON, TAU)
+# The photon, the Z and the Higgs boson.
+_NEUTRAL_BOSONS = (PHOTON, 23, 25)
 
 
 class Partons(NamedTuple):
     """A generator's record, as the kernels take it.
 
-    `outgoing` marks the particles that leave a hard process. It marks none in a showered record.
+    `outgoing` marks the final particles of a hard process that come from no τ. It marks none in a
+    showered record.
     """
 
     particles: Particles
@@ -79,6 +82,12 @@ def mother_of(mothers: Array, first: int, last: int, row: int) -> int:
 
 
 @kernel
+def _is_neutrino(code: int) -> bool:
+    """Tell whether a code is that of a neutrino, and not of an antineutrino."""
+    return code == NEUTRINOS[0] or code == NEUTRINOS[1] or code == NEUTRINOS[2]
+
+
+@kernel
 def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, sign: int) -> int:
     """Find the top that gave this particle, directly or through copies of a W."""
     for _ in range(last - first):  # bounded, since a damaged record may hold a loop
@@ -93,41 +102,56 @@ def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, s
 
 
 @kernel
-def _first_daughter(
-    codes: Array, mothers: Array, first: int, last: int, row: int, code: int
-) -> int:
-    """Find a particle's first daughter with this code. Those that radiation adds come later."""
+def _sister(codes: Array, mothers: Array, first: int, last: int, row: int, code: int) -> int:
+    """Find a particle's first sister with this code. Any that radiation adds come later."""
     for i in range(first, last):
-        if codes[i] == code and mothers[i] == row - first:
+        if codes[i] == code and mothers[i] == mothers[row]:
             return i
     return NO_ROW
 
 
 @kernel
-def _linked_decay(codes: Array, mothers: Array, first: int, last: int, sign: int) -> Decay:
+def hardest_daughter(
+    record: Particles, mothers: Array, first: int, last: int, row: int, code: int
+) -> int:
+    """Find a particle's hardest daughter with this code, or `NO_ROW`."""
+    daughter = NO_ROW
+    for i in range(first, last):
+        descends = record.pdg_id[i] == code and mothers[i] == row - first
+        if descends and (daughter < 0 or record.pt[i] > record.pt[daughter]):
+            daughter = i
+    return daughter
+
+
+@kernel
+def _no_decay() -> Decay:
+    return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
+
+
+@kernel
+def _linked_decay(record: Particles, mothers: Array, first: int, last: int, sign: int) -> Decay:
     """Find the one leptonic decay of a top of this sign, by the links to the mothers.
 
     The search starts from the neutrino, since a photon too can give a charged lepton.
     """
+    codes = record.pdg_id
     top = lepton = neutrino = NO_ROW
     for row in range(first, last):
         code = sign * codes[row]
-        if not (NEUTRINOS[0] <= code <= NEUTRINOS[-1] and code % 2 == 0):
+        if not _is_neutrino(code):
             continue
         parent = _parent_top(codes, mothers, first, last, row, sign)
         if parent < 0:
             continue
-        sister = _first_daughter(
-            codes, mothers, first, last, first + mothers[row], sign * (1 - code)
-        )
+        sister = _sister(codes, mothers, first, last, row, -sign * (code - 1))
         if sister < 0:
             continue
         if top >= 0:  # as with four tops
-            return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
+            return _no_decay()
         top, lepton, neutrino = parent, sister, row
     if top < 0:
-        return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
-    bottom = _first_daughter(codes, mothers, first, last, top, sign * BOTTOM)
+        return _no_decay()
+    bottom = hardest_daughter(record, mothers, first, last, top, sign * BOTTOM)
     return Decay(top, bottom, lepton, neutrino)
 
 
@@ -138,44 +162,58 @@ def _only(found: int, row: int) -> int:
 
 
 @kernel
-def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Decay:
-    """Find a top's decay in a hard process that has no links to it.
+def _best_bottom(
+    partons: Partons, first: int, last: int, sign: int, lepton: int, neutrino: int
+) -> int:
+    """Find the outgoing b quark of this sign. Of several, it is the one with the best top mass.
 
-    The process must have one lepton of this charge, and either the top or the lepton's neutrino
-    and a b quark. Of several b quarks, the one that gives the best top mass is taken.
+    Without a neutrino nothing tells several apart, and there is `NO_ROW`.
     """
     record = partons.particles
-    top = lepton = neutrino = NO_ROW
-    for row in range(first, last):
-        code = sign * record.pdg_id[row]
-        if code == TOP and record.usable[row]:
-            top = _only(top, row)
-        elif partons.outgoing[row] and -code in _CHARGED_LEPTONS:
-            lepton = _only(lepton, row)
-        elif partons.outgoing[row] and code in NEUTRINOS:
-            neutrino = _only(neutrino, row)
-    nothing = Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
-    if lepton < 0 or top == _SEVERAL_ROWS or neutrino == _SEVERAL_ROWS:
-        return nothing
-    if neutrino >= 0 and record.pdg_id[lepton] + record.pdg_id[neutrino] != sign:
-        return nothing
-    # A top that has daughters, and no lepton among them, decayed to quarks.
-    if top >= 0 and (partons.mothers[first:last] == top - first).any():
-        return nothing
-
     bottom = NO_ROW
     least_distance = np.inf
     for row in range(first, last):
         if not (partons.outgoing[row] and record.pdg_id[row] == sign * BOTTOM):
             continue
-        distance = 0.0
-        if neutrino >= 0:
-            w_boson = add(momentum_of(record, lepton), momentum_of(record, neutrino))
-            distance = abs(mass_of(add(w_boson, momentum_of(record, row))) - M_TOP)
+        if neutrino < 0:
+            bottom = _only(bottom, row)
+            continue
+        top = top_momentum(record, Decay(NO_ROW, row, lepton, neutrino))
+        distance = abs(mass_of(top) - M_TOP)
         if bottom < 0 or distance < least_distance:
             bottom, least_distance = row, distance
+    return max(bottom, NO_ROW)
+
+
+@kernel
+def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Decay:
+    """Find a top's decay in a hard process whose links do not show it.
+
+    The process must have one lepton of this charge, and either the top or else one neutrino and a
+    b quark. What is known to come from a neutral boson does not count.
+    """
+    codes = partons.particles.pdg_id
+    mothers = partons.mothers
+    top = lepton = neutrino = NO_ROW
+    for row in range(first, last):
+        code = sign * codes[row]
+        mother = mother_of(mothers, first, last, row)
+        if mother >= 0 and codes[mother] in _NEUTRAL_BOSONS:
+            continue
+        if code == TOP:
+            top = _only(top, row)
+        elif code == -TAU or (partons.outgoing[row] and -code in _CHARGED_LEPTONS):
+            lepton = _only(lepton, row)
+        elif partons.outgoing[row] and _is_neutrino(code):
+            neutrino = _only(neutrino, row)
+    if lepton < 0 or top == _SEVERAL_ROWS or neutrino == _SEVERAL_ROWS:
+        return _no_decay()
+    has_daughters = top >= 0 and (mothers[first:last] == top - first).any()
+    if has_daughters and _parent_top(codes, mothers, first, last, lepton, sign) != top:
+        return _no_decay()
+    bottom = _best_bottom(partons, first, last, sign, lepton, neutrino)
     if top < 0 and (bottom < 0 or neutrino < 0):
-        return nothing
+        return _no_decay()
     return Decay(top, bottom, lepton, neutrino)
 
 
@@ -185,7 +223,7 @@ def find_decay(partons: Partons, event: int, side: int) -> Decay:
     record = partons.particles
     first, last = record.offsets[event], record.offsets[event + 1]
     sign = 1 - 2 * side
-    decay = _linked_decay(record.pdg_id, partons.mothers, first, last, sign)
+    decay = _linked_decay(record, partons.mothers, first, last, sign)
     if decay.lepton < 0 and partons.outgoing[first:last].any():
         return _decay_by_charge(partons, first, last, sign)
     return decay

@@ -6,11 +6,17 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
+from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.ttbar.decays import Partons, find_decay, momentum_of, partons_of, top_momentum
 from coffea_pol.ttbar.spin import spin_observables
+
+# A record is refused if at least so many of its events, and this share, have a lepton that is too
+# hard for its top. Radiation makes a few so, and exchanged leptons make about half.
+_FEWEST_IMPOSSIBLE = 10
+_CONVINCING_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +79,21 @@ def _momenta(partons: Partons) -> tuple[Array, Array, Array]:
     return is_dilepton, tops, leptons
 
 
+def _require_own_leptons(tops: Array, leptons: Array, origin: str) -> None:
+    """Refuse leptons that cannot come from their tops, in whose rest frame E is below m/2."""
+    remainder = tops - leptons
+    mass2 = remainder[..., 3] ** 2 - np.einsum(
+        "esi,esi->es", remainder[..., :3], remainder[..., :3]
+    )
+    impossible = np.count_nonzero((mass2[:, 0] < 0) | (mass2[:, 1] < 0))
+    events = np.count_nonzero(np.isfinite(mass2[:, 0]))
+    if impossible >= max(_FEWEST_IMPOSSIBLE, _CONVINCING_SHARE * events):
+        raise InputError(
+            f"{origin}: in {impossible} of {events} events a true lepton cannot come from its top. "
+            "Are the two exchanged? The top (pdgId 6) goes with ℓ⁺, whose pdgId is negative."
+        )
+
+
 def true_tops(source: Source) -> TrueTops | None:
     """Find the generator's tops in every event of a chunk, whether it is selected or not.
 
@@ -82,6 +103,9 @@ def true_tops(source: Source) -> TrueTops | None:
 
     Returns:
         The tops and their leptons, or None if the input has no such record.
+
+    Raises:
+        InputError: Many leptons cannot come from their tops, as when a column map exchanges them.
     """
     partons = partons_of(source)
     if partons is None:
@@ -90,6 +114,7 @@ def true_tops(source: Source) -> TrueTops | None:
     is_usable = np.isfinite(spin_observables(tops, leptons)["cos_phi"])
     tops[~is_usable] = np.nan
     leptons[~is_usable] = np.nan
+    _require_own_leptons(tops, leptons, source.origin)
     status = statuses(
         source.count, (~is_dilepton, Status.NO_CANDIDATE), (~is_usable, Status.BAD_INPUT)
     )

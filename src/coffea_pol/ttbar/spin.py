@@ -10,13 +10,18 @@ from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of
 
 SPIN_NAMES = ("cos_phi", "cos_kk", "cos_rr", "cos_nn")
 
+# Below this m²/E² a mass is only rounding, as that of a vector that was meant to be massless.
+_LEAST_MASS_SHARE = 1e-12
+
 Direction = tuple[float, float, float]
 
 
 @kernel
 def _in_rest_frame(p: Vector, frame: Vector) -> Vector:
-    """Boost `p` to the rest frame of `frame`, without a rotation."""
+    """Boost `p` to the rest frame of `frame`, without a rotation. It is NaN if there is none."""
     mass = mass_of(frame)
+    if not (frame[3] > 0 and mass * mass > _LEAST_MASS_SHARE * frame[3] * frame[3]):
+        return math.nan, math.nan, math.nan, math.nan
     energy = dot(p, frame) / mass
     share = (p[3] + energy) / (frame[3] + mass)
     return p[0] - share * frame[0], p[1] - share * frame[1], p[2] - share * frame[2], energy
@@ -83,7 +88,7 @@ def spin_observables(tops: Array, leptons: Array) -> dict[str, Array]:
     Returns:
         `cos_phi`, the cosine of the angle between the leptons, and `cos_kk`, `cos_rr` and
         `cos_nn`, the products cos θ⁺ cos θ⁻ on each axis. Each is (events,). All are NaN for an
-        event in which a momentum is not finite, a top has no rest frame, or a lepton is zero.
+        event in which a momentum is not finite, a top has no mass, or a lepton is zero.
 
     Raises:
         ValueError: The arrays do not both have the shape (events, 2, 4).

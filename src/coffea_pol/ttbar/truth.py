@@ -1,4 +1,4 @@
-"""The true jet of each lepton, from the generator's mother links.
+"""The true jet of each lepton, from the decays of the generator's tops.
 
 In the kernels, rows first:last of the `record` are one event, and `mothers` count from its start.
 """
@@ -8,10 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, TOP, W_BOSON
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import add, delta_r2, from_pt_eta_phi, mass_of
+from coffea_pol.physics.kinematics import add, delta_r2, mass_of
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
+from coffea_pol.ttbar.decays import (
+    NO_ROW,
+    Partons,
+    find_decay,
+    hardest_daughter,
+    mother_of,
+    top_momentum,
+)
 from coffea_pol.ttbar.selection import SelectedObjects
 
 # The ΔR within which a selected lepton matches one in the record.
@@ -22,7 +29,7 @@ class TrueJets(NamedTuple):
     """What the generator says of each event.
 
     `jets`, (events, 2), are the rows of ℓ⁺'s and ℓ⁻'s jets among the accepted ones, or −1.
-    `m_tt` is in GeV, and NaN if unknown.
+    `m_tt` is that of `GenTTSystem`, but only in the events that have two chosen leptons.
     """
 
     jets: Array
@@ -37,65 +44,55 @@ def right_and_swapped(true: Array, jets: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _parent_top(record: Particles, mothers: Array, first: int, last: int, row: int) -> int:
-    """Find the top that gave this lepton through only its own copies, a τ and a W; or −1."""
-    lepton = record.pdg_id[row]
-    charge = -np.sign(lepton)
-    for _ in range(last - first):  # bounded, since a damaged record may hold a loop
-        if not 0 <= mothers[row] < last - first:
-            break
-        row = first + mothers[row]
-        code = record.pdg_id[row]
-        if code == charge * TOP:
-            return row
-        if code != lepton and code != -charge * TAU and code != charge * W_BOSON:
-            break
-    return -1
+def _is_near(record: Particles, row: int, chosen: Array, cone: float) -> bool:
+    """Tell whether a particle lies within ΔR = `cone` of a row of the accepted objects."""
+    return delta_r2(record.eta[row], record.phi[row], chosen[ETA], chosen[PHI]) < cone**2
 
 
 @kernel
-def _last_bottom(record: Particles, mothers: Array, first: int, last: int, top: int) -> int:
-    """Find the last copy of the top's b quark; or −1. Of several daughters the hardest is it."""
-    code = np.sign(record.pdg_id[top]) * BOTTOM
-    row = top
+def _matches_lepton(
+    record: Particles, mothers: Array, first: int, last: int, true_lepton: int, chosen: Array
+) -> bool:
+    """Tell whether a chosen lepton lies along a W's lepton, a copy of it, or a τ's daughter."""
+    if _is_near(record, true_lepton, chosen, _LEPTON_CONE):
+        return True
+    for start in range(first, last):
+        code = record.pdg_id[start]
+        if code != chosen[PDG_ID] or not _is_near(record, start, chosen, _LEPTON_CONE):
+            continue
+        row = start
+        for _ in range(last - first):  # bounded, since a damaged record may hold a loop
+            row = mother_of(mothers, first, last, row)
+            if row == true_lepton:
+                return True
+            if row < 0 or (record.pdg_id[row] != code and abs(record.pdg_id[row]) != TAU):
+                break
+    return False
+
+
+@kernel
+def _last_copy(record: Particles, mothers: Array, first: int, last: int, row: int) -> int:
+    """Follow a quark through the shower. Of several daughters like it, the hardest is its copy."""
     for _ in range(last - first):
-        daughter = -1
-        for i in range(first, last):
-            descends = record.pdg_id[i] == code and mothers[i] == row - first
-            if descends and (daughter < 0 or record.pt[i] > record.pt[daughter]):
-                daughter = i
+        daughter = hardest_daughter(record, mothers, first, last, row, record.pdg_id[row])
         if daughter < 0:
             break
         row = daughter
-    return -1 if row == top else row
+    return row
 
 
 @kernel
-def _bottom_by_charge(
-    record: Particles, outgoing: Array, first: int, last: int, lepton_id: int
+def _only_jet(
+    record: Particles, quark: int, jets: Accepted, clean: Array, event: int, cone: float
 ) -> int:
-    """Find the b that goes with a lepton's charge; or −1.
-
-    The process must be b b̄ and two leptons with their neutrinos.
-    """
-    charge = -np.sign(lepton_id)
-    quark = -1
-    bottoms = 0
-    neutrinos = 0
-    matching_neutrinos = 0
-    for i in range(first, last):
-        if not outgoing[i]:
-            continue
-        code = record.pdg_id[i]
-        if abs(code) == BOTTOM:
-            bottoms += 1
-        if abs(code) in NEUTRINOS:
-            neutrinos += 1
-        if code == charge * (abs(lepton_id) + 1):
-            matching_neutrinos += 1
-        if code == charge * BOTTOM:
-            quark = i
-    return quark if bottoms == 2 and neutrinos == 2 and matching_neutrinos == 1 else -1
+    """Find the clean jet within ΔR = `cone` of a quark; or −1 unless there is just one."""
+    found = NO_ROW
+    for row in range(jets.offsets[event], jets.offsets[event + 1]):
+        if clean[row] and _is_near(record, quark, jets.rows[row], cone):
+            if found >= 0:
+                return NO_ROW
+            found = row
+    return found
 
 
 @kernel
@@ -108,44 +105,27 @@ def true_jets(
     chosen: SelectedObjects,
     cone: float,
 ) -> TrueJets:
-    """Match each chosen lepton to a top, and that top's b quark to a jet.
+    """Match each chosen lepton to the top of its charge, and that top's b quark to a jet.
 
-    Just one clean jet must lie within ΔR = `cone` of the quark. Where a top is not in the record,
-    the charges of the particles in the mask `outgoing` tell which quark it is.
+    The first three arguments are those of `Partons`. Just one clean jet must lie within
+    ΔR = `cone` of the quark's last copy.
     """
-    jet_rows = np.full(chosen.leptons.shape, -1)
+    partons = Partons(record, mothers, outgoing)
+    jet_rows = np.full(chosen.leptons.shape, NO_ROW)
     m_tt = np.full(len(chosen.leptons), np.nan)
     for event in range(len(jet_rows)):
         if chosen.leptons[event, 0] < 0:
             continue
         first, last = record.offsets[event], record.offsets[event + 1]
-        top_pair = (0.0, 0.0, 0.0, 0.0)
-        top_count = 0
-        for side in range(2):
-            lepton = leptons.rows[chosen.leptons[event, side]]
-            top = -1
-            quark = -1
-            for i in range(first, last):
-                if top >= 0 or record.pdg_id[i] != lepton[PDG_ID]:
-                    continue
-                distance2 = delta_r2(record.eta[i], record.phi[i], lepton[ETA], lepton[PHI])
-                if distance2 < _LEPTON_CONE**2:
-                    top = _parent_top(record, mothers, first, last, i)
-                    if top < 0 and outgoing[i]:
-                        quark = _bottom_by_charge(record, outgoing, first, last, record.pdg_id[i])
-            if top >= 0:
-                quark = _last_bottom(record, mothers, first, last, top)
-                top_count += 1
-                pt, eta, phi = record.pt[top], record.eta[top], record.phi[top]
-                top_pair = add(top_pair, from_pt_eta_phi(pt, eta, phi, record.mass[top]))
-            if quark < 0:
+        decays = (find_decay(partons, event, 0), find_decay(partons, event, 1))
+        for side, decay in enumerate(decays):
+            if decay.bottom < 0:
                 continue
-            matches = 0
-            for i in range(jets.offsets[event], jets.offsets[event + 1]):
-                jet = jets.rows[i]
-                distance2 = delta_r2(record.eta[quark], record.phi[quark], jet[ETA], jet[PHI])
-                if chosen.clean[i] and distance2 < cone**2:
-                    matches += 1
-                    jet_rows[event, side] = i if matches == 1 else -1
-        m_tt[event] = mass_of(top_pair) if top_count == 2 else np.nan
+            lepton = leptons.rows[chosen.leptons[event, side]]
+            if _matches_lepton(record, mothers, first, last, decay.lepton, lepton):
+                quark = _last_copy(record, mothers, first, last, decay.bottom)
+                jet_rows[event, side] = _only_jet(record, quark, jets, chosen.clean, event, cone)
+        if decays[0].lepton >= 0 and decays[1].lepton >= 0:
+            pair = add(top_momentum(record, decays[0]), top_momentum(record, decays[1]))
+            m_tt[event] = mass_of(pair)
     return TrueJets(jets=jet_rows, m_tt=m_tt)
