@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -15,7 +15,9 @@ from coffea_pol.physics import kinematics as kin
 # The first tag of a colour line, by the Les Houches custom.
 COLOUR = 501
 _EVENTS_PER_BATCH = 1000
-_COMMON_SETTINGS = ("Print:quiet = on", "Beams:frameType = 4", "Random:setSeed = on")
+_COMMON_SETTINGS = ("Print:quiet = on", "Random:setSeed = on")
+# For events that go to a detector. A π⁰ is measured as its photons would be.
+HADRON_SETTINGS = ("111:mayDecay = off", "ParticleDecays:limitTau0 = on", "Check:event = off")
 
 
 class HardProcess(NamedTuple):
@@ -36,6 +38,33 @@ class HardProcess(NamedTuple):
     status: Sequence[int]
     mothers: Sequence[tuple[int, int]]
     scale: Array
+
+
+class Shower(NamedTuple):
+    """Pythia's records as flat buffers. Event i owns rows offsets[i]:offsets[i + 1].
+
+    Final particles have a positive `status`, and `mother` counts from the start of the event.
+    """
+
+    offsets: Array
+    momenta: Array
+    pdg_id: Array
+    status: Array
+    mother: Array
+
+    @classmethod
+    def of_records(cls, records: ak.Array) -> "Shower":
+        """Flatten a batch of Pythia's records. An event on which it gave up is empty."""
+        counts = ak.to_numpy(ak.fill_none(ak.num(records), 0))
+        flat = ak.flatten(records)
+        components = [ak.to_numpy(flat.p[axis]) for axis in ("px", "py", "pz", "e")]
+        return cls(
+            offsets=np.concatenate([[0], np.cumsum(counts)]),
+            momenta=np.column_stack(components),
+            pdg_id=ak.to_numpy(flat["id"]),
+            status=ak.to_numpy(flat["status"]),
+            mother=ak.to_numpy(flat["mother1"]),
+        )
 
 
 def beam_partons(total: Array) -> Array:
@@ -66,6 +95,23 @@ def _write_lhe(path: Path, hard: HardProcess, sqrt_s: float) -> None:
     )
 
 
+def started(settings: Sequence[str], rng: np.random.Generator, lhe: Path | None = None) -> Any:
+    """Start Pythia with these commands and a seed from `rng`, on a Les Houches file if given."""
+    with missing_extra("sim", "a shower"):
+        import pythia8mc
+
+    pythia = pythia8mc.Pythia("", False)
+    seed = int(rng.integers(1, 900_000_000))
+    commands = [*_COMMON_SETTINGS, *settings, f"Random:seed = {seed}"]
+    if lhe is not None:
+        pythia.settings.word("Beams:LHEF", str(lhe))
+        commands.append("Beams:frameType = 4")
+    understood = all(pythia.readString(command) for command in commands)
+    if not understood or not pythia.init():
+        raise CoffeaPolError("Pythia could not be started")
+    return pythia
+
+
 def showered(
     hard: HardProcess, sqrt_s: float, settings: Sequence[str], rng: np.random.Generator
 ) -> Iterator[tuple[slice, ak.Array]]:
@@ -73,21 +119,12 @@ def showered(
 
     `settings` are Pythia's commands. The record of an event on which it gives up is None.
     """
-    with missing_extra("sim", "a shower"):
-        import pythia8mc
-
-    seed = int(rng.integers(1, 900_000_000))
     count = len(hard.scale)
     failed = 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "events.lhe"
         _write_lhe(path, hard, sqrt_s)
-        pythia = pythia8mc.Pythia("", False)
-        pythia.settings.word("Beams:LHEF", str(path))
-        commands = (*_COMMON_SETTINGS, *settings, f"Random:seed = {seed}")
-        understood = all(pythia.readString(command) for command in commands)
-        if not understood or not pythia.init():
-            raise CoffeaPolError("Pythia could not be started")
+        pythia = started(settings, rng, path)
         for start in range(0, count, _EVENTS_PER_BATCH):
             rows = slice(start, min(start + _EVENTS_PER_BATCH, count))
             batch = pythia.nextBatch(rows.stop - start, "none")

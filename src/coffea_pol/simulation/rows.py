@@ -24,9 +24,22 @@ class Rows(NamedTuple):
         event = np.repeat(np.arange(events), objects)
         return cls(event=event, momenta=momenta.reshape(-1, 4), pdg_id=pdg_id.ravel())
 
+    @classmethod
+    def of_coordinates(
+        cls, event: Array, pt: Array, eta: Array, phi: Array, mass: Array, pdg_id: Array
+    ) -> "Rows":
+        """Build rows from pT, η, φ and mass."""
+        momentum = pt[:, None] * np.column_stack([np.cos(phi), np.sin(phi), np.sinh(eta)])
+        return cls(event=event, momenta=kin.on_shell(momentum, mass), pdg_id=pdg_id)
+
     def where(self, keep: Array) -> "Rows":
-        """Return the rows inside a mask."""
+        """Return the rows inside a mask, or at these indices."""
         return Rows(*(column[keep] for column in self))
+
+    def joined(self, other: "Rows") -> "Rows":
+        """Return these rows and the other's, in the order of their events."""
+        both = Rows(*map(np.concatenate, zip(self, other, strict=True)))
+        return both.where(np.argsort(both.event, kind="stable"))
 
     def offsets(self, events: int) -> Array:
         """Return the first row of each event, followed by the number of rows."""

@@ -1,7 +1,8 @@
 """The dilepton tt̄ process, as the registry lists it."""
 
 from coffea_pol.core.process import Process, Simulator
-from coffea_pol.ttbar.settings import TTbarSettings, TTbarSimulationSettings
+from coffea_pol.ttbar.settings import TTbarSettings
+from coffea_pol.ttbar.simulation.settings import TTbarSimulationSettings
 
 PROCESS = Process(
     name="ttbar",

@@ -1,5 +1,7 @@
 """Simulated dilepton tt̄ events as NanoAOD's branches, with Pythia's shower or without."""
 
+from functools import partial
+
 import awkward as ak
 import numpy as np
 
@@ -8,18 +10,25 @@ from coffea_pol.inputs.record import BOTTOM, TOP, W_BOSON
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import ELECTRON, MUON, TAU
 from coffea_pol.simulation import detector
-from coffea_pol.simulation.reconstruction import reconstruct
+from coffea_pol.simulation.pythia import Shower
+from coffea_pol.simulation.reconstruction import Response, reconstruct, standard_response
 from coffea_pol.simulation.rows import Rows
+from coffea_pol.simulation.underlying_event import UnderlyingEvents
+from coffea_pol.simulation.varied_detectors import varied_response
 from coffea_pol.storage import trees
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
 from coffea_pol.ttbar.simulation.generator import LEPTONS, NEUTRINOS, QUARKS, generate
-from coffea_pol.ttbar.simulation.shower import Shower, hard_process, showers, top_decays
+from coffea_pol.ttbar.simulation.settings import TTbarSimulationSettings
+from coffea_pol.ttbar.simulation.shower import hard_process, showers, top_decays
 
 # Every τ is made to decay to an electron or a muon, so τ events come at that share of their rate.
 _LEPTONIC_TAU = 0.352
 # These two are for events without a shower. The resolution is that of each component, in GeV.
 _TAG_EFFICIENCY = 0.8
 _MET_RESOLUTION = 15.0
+# Well outside 15 GeV and |η| = 2.5, since the shower's recoil moves the leptons.
+_FILTER_PT_MIN = 10.0
+_FILTER_ETA_MAX = 2.8
 
 
 def _pdg_ids(count: int, rates: dict[int, float], rng: np.random.Generator) -> Array:
@@ -31,11 +40,28 @@ def _pdg_ids(count: int, rates: dict[int, float], rng: np.random.Generator) -> A
     return np.column_stack(np.broadcast_arrays(*top_side, *antitop_side))
 
 
+def _partons(count: int, settings: TTbarSimulationSettings, rng: np.random.Generator) -> Array:
+    """Generate this many events that pass any lepton filter, as (events, 10, 4)."""
+    masses = Masses(top=settings.m_top)
+    kept = np.empty((0, 10, 4))
+    while len(kept) < count:
+        # With the filter a surplus saves further rounds.
+        trials = 3 * count // 2 if settings.lepton_filter else count
+        events = generate(
+            trials, settings.sqrt_s, rng, masses, spin_correlation=settings.spin_correlation
+        )
+        if settings.lepton_filter:
+            accepted = detector.within_cuts(events[:, LEPTONS], _FILTER_PT_MIN, _FILTER_ETA_MAX)
+            events = events[accepted.all(axis=1)]
+        kept = np.concatenate([kept, events])
+    return kept[:count]
+
+
 def unshowered_events(
-    count: int, sqrt_s: float, masses: Masses, rng: np.random.Generator
+    count: int, settings: TTbarSimulationSettings, rng: np.random.Generator
 ) -> trees.Batch:
     """Generate the branches of events in which the jets are the b quarks. No lepton is a τ."""
-    momenta = generate(count, sqrt_s, rng, masses)
+    momenta = _partons(count, settings, rng)
     pdg_id = _pdg_ids(count, {ELECTRON: 1, MUON: 1}, rng)
     status = np.array([2, 1, 2, 1, 1] * 2)
     mother = np.array([-1, 0, 0, 2, 2, -1, 5, 5, 7, 7])
@@ -63,7 +89,14 @@ def unshowered_events(
     }
 
 
-def _branches(shower: Shower, rng: np.random.Generator) -> trees.Batch:
+def detector_response(settings: TTbarSimulationSettings, rng: np.random.Generator) -> Response:
+    """Return the detector that the settings ask for, for showered events."""
+    if not settings.varied_detectors:
+        return standard_response
+    return partial(varied_response, UnderlyingEvents.generate(settings.sqrt_s, rng))
+
+
+def _branches(shower: Shower, respond: Response, rng: np.random.Generator) -> trees.Batch:
     """Build the detector's collections and a thinned `GenPart` from one batch of showers."""
     kept, mother, from_tau = top_decays(shower)
     kept_offsets = np.searchsorted(np.flatnonzero(kept), shower.offsets)
@@ -75,8 +108,7 @@ def _branches(shower: Shower, rng: np.random.Generator) -> trees.Batch:
         mother=mother[kept],
         from_tau=from_tau[kept],
     )
-    reconstructed = reconstruct(shower.offsets, shower.momenta, shower.pdg_id, shower.status, rng)
-    return {**reconstructed, "GenPart": gen_particles}
+    return {**reconstruct(shower, respond, rng), "GenPart": gen_particles}
 
 
 def _concatenate(batches: list[trees.Batch]) -> trees.Batch:
@@ -89,13 +121,13 @@ def _concatenate(batches: list[trees.Batch]) -> trees.Batch:
 
 
 def showered_events(
-    count: int, sqrt_s: float, masses: Masses, rng: np.random.Generator
+    count: int, settings: TTbarSimulationSettings, respond: Response, rng: np.random.Generator
 ) -> trees.Batch:
     """Generate the branches of events with Pythia's shower, hadrons and leptonic τ decays."""
     pdg_id = _pdg_ids(count, {ELECTRON: 1, MUON: 1, TAU: _LEPTONIC_TAU}, rng)
-    momenta = generate(count, sqrt_s, rng, masses)
-    hard = hard_process(momenta, pdg_id, sqrt_s, rng)
-    batches = [_branches(shower, rng) for shower in showers(hard, sqrt_s, rng)]
+    momenta = _partons(count, settings, rng)
+    hard = hard_process(momenta, pdg_id, settings.sqrt_s, rng, settings.spin_correlation)
+    batches = [_branches(shower, respond, rng) for shower in showers(hard, settings.sqrt_s, rng)]
     first_mother = np.array(hard.mothers)[:, 0] - 1  # NanoAOD counts from 0
     return {
         "genWeight": np.ones(count, np.float32),

@@ -1,4 +1,4 @@
-"""Leading-order dilepton tt̄ events, with widths and spin correlations."""
+"""Leading-order dilepton tt̄ events, with widths, and with spin correlations or without."""
 
 import numpy as np
 
@@ -100,11 +100,17 @@ def _decays(top: Array, masses: Masses, rng: np.random.Generator) -> tuple[Array
 
 
 def generate(
-    count: int, sqrt_s: float, rng: np.random.Generator, masses: Masses = Masses(), reuse: int = 1
+    count: int,
+    sqrt_s: float,
+    rng: np.random.Generator,
+    masses: Masses = Masses(),
+    reuse: int = 1,
+    spin_correlation: bool = True,
 ) -> Array:
     """Generate unweighted events, (events, 10, 4), in GeV and in the rows named above.
 
     With `reuse`, that many decays of each top pair are tried: quicker, but events may share tops.
+    Without `spin_correlation` the tops are made alike, and each decays as an unpolarised one.
     """
     batches: list[Array] = []
     while sum(map(len, batches)) < count:
@@ -114,20 +120,25 @@ def generate(
         top_side, weight_1 = _decays(tops[:, 0], masses, rng)
         antitop_side, weight_2 = _decays(tops[:, 1], masses, rng)
         events = np.concatenate([top_side, antitop_side], axis=1)
-        correlated = _production(tops, events[:, LEPTONS].copy(), sqrt_s, pdf_grid()).sum(axis=1)
-        keep = _unweight(weight_1 * weight_2 * correlated / averaged, rng)
+        weights = weight_1 * weight_2
+        if spin_correlation:
+            correlated = _production(tops, events[:, LEPTONS].copy(), sqrt_s, pdf_grid())
+            weights = weights * correlated.sum(axis=1) / averaged
+        keep = _unweight(weights, rng)
         batches.append(events[keep])
     return np.concatenate(batches)[:count]
 
 
-def incoming_partons(events: Array, sqrt_s: float, rng: np.random.Generator) -> Array:
+def incoming_partons(
+    events: Array, sqrt_s: float, rng: np.random.Generator, spin_correlation: bool = True
+) -> Array:
     """Draw the PDG code of each event's parton along +z, with 0 for a gluon.
 
     The other parton is its antiparticle.
     """
     tops = events[:, TOPS].copy()
-    leptons = events[:, LEPTONS].copy()
-    gluons, quarks = _production(tops, leptons, sqrt_s, pdf_grid()).T
+    analysers = events[:, LEPTONS].copy() if spin_correlation else tops
+    gluons, quarks = _production(tops, analysers, sqrt_s, pdf_grid()).T
     _, _, pz, energy = tops.sum(axis=1).T
     pdf_1 = momentum_densities((energy + pz) / sqrt_s)
     pdf_2 = momentum_densities((energy - pz) / sqrt_s)

@@ -1,9 +1,7 @@
 """Pythia's radiation, hadronisation and τ decays on leading-order tt̄ events."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import awkward as ak
 import numpy as np
 
 from coffea_pol.core.arrays import Array
@@ -11,7 +9,14 @@ from coffea_pol.inputs.record import BOTTOM, PHOTON, TOP, W_BOSON
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.particles import TAU
-from coffea_pol.simulation.pythia import COLOUR, HardProcess, beam_partons, showered
+from coffea_pol.simulation.pythia import (
+    COLOUR,
+    HADRON_SETTINGS,
+    HardProcess,
+    Shower,
+    beam_partons,
+    showered,
+)
 from coffea_pol.ttbar.simulation.generator import TOPS, incoming_partons
 
 _GLUON = 21
@@ -20,27 +25,12 @@ _STATUS = (-1, -1, *(2, 1, 2, 1, 1) * 2)
 _MOTHERS = [(0, 0), (0, 0), (1, 2), (3, 3), (3, 3), (5, 5), (5, 5)]
 _MOTHERS += [(1, 2), (8, 8), (8, 8), (10, 10), (10, 10)]
 _SETTINGS = (
-    # Experiments subtract the underlying event from jets, and it would take six times as long.
+    # It would take six times as long. The varied detectors add an underlying event of their own.
     "PartonLevel:MPI = off",
     "15:onMode = off",
     "15:onIfAny = 11 13",
-    "111:mayDecay = off",
-    "ParticleDecays:limitTau0 = on",
-    "Check:event = off",
+    *HADRON_SETTINGS,
 )
-
-
-class Shower(NamedTuple):
-    """Pythia's records as flat buffers. Event i owns rows offsets[i]:offsets[i + 1].
-
-    Final particles have a positive `status`, and `mother` counts from the start of the event.
-    """
-
-    offsets: Array
-    momenta: Array
-    pdg_id: Array
-    status: Array
-    mother: Array
 
 
 def _colour_flow(top: Array, beams: Array, parton: Array, rng: np.random.Generator) -> Array:
@@ -66,14 +56,14 @@ def _colour_flow(top: Array, beams: Array, parton: Array, rng: np.random.Generat
 
 
 def hard_process(
-    events: Array, pdg_id: Array, sqrt_s: float, rng: np.random.Generator
+    events: Array, pdg_id: Array, sqrt_s: float, rng: np.random.Generator, spin_correlation: bool
 ) -> HardProcess:
     """Add incoming partons and a colour flow to the generator's events, (events, 10, 4).
 
     The scale is the top's transverse mass.
     """
     top = events[:, 0]
-    parton = incoming_partons(events, sqrt_s, rng)
+    parton = incoming_partons(events, sqrt_s, rng, spin_correlation)
     beams = beam_partons(events[:, TOPS].sum(axis=1))
     incoming = np.where(parton[:, None] == 0, _GLUON, np.column_stack([parton, -parton]))
     return HardProcess(
@@ -89,17 +79,7 @@ def hard_process(
 def showers(hard: HardProcess, sqrt_s: float, rng: np.random.Generator) -> Iterator[Shower]:
     """Shower the events, and yield them in batches. One on which Pythia gives up is empty."""
     for _, records in showered(hard, sqrt_s, _SETTINGS, rng):
-        counts = ak.to_numpy(ak.fill_none(ak.num(records), 0))
-        flat = ak.flatten(records)
-        yield Shower(
-            offsets=np.concatenate([[0], np.cumsum(counts)]),
-            momenta=np.column_stack(
-                [ak.to_numpy(flat.p[axis]) for axis in ("px", "py", "pz", "e")]
-            ),
-            pdg_id=ak.to_numpy(flat["id"]),
-            status=ak.to_numpy(flat["status"]),
-            mother=ak.to_numpy(flat["mother1"]),
-        )
+        yield Shower.of_records(records)
 
 
 @kernel
