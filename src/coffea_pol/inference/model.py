@@ -1,9 +1,10 @@
 """Loading and running ONNX models. The only module that imports onnxruntime."""
 
+import base64
 import functools
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -23,6 +24,10 @@ _BLOCK = 4096
 # Our graphs put the events on the last axis, along which onnxruntime vectorises. These undo that.
 _SLOWING = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
+# A model's file may carry the files of others, in base64, under these keys of its metadata.
+PART_KEY = "coffea_pol.part.{}"
+FOLD_KEY = "coffea_pol.fold.{}"
+
 
 @dataclass(frozen=True)
 class Task:
@@ -36,6 +41,7 @@ class Task:
         optional_outputs: The further outputs that a model may give.
         models_package: The package whose folder `models` holds the shipped ONNX files; by default
             `coffea_pol.<name>`. A task that has no such folder takes its models by path.
+        parts: The further networks that a model's file may carry, each with a task of its own.
     """
 
     name: str
@@ -44,6 +50,7 @@ class Task:
     outputs: tuple[str, ...]
     optional_outputs: tuple[str, ...] = ()
     models_package: str | None = None
+    parts: Mapping[str, "Task"] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -51,11 +58,25 @@ class Model:
     """An ONNX model and its card.
 
     It holds the file's bytes, so that it can travel to a worker that cannot see the file.
+
+    Attributes:
+        card: What the model reads and gives.
+        sha256: The checksum of the whole file.
+        content: The file.
+        parts: The further networks in the file, which run on other rows than this one.
+        later_folds: If it was trained on folds, the models of all folds but the first.
     """
 
     card: Card
     sha256: str
     content: bytes = field(repr=False)
+    parts: Mapping[str, "Model"] = field(default_factory=dict, repr=False, compare=False)
+    later_folds: tuple["Model", ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def folds(self) -> tuple["Model", ...]:
+        """The model of each fold. Without folds, that is this model alone."""
+        return (self, *self.later_folds)
 
     @classmethod
     def of(cls, card: Card, content: bytes) -> Self:
@@ -106,7 +127,7 @@ class Model:
         return dict(zip(self.card.outputs, outputs, strict=True))
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def _session(content: bytes) -> onnxruntime.InferenceSession:
     """Start a single-threaded session, which a process keeps for each model."""
     options = onnxruntime.SessionOptions()
@@ -179,15 +200,44 @@ def _check_graph(session: onnxruntime.InferenceSession, card: Card, origin: str)
         )
 
 
-def load_model(name: str | Path, task: Task) -> Model:
-    """Load a shipped model by its name, or any model by its path, and check it against the task."""
-    origin = str(name)
-    content = _read(origin, task)
+def _carried(metadata: Mapping[str, str], key: str, task: Task, origin: str) -> Model:
+    """Open the model that another's metadata holds under this key."""
+    origin = f"{origin}: {key}"
+    try:
+        content = base64.b64decode(metadata[key], validate=True)
+    except ValueError as error:
+        raise ModelError(f"{origin}: is damaged ({error})") from None
+    return open_model(content, task, origin)
+
+
+def open_model(content: bytes, task: Task, origin: str) -> Model:
+    """Make a model of a file's content, with those that it carries, and check it against the task.
+
+    `origin` names the file in errors.
+    """
     try:
         session = _session(content)
     except Exception as error:  # onnxruntime's errors have no narrower common base
         raise ModelError(f"{origin}: not an ONNX model that can be run ({error})") from None
-    card = read_card(session.get_modelmeta().custom_metadata_map, origin)
+    metadata = session.get_modelmeta().custom_metadata_map
+    card = read_card(metadata, origin)
     _check_card(card, task, origin)
     _check_graph(session, card, origin)
-    return Model.of(card, content)
+    parts = {
+        name: _carried(metadata, PART_KEY.format(name), part_task, origin)
+        for name, part_task in task.parts.items()
+        if PART_KEY.format(name) in metadata
+    }
+    later_folds: list[Model] = []
+    while (key := FOLD_KEY.format(len(later_folds) + 1)) in metadata:
+        later_folds.append(_carried(metadata, key, task, origin))
+    if any(
+        (fold.card.outputs, set(fold.parts)) != (card.outputs, set(parts)) for fold in later_folds
+    ):
+        raise ModelError(f"{origin}: the models of its folds do not all give the same outputs")
+    return replace(Model.of(card, content), parts=parts, later_folds=tuple(later_folds))
+
+
+def load_model(name: str | Path, task: Task) -> Model:
+    """Load a shipped model by its name, or any model by its path, and check it against the task."""
+    return open_model(_read(str(name), task), task, str(name))

@@ -1,9 +1,10 @@
 """A trained model and its card, as one ONNX file."""
 
+import base64
 import logging
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
 from coffea_pol.inference.card import CARD_KEY, Card
-from coffea_pol.inference.model import Model
+from coffea_pol.inference.model import FOLD_KEY, PART_KEY, Model
 
 OPSET = 18
 _IR_VERSION = 8
@@ -32,6 +33,8 @@ class TrainedModel:
         graph: Makes the ONNX graph. That is slow, so a search calls it only for the best trial.
         inputs: The validation events, (events, the card's inputs).
         outputs: The model's own results for them, against which the graph is checked.
+        parts: The files of further networks, by name, which the model's file will carry.
+        later_folds: Likewise, the files of the models of all folds but the first.
     """
 
     card: Card
@@ -39,6 +42,8 @@ class TrainedModel:
     graph: Callable[[], ModelProto]
     inputs: Array
     outputs: Array
+    parts: Mapping[str, bytes] = field(default_factory=dict)
+    later_folds: Sequence[bytes] = ()
 
     def to_onnx(self) -> tuple[Card, bytes]:
         """Export the model, and return its card and the file's content.
@@ -47,11 +52,16 @@ class TrainedModel:
         """
         graph = self.graph()
         differences = self._differences_from(graph)
-        if not np.median(differences) < 1e-5:
+        sizes = np.maximum(np.abs(self.outputs[: len(differences)]), 1)
+        if not np.median(differences / sizes) < 1e-5:
             raise ModelError("the ONNX graph does not give the trained model's results")
         accuracy = {**self.card.accuracy, "onnx_largest_difference": float(differences.max())}
         card = self.card.model_copy(update={"accuracy": accuracy})
         graph.metadata_props.add(key=CARD_KEY, value=card.model_dump_json())
+        carried = {PART_KEY.format(name): part for name, part in self.parts.items()}
+        carried |= {FOLD_KEY.format(i): fold for i, fold in enumerate(self.later_folds, 1)}
+        for key, content in carried.items():
+            graph.metadata_props.add(key=key, value=base64.b64encode(content).decode())
         return card, graph.SerializeToString()
 
     def _differences_from(self, graph: ModelProto) -> Array:

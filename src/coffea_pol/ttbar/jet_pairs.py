@@ -1,7 +1,7 @@
 """Every two of an event's leading jets, and what the rest of the event says of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,10 +23,15 @@ CONTEXT = (
     *(f"other_{name}" for name in _OF_OTHERS),
     *_OF_SELECTION,
 )
+# The jets outside a pair, in GeV: their summed momentum, and that of the first in rank.
+OTHERS = ("sum_px", "sum_py", "next_px", "next_py", "next_pz")
+_OTHERS_WIDTH = len(OTHERS)
 _WIDTH = len(CONTEXT)
 _JET_WIDTH = len(_OF_JET)
+# In GeV. It keeps the logarithm of the other jets' summed pT finite.
+HT_OFFSET = 20.0
 # In GeV. The model `default` learned how often a b jet is lost between these cuts.
-_PT_CUTS = 20.0, 40.0
+PT_CUTS = 20.0, 40.0
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,38 @@ class JetPairs:
     """The pairs of jets that could be the b jets, one to a row.
 
     Event i owns rows offsets[i]:offsets[i + 1], and has at least one. Its first row has its two
-    leading tagged jets. `jets`, (pairs, 2), are rows of the accepted jets, and `context` is
-    (pairs, CONTEXT).
+    leading tagged jets. `jets`, (pairs, 2), are rows of the accepted jets, `context` is
+    (pairs, CONTEXT), and `others` is (pairs, OTHERS).
     """
 
     offsets: Array
     jets: Array
     candidates: Candidates
     context: Array
+    others: Array
     # False where two jets are taken to be the b jets, so that there is nothing to choose.
     open_choice: bool
+    # True where the jets are the b quarks of a hard process, exact or smeared.
+    quarks: bool = False
+
+    @classmethod
+    def of_two(cls, candidates: Candidates, *, quarks: bool = False) -> Self:
+        """Take each event's two jets as its b jets. Nothing is known of any other jets."""
+        count = len(candidates)
+        context = np.zeros((count, _WIDTH), np.float32)
+        for name in ("tagged_jet_1", "tagged_jet_2", "all_tagged"):
+            context[:, CONTEXT.index(name)] = 1
+        context[:, CONTEXT.index("other_log_ht")] = math.log(HT_OFFSET)
+        context[:, CONTEXT.index("jet_pt_cut")] = np.mean(PT_CUTS)
+        return cls(
+            offsets=np.arange(count + 1),
+            jets=np.arange(2 * count).reshape(-1, 2),
+            candidates=candidates,
+            context=context,
+            others=np.zeros((count, _OTHERS_WIDTH), np.float32),
+            open_choice=False,
+            quarks=quarks,
+        )
 
     @property
     def first(self) -> Array:
@@ -57,12 +84,13 @@ class JetPairs:
     def of_events(self, keep: Array) -> Self:
         """Return the pairs of the events inside a mask."""
         rows = self.spread(keep)
-        return type(self)(
+        return replace(
+            self,
             offsets=np.append(0, np.diff(self.offsets)[keep].cumsum()),
             jets=self.jets[rows],
             candidates=self.candidates[rows],
             context=self.context[rows],
-            open_choice=self.open_choice,
+            others=self.others[rows],
         )
 
 
@@ -108,7 +136,7 @@ def _write_context(
     of_others = out[2 * _JET_WIDTH :]
     of_others[0] = min(len(ranked) - 2, 5)
     of_others[1] = min(other_tags, 2)
-    of_others[2] = math.log(other_ht + 20)
+    of_others[2] = math.log(other_ht + HT_OFFSET)
     of_others[3] = math.log(math.hypot(imbalance_x, imbalance_y) + 10)
     if next_row >= 0:
         jet = jets[next_row]
@@ -120,16 +148,27 @@ def _write_context(
 
 
 @kernel
+def _write_others(jets: Array, ranked: Array, pair: Array, out: Array) -> None:
+    """Write one pair's OTHERS into `out`, which holds zeros. The rest is as in `_write_context`."""
+    for row in ranked[::-1]:
+        if row != pair[0] and row != pair[1]:
+            out[0] += jets[row, 0]
+            out[1] += jets[row, 1]
+            out[2], out[3], out[4] = jets[row, 0], jets[row, 1], jets[row, 2]
+
+
+@kernel
 def _pairs(
     jets: Array, ranked: Array, starts: Array, leptons: Array, met: Array, most: int
-) -> tuple[Array, Array, Array]:
-    """List every two of each event's `most` leading jets: the offsets, rows and context."""
+) -> tuple[Array, Array, Array, Array]:
+    """List every two of each event's `most` leading jets: the offsets, rows, context and others."""
     offsets = np.zeros(len(met) + 1, np.int64)
     for event in range(len(met)):
         count = min(starts[event + 1] - starts[event], most)
         offsets[event + 1] = offsets[event] + count * (count - 1) // 2
     pairs = np.empty((offsets[-1], 2), np.int64)
     context = np.zeros((offsets[-1], _WIDTH), np.float32)
+    others = np.zeros((offsets[-1], _OTHERS_WIDTH), np.float32)
     for event in range(len(met)):
         event_jets = ranked[starts[event] : starts[event + 1]]
         row = offsets[event]
@@ -140,8 +179,9 @@ def _pairs(
                 _write_context(
                     jets, event_jets, pairs[row], leptons[event], met[event], context[row]
                 )
+                _write_others(jets, event_jets, pairs[row], others[row])
                 row += 1
-    return offsets, pairs, context
+    return offsets, pairs, context, others
 
 
 @kernel
@@ -183,15 +223,17 @@ def jet_pairs(
     most: int,
     pt_cut: float,
     all_tagged: bool,
+    quarks: bool = False,
 ) -> JetPairs:
     """Form every pair among the `most` leading clean jets of each selected event.
 
     `events` are the indices of those events, and `leptons`, (events, 2, 4), and `met`, (events, 2),
-    are theirs. `pt_cut` and `all_tagged` tell the model how the jets were selected.
+    are theirs. `pt_cut` and `all_tagged` tell the model how the jets were selected, and
+    `quarks` that they are the b quarks of a hard process.
     """
     ranked, starts = _ranked(jets, clean, events)
-    offsets, rows, context = _pairs(jets.rows, ranked, starts, leptons, met, most)
-    context[:, CONTEXT.index("jet_pt_cut")] = np.clip(pt_cut, *_PT_CUTS)
+    offsets, rows, context, others = _pairs(jets.rows, ranked, starts, leptons, met, most)
+    context[:, CONTEXT.index("jet_pt_cut")] = np.clip(pt_cut, *PT_CUTS)
     context[:, CONTEXT.index("all_tagged")] = all_tagged
     pair_counts = np.diff(offsets)
     candidates = Candidates(
@@ -200,5 +242,11 @@ def jet_pairs(
         met=np.repeat(met, pair_counts, axis=0),
     )
     return JetPairs(
-        offsets=offsets, jets=rows, candidates=candidates, context=context, open_choice=most > 2
+        offsets=offsets,
+        jets=rows,
+        candidates=candidates,
+        context=context,
+        others=others,
+        open_choice=most > 2,
+        quarks=quarks,
     )

@@ -54,7 +54,7 @@ def neutrino_ellipse(b: Vector, lepton: Vector) -> Ellipse:
 
 
 @kernel
-def _point_on(ellipse: Ellipse, cos: float, sin: float) -> Vector:
+def point_on(ellipse: Ellipse, cos: float, sin: float) -> Vector:
     """Return the neutrino at the angle t that has this cosine and sine."""
     return add(ellipse[0], add(scale(ellipse[1], cos), scale(ellipse[2], sin)))
 
@@ -68,7 +68,7 @@ def _other_neutrino(
     Return x and y from the other ellipse's centre, in GeV, and u and v along its semi-axes.
     """
     centre, first, second = other
-    neutrino = _point_on(walked, _COS[step], _SIN[step])
+    neutrino = point_on(walked, _COS[step], _SIN[step])
     inverse_area = 1 / _area(other)
     x = met_x - neutrino[0] - centre[0]
     y = met_y - neutrino[1] - centre[1]
@@ -106,8 +106,8 @@ def scan(
         """Compute m²(tt̄), with the other neutrino moved radially onto its ellipse."""
         _, _, u, v = _other_neutrino(walked, other, met_x, met_y, step)
         neutrinos = add(
-            _point_on(walked, _COS[step], _SIN[step]),
-            _point_on(other, u / rho[step], v / rho[step]),
+            point_on(walked, _COS[step], _SIN[step]),
+            point_on(other, u / rho[step], v / rho[step]),
         )
         top_pair = add(visible, neutrinos)
         return max(dot(top_pair, top_pair), 4 * M_TOP**2)

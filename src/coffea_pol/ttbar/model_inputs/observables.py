@@ -48,7 +48,7 @@ _SIDE_WIDTH = len(_SIDE)
 
 
 @kernel
-def _with_mass(row: Array, mass: float) -> Vector:
+def with_mass(row: Array, mass: float) -> Vector:
     """Return the row's three-momentum, with the energy that gives it this mass."""
     return row[0], row[1], row[2], math.sqrt(row[0] ** 2 + row[1] ** 2 + row[2] ** 2 + mass**2)
 
@@ -60,7 +60,7 @@ def _cos_azimuth(a: Vector, b: Vector) -> float:
 
 
 @kernel
-def _log_mass(p: Vector) -> float:
+def log_mass(p: Vector) -> float:
     """Compute ln √(m² + (5 GeV)²), which stays finite for a massless system."""
     return 0.5 * math.log(max(dot(p, p), 0.0) + 25)
 
@@ -91,7 +91,7 @@ def _describe_pairing(
             forward * eta_jet,
             forward * eta_lepton,
             min(mass_of(sides[side]), 220.0),
-            _log_mass(sides[side]),
+            log_mass(sides[side]),
             math.sqrt((eta_jet - eta_lepton) ** 2 + math.acos(cos_opening) ** 2),
             cos_opening,
             math.log(pt_of(sides[side]) + 10),
@@ -103,9 +103,9 @@ def _describe_pairing(
             out[side * _SIDE_WIDTH + column] = values[column]
     shared = (
         math.log(pt_of(met) + 10),
-        _log_mass(add(leptons[0], leptons[1])),
-        _log_mass(add(jets[0], jets[1])),
-        _log_mass(visible),
+        log_mass(add(leptons[0], leptons[1])),
+        log_mass(add(jets[0], jets[1])),
+        log_mass(visible),
         _cos_azimuth(sides[0], sides[1]),
         math.log(pt_of(add(visible, met)) + 10),
     )
@@ -122,8 +122,8 @@ def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
     out = np.empty((len(jets), 2 * _WIDTH), np.float32)
     scratch = np.empty(SCRATCH)
     for i in range(len(jets)):
-        quarks = _with_mass(jets[i, 0], M_BOTTOM), _with_mass(jets[i, 1], M_BOTTOM)
-        massless = _with_mass(leptons[i, 0], 0.0), _with_mass(leptons[i, 1], 0.0)
+        quarks = with_mass(jets[i, 0], M_BOTTOM), with_mass(jets[i, 1], M_BOTTOM)
+        massless = with_mass(leptons[i, 0], 0.0), with_mass(leptons[i, 1], 0.0)
         leading = 0 if pt_of(massless[0]) >= pt_of(massless[1]) else 1
         for pairing in range(2):
             # The jet of the leading lepton.

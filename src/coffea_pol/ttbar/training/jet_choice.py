@@ -22,7 +22,14 @@ from coffea_pol.learning.trainer import (
 from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_PAIRS
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures, of_both
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
-from coffea_pol.ttbar.scores import PAIR_LOGIT, TASK, best_assignment, chooses_jets, probability
+from coffea_pol.ttbar.scores import (
+    PAIR_LOGIT,
+    TASK,
+    PairScores,
+    best_assignment,
+    chooses_jets,
+    probability,
+)
 from coffea_pol.ttbar.training.data import pairing_card
 from coffea_pol.ttbar.training.jet_choice_data import PairedSplits
 from coffea_pol.ttbar.training.labelled import PairedEvents
@@ -130,7 +137,8 @@ def _accuracy(outputs: Array, events: PairedEvents) -> dict[str, float]:
     The first rows of `outputs` are those of `events`.
     """
     logit, pair_logit = outputs[: len(events.truth)].T
-    best = best_assignment(events.pairs, np.zeros(len(logit), np.int8), logit, pair_logit)
+    scores = PairScores.of_logits(events.pairs, np.zeros(len(logit), np.int8), logit, pair_logit)
+    best = best_assignment(events.pairs, scores)
     assignments = Choices(
         right=events.truth[best.row] * best.logit > 0, confidence=best.score, weight=events.weight
     )

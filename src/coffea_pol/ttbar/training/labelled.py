@@ -14,7 +14,7 @@ from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.ttbar.analysis import TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
-from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
+from coffea_pol.ttbar.jet_pairs import JetPairs
 from coffea_pol.ttbar.tagger import Tagger
 from coffea_pol.ttbar.training.parton_table import candidates_of
 from coffea_pol.ttbar.truth import right_and_swapped
@@ -40,7 +40,9 @@ def _joined_pairs(parts: Sequence[JetPairs]) -> JetPairs:
             met=_concatenated("met", candidates),
         ),
         context=_concatenated("context", parts),
+        others=_concatenated("others", parts),
         open_choice=parts[0].open_choice,
+        quarks=parts[0].quarks,
     )
 
 
@@ -92,15 +94,8 @@ class PairedEvents:
         pt_of_b, pt_of_bbar = kin.transverse_momenta(candidates.jets).T
         reverse = pt_of_b < pt_of_bbar
         candidates.jets[reverse] = candidates.jets[reverse, ::-1]
-        pairs = JetPairs(
-            offsets=np.arange(count + 1),
-            jets=np.arange(2 * count).reshape(-1, 2),
-            candidates=candidates,
-            context=np.zeros((count, len(CONTEXT))),
-            open_choice=False,
-        )
         return cls(
-            pairs=pairs,
+            pairs=JetPairs.of_two(candidates, quarks=True),
             truth=np.where(reverse, -1, 1),
             weight=np.ones(count),
             entry=np.arange(count),

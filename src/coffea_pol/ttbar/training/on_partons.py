@@ -31,11 +31,12 @@ from coffea_pol.ttbar.training.recipes import (
     AntisymmetricRecipe,
     CoarseWeightsRecipe,
     GeneratedEvents,
+    RoughRecipe,
     UnknownMassesRecipe,
 )
 
 # A top pair then gives about one event.
-_REUSE = 16
+REUSE = 16
 
 
 # Gives the features of events whose true pairing is `a`.
@@ -76,7 +77,7 @@ def _cross_entropy(logits: Tensor) -> Tensor:
 
 
 def fit_pairing(
-    recipe: AntisymmetricRecipe | UnknownMassesRecipe,
+    recipe: AntisymmetricRecipe | RoughRecipe | UnknownMassesRecipe,
     checkpoints: Checkpoints,
     *,
     features: tuple[str, ...],
@@ -84,13 +85,19 @@ def fit_pairing(
     draw_epoch: EventDrawer,
     draw_validation: EventDrawer,
     description: str,
+    start: Perceptron | None = None,
 ) -> TrainedModel:
-    """Fit the antisymmetric network to events that are drawn anew for each epoch."""
+    """Fit the antisymmetric network to events that are drawn anew for each epoch.
+
+    A perceptron `start` takes the place of a new one.
+    """
     rng = np.random.default_rng(recipe.seed)
     with repeatable(recipe.seed, one_thread=True):
         network = AntisymmetricNetwork(features, recipe.network, crossed=crossed)
         validation = torch.from_numpy(draw_validation(rng).matrix(network.inputs))
         network.perceptron.standardise(torch.cat(network.views(validation), dim=1))
+        if start is not None:
+            network.perceptron = start
         problem = TrainingProblem(
             network=network.to(device()),
             loss=lambda inputs: _cross_entropy(network(inputs)),
@@ -122,7 +129,7 @@ def fit_pairing(
 
 def _generated_partons(generated: GeneratedEvents, rng: np.random.Generator) -> Array:
     """Generate events, and return those that pass the table's cuts."""
-    momenta = generate(generated.events, generated.sqrt_s, rng, reuse=_REUSE)[:, FINAL_STATE]
+    momenta = generate(generated.events, generated.sqrt_s, rng, reuse=REUSE)[:, FINAL_STATE]
     return momenta[in_acceptance(momenta)]
 
 

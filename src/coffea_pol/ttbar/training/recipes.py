@@ -95,6 +95,27 @@ class UnknownMassesRecipe(Recoil, Recipe):
         return self
 
 
+class RoughRecipe(Recipe):
+    """The order and the tops, learned from generated events as a start for `jet_choice`.
+
+    `training` takes the order on from the model `start`. `network` shapes the networks of the tops,
+    of which `tops` trains that for jets, and `tops_of_quarks` then that for a hard process.
+    """
+
+    trainer = "coffea_pol.ttbar.training.on_rough_events:train"
+    recipe_for_files = "ttbar_finetune"
+
+    task: Literal["ttbar"]
+    architecture: Literal["rough"]
+    start: str
+    m_top: Annotated[float, pydantic.Field(ge=150, le=200)]
+    generated: GeneratedEvents
+    network: NetworkShape
+    training: TrainingSteps
+    tops: TrainingSteps
+    tops_of_quarks: TrainingSteps
+
+
 class JetChoiceRecipe(EventFileRecipe):
     """The network that also chooses the b jets, trained on event files from the model `start`.
 
@@ -121,5 +142,6 @@ ARCHITECTURES: Architectures = {
     None: AntisymmetricRecipe,
     "coarse_weights": CoarseWeightsRecipe,
     "jet_choice": JetChoiceRecipe,
+    "rough": RoughRecipe,
     "unknown_masses": UnknownMassesRecipe,
 }
