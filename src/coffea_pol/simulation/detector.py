@@ -99,7 +99,7 @@ def measured(momenta: Array, pdg_id: Array, rng: np.random.Generator) -> Array:
 def lepton_collections(leptons: Rows, isolation: Array, events: int) -> trees.Batch:
     """Build `Electron` and `Muon` from measured leptons and their relative isolation.
 
-    Every lepton in the detector's acceptance is found.
+    Those outside the detector's acceptance are left out.
     """
     common: dict[str, Array] = {
         "mass": np.zeros(len(isolation)),

@@ -166,7 +166,7 @@ class Activity(NamedTuple):
 
     @classmethod
     def draw(cls, events: int, rng: np.random.Generator) -> "Activity":
-        """Draw from none to about twice the LHC's."""
+        """Draw from none to more than the LHC has."""
         return cls(
             underlying_event=rng.uniform(0, 2.5, events),
             central_jets=rng.uniform(0, 0.4, events),

@@ -26,7 +26,7 @@ _TAG_RATES = {
 }
 
 
-class Measurement(NamedTuple):
+class DetectorOutput(NamedTuple):
     """What a detector made of a batch of events.
 
     Attributes:
@@ -46,7 +46,7 @@ class Measurement(NamedTuple):
     true_jets: Rows
 
 
-Response = Callable[[ParticleLevel, np.random.Generator], Measurement]
+Response = Callable[[ParticleLevel, np.random.Generator], DetectorOutput]
 
 
 def _tag_scores(flavour: Array, rng: np.random.Generator) -> Array:
@@ -69,7 +69,7 @@ def mismeasured_pt(true: Rows, measured: Rows, counted: Array, events: int) -> A
     return difference.where(counted).transverse_sums(events)
 
 
-def standard_response(true: ParticleLevel, rng: np.random.Generator) -> Measurement:
+def standard_response(true: ParticleLevel, rng: np.random.Generator) -> DetectorOutput:
     """Measure the events with one fixed detector, which has no underlying event or pile-up."""
     events = true.events
     leptons = _measured(true.leptons, rng)
@@ -79,7 +79,7 @@ def standard_response(true: ParticleLevel, rng: np.random.Generator) -> Measurem
     met += mismeasured_pt(true.leptons, leptons, true.isolated, events)
     met += mismeasured_pt(true.jets, jets, true.hadronic(), events)
     tags = _tag_scores(jets.pdg_id, rng)
-    return Measurement(leptons, true.isolation, jets, tags, met, true.jets)
+    return DetectorOutput(leptons, true.isolation, jets, tags, met, true.jets)
 
 
 def reconstruct(shower: Shower, respond: Response, rng: np.random.Generator) -> trees.Batch:

@@ -48,7 +48,7 @@ class UnderlyingEvents(NamedTuple):
         """Lay an event of the pool, times its `strength`, under each event's jets and leptons.
 
         Soft particles hardly move the edge of an anti-kT jet (arXiv:0802.1189). So each jet takes
-        what lies in its cone, and nothing is clustered again.
+        what lies in its cone in η and φ, and nothing is clustered again.
         """
         chosen = rng.integers(self.events, size=true.events)
         momenta = self.particles.momenta

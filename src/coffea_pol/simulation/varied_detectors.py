@@ -16,7 +16,7 @@ from coffea_pol.simulation.particle_level import ParticleLevel
 from coffea_pol.simulation.reconstruction import (
     JET_ETA_MAX,
     JET_PT_MIN,
-    Measurement,
+    DetectorOutput,
     mismeasured_pt,
 )
 from coffea_pol.simulation.rows import Rows
@@ -129,7 +129,7 @@ def _met_noise(response: MetResponse, rng: np.random.Generator) -> Array:
 
 def varied_response(
     pool: UnderlyingEvents, true: ParticleLevel, rng: np.random.Generator
-) -> Measurement:
+) -> DetectorOutput:
     """Draw a detector for each event, and measure the event with it."""
     events = true.events
     activity = Activity.draw(events, rng)
@@ -153,4 +153,4 @@ def varied_response(
     met += mismeasured_pt(true.jets, fluctuated, with_resolution, events)
     met += mismeasured_pt(fluctuated, scaled, with_scale, events)
     met -= met_response.pile_up_share[:, None] * pile_up.transverse_sums(events)
-    return Measurement(leptons.where(found), true.isolation[found], jets, tags, met, true.jets)
+    return DetectorOutput(leptons.where(found), true.isolation[found], jets, tags, met, true.jets)
