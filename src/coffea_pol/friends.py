@@ -42,7 +42,7 @@ def attach(events: ak.Array, where: str | Path) -> ak.Array:
         where: A run's output folder or one friend file, as a path or an address.
 
     Returns:
-        The same events, with a field for each set of columns in the friend.
+        The same events, with a field for each set of columns in the friend, those of shifts too.
 
     Raises:
         InputError: if the friend is of another file, or the events were cut or reordered.
@@ -77,8 +77,11 @@ def attach(events: ak.Array, where: str | Path) -> ak.Array:
         raise InputError(
             f"{address.name}: is the friend of {provenance['input']}, not of these events: {cause}"
         )
-    for name in [name.removesuffix("_status") for name in columns if name.endswith("_status")]:
-        events = ak.with_field(events, _column_set(name, columns).to_awkward(), name)
+    sets = [name.removesuffix("_status") for name in columns if name.endswith("_status")]
+    owners = {column: friends.set_of(column, sets) for column in columns}
+    for name in sets:
+        members = {column: values for column, values in columns.items() if owners[column] == name}
+        events = ak.with_field(events, _column_set(name, members).to_awkward(), name)
     return events
 
 
@@ -173,9 +176,8 @@ def _mismatch(
 
 
 def _column_set(name: str, columns: Mapping[str, Array]) -> Columns:
-    """Gather the columns that start with this name, and drop their fill values."""
-    prefix = f"{name}_"
-    members = {k.removeprefix(prefix): v for k, v in columns.items() if k.startswith(prefix)}
+    """Make a set from its columns, which start with its name, and drop their fill values."""
+    members = {column.removeprefix(f"{name}_"): values for column, values in columns.items()}
     status = members.pop("status")
     always = {key: members.pop(key) for key in _FOR_EVERY_EVENT if key in members}
     return Columns(status, {key: values[status == 0] for key, values in members.items()}, always)

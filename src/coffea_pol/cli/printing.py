@@ -25,6 +25,14 @@ def print_run(summary: Mapping[str, Any], output: str) -> None:
             print(titles.get(name, name))
             for row, result in rows.items():
                 print(f"  {row.replace('_', ' '):<16}{with_error(result)}")
+        if section["calibration"]:
+            print(f"Purity against score\n  {'score':<16}{'events':>10}{'mean':>8}  purity")
+        for band in section["calibration"]:
+            cells = f"{'{low:g} to {high:g}'.format(**band):<16}{band['events']:>10,}"
+            print(f"  {cells}{band['mean_score']:>8.3f}  {with_error(band['purity'])}")
+        for name, shifted in section["shifted"].items():
+            change = "" if shifted["change"] is None else f", {shifted['change']:+.2%} in weight"
+            print(f"Under {name}: selected {shifted['events_selected']:,} events{change}.")
         for choice in section["choices"]:
             print("Chose {setting} = {value}: {reason}.".format(**choice))
         for note in section["notes"]:

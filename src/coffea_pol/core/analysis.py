@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import awkward as ak
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.calibration import Forecasts
 from coffea_pol.core.columns import Columns
 from coffea_pol.core.components import Templating
 from coffea_pol.core.cutflow import Cutflow
@@ -56,6 +57,7 @@ class Truth:
         variations: Gives the shares under each uncertainty of the method, at +1σ, by its name.
         weight_factors: Gives the factor on every event's weight that goes with the shares, where a
             correction changes their sum: under "nominal", or a variation's name. Otherwise it is 1.
+        forecasts: The scores beside their outcomes, if a run is to report purity against score.
         models: The provenance of each further model that was used, by its key in a summary.
     """
 
@@ -64,6 +66,7 @@ class Truth:
     shares: Callable[[], Shares] = dict
     variations: Callable[[], Mapping[str, Shares]] = dict
     weight_factors: Callable[[], Mapping[str, Array]] = dict
+    forecasts: Forecasts | None = None
     models: dict[str, Mapping[str, str]] = field(default_factory=dict)
 
 
@@ -119,6 +122,8 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         identifying: The observables whose values together tell one selected event from any other.
         parts: The categories that add up to the whole sample, as the report draws them.
         table_titles: The heading of each table that `tables` can give.
+        independent_sets: The generator's sets of columns that no object of the user's changes, and
+            that `attach` with a name therefore leaves out.
         templating: What `templates` needs, or None if the process has no templates.
 
     Args:
@@ -172,6 +177,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
     identifying: ClassVar[tuple[str, ...]]
     parts: ClassVar[tuple[str, ...]] = ()
     table_titles: ClassVar[Mapping[str, str]] = {}
+    independent_sets: ClassVar[tuple[str, ...]] = ()
     templating: ClassVar[Templating | None] = None
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -311,6 +317,8 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
 
         def columns_of(chunk: ak.Array, chunk_objects: Objects) -> ak.Array:
             sets = self.evaluate(chunk, chunk_objects, with_truth=with_truth).columns
+            if suffix:
+                sets = {key: sets[key] for key in sets if key not in self.independent_sets}
             records = {prefix + suffix: columns.to_awkward() for prefix, columns in sets.items()}
             return ak.zip(records, depth_limit=1)
 

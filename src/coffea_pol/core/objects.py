@@ -11,7 +11,7 @@ from coffea_pol.core.lazy import on_partitions
 Events = Any
 # The user's own objects, by these names. One hook serves every analysis, which takes what it needs.
 Objects = Mapping[str, ak.Array]
-OBJECT_NAMES = ("electrons", "muons", "candidate", "jets", "met", "mask", "weights", "columns")
+OBJECT_NAMES = ("electrons", "muons", "leptons", "candidate", "jets", "met", "mask", "weights", "columns")
 # What `weights` is among the objects if it came as coffea's `Weights`.
 WHOLE_WEIGHTS = "whole_weights"
 # Processors add this field to the file's collections, so that a hook may filter or sort them.
@@ -21,15 +21,16 @@ SOURCE_INDEX = "source_index"
 def as_arrays(objects: Mapping[str, Any]) -> dict[str, Any]:
     """Drop the objects that are None, and make each of the others one array.
 
-    A coffea `Weights` is unpacked as the whole event weight. A `candidate` that came as one array
-    for each of its members is joined into lists.
+    A coffea `Weights` is unpacked as the whole event weight. A `candidate` or `leptons` that came
+    as several arrays, one for each member or flavour, is joined into lists.
     """
     arrays = {name: value for name, value in objects.items() if value is not None}
     if hasattr(arrays.get("weights"), "weightStatistics"):
         arrays[WHOLE_WEIGHTS] = arrays.pop("weights").weight()
-    members = arrays.get("candidate")
-    if isinstance(members, list | tuple) and members and all(map(_is_array, members)):
-        arrays["candidate"] = _joined(members)
+    for name in ("candidate", "leptons"):
+        members = arrays.get(name)
+        if isinstance(members, list | tuple) and members and all(map(_is_array, members)):
+            arrays[name] = _joined(members)
     return arrays
 
 

@@ -2,16 +2,17 @@
 
 import abc
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
 
-from coffea_pol.core.analysis import AnyAnalysis, Evaluation
+from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Reconstruction
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.columns import Status
-from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.columns import Columns, Status
+from coffea_pol.core.errors import ConfigError, SettingsError
 from coffea_pol.core.histograms import histogram
 from coffea_pol.core.objects import (
     OBJECT_NAMES,
@@ -22,10 +23,28 @@ from coffea_pol.core.objects import (
     as_arrays,
     metadata_of,
 )
+from coffea_pol.core.shifting import require_repeatable_hook, shifted_source
 from coffea_pol.core.sums import category_sums
+from coffea_pol.inputs.shifts import NamedShifts, Shift
+from coffea_pol.inputs.source import Source
 from coffea_pol.inputs.whole_weights import normalising_factors, require_generator_weight_once
 
 Hook = Callable[[ak.Array], Mapping[str, Any]]
+_NOT_SHIFTED = "The shifts were not applied: they are for simulation, and these events are data."
+
+
+class ShiftedChunk(NamedTuple):
+    """What is kept of a chunk under one shift: its sets of columns, and its totals."""
+
+    columns: dict[str, Columns]
+    totals: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ProcessedChunk(Evaluation[Any, Any]):
+    """A chunk as it is, and under each of a processor's shifts, by their names."""
+
+    shifted: dict[str, ShiftedChunk]
 
 
 class Collector(abc.ABC):
@@ -49,6 +68,7 @@ class AnalysisProcessor(ProcessorABC):
         analysis_type: The analysis.
         hook: A function of the events that returns a dict of the user's own objects.
         collector: What else to gather from each chunk.
+        shifts: By name, shifts of the momenta under which to select and score again.
         **options: The analysis's settings. An option that is named for an object, such as
             `muons`, is a function of the events that returns that object.
     """
@@ -60,6 +80,7 @@ class AnalysisProcessor(ProcessorABC):
         *,
         hook: Hook | None = None,
         collector: Collector | None = None,
+        shifts: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
         makers = {name: options.pop(name, None) for name in analysis_type.object_names}
@@ -70,6 +91,12 @@ class AnalysisProcessor(ProcessorABC):
         for name, function in {**self.makers, "hook": hook}.items():
             if function is not None and not callable(function):
                 raise ConfigError(f"{name}: a processor needs a function of the events here")
+        self.shifts = NamedShifts.parse({"shifts": shifts}).shifts if shifts else {}
+        for name, shift in self.shifts.items():
+            if unused := set(shift.names) - set(analysis_type.object_names):
+                raise SettingsError.of(
+                    f"shifts.{name}: the analysis {analysis_type.name} uses no {min(unused)}"
+                )
 
     def process(self, events: ak.Array) -> dict[str, Any]:
         """Return a chunk's totals, under the name of its dataset."""
@@ -83,9 +110,10 @@ class AnalysisProcessor(ProcessorABC):
     def provenance(self) -> dict[str, Any]:
         """Describe what decides the totals besides the settings and the hook."""
         of_collector = self.collector.provenance() if self.collector else {}
-        return self.analysis.provenance() | of_collector
+        shifts = {name: shift.model_dump() for name, shift in self.shifts.items()}
+        return self.analysis.provenance() | of_collector | ({"shifts": shifts} if shifts else {})
 
-    def evaluate(self, events: Events) -> Evaluation[Any, Any]:
+    def evaluate(self, events: Events) -> ProcessedChunk:
         """Run the user's functions and then the analysis on a chunk, and check its weights."""
         returned = self._call_user_functions(events)
         objects = as_arrays(returned)
@@ -97,7 +125,32 @@ class AnalysisProcessor(ProcessorABC):
         source.normalised_by = normalising_factors(returned.get("weights"), source)
         if objects and not metadata_of(events).get("entrystart"):  # once for each file
             require_generator_weight_once(events, source, objects, self.objects)
-        return evaluation
+        shifted = self._under_shifts(source)
+        return ProcessedChunk(source, evaluation.reconstruction, evaluation.truth, shifted)
+
+    def _under_shifts(self, source: Source) -> dict[str, ShiftedChunk]:
+        """Select and score simulated events under each shift. The truth is not made again."""
+        if not self.shifts:
+            return {}
+        if not source.simulated:
+            source.notes.append(_NOT_SHIFTED)
+            return {}
+        if not source.metadata.get("entrystart"):  # once for each file
+            require_repeatable_hook(self, source)
+        return {name: self._under_shift(source, shift) for name, shift in self.shifts.items()}
+
+    def _under_shift(self, nominal: Source, shift: Shift) -> ShiftedChunk:
+        source = shifted_source(self, nominal, shift)
+        reconstruction = self.analysis.reconstruct(source)
+        cutflow = reconstruction.cutflow
+        weights = _finite_or_zero(source.weights)[cutflow.alive, None]
+        totals = {
+            "events_selected": len(weights),
+            "unscored": cutflow.unscored(source.weights),
+            "sums": category_sums(["all"], weights),
+            "histograms": self._histograms(reconstruction, ["all"], weights),
+        }
+        return ShiftedChunk(reconstruction.columns, totals)
 
     def objects(self, events: ak.Array) -> Objects:
         """Call the hook and the other functions of the events, for the user's own objects."""
@@ -122,7 +175,7 @@ class AnalysisProcessor(ProcessorABC):
         from_hook = {name: value for name, value in returned.items() if name in wanted}
         return from_hook | {name: make(events) for name, make in self.makers.items()}
 
-    def totals(self, evaluation: Evaluation[Any, Any]) -> dict[str, Any]:
+    def totals(self, evaluation: ProcessedChunk) -> dict[str, Any]:
         """Sum a chunk: its counts, its cutflow, and each category's weights and histograms."""
         source = evaluation.source
         cutflow = evaluation.cutflow
@@ -133,6 +186,7 @@ class AnalysisProcessor(ProcessorABC):
         of_categories = (selected * factor for factor in evaluation.categories.values())
         matrix = np.stack([selected, *of_categories], axis=1)
         collected = self.collector.collect(self, evaluation) if self.collector else {}
+        forecasts = evaluation.truth.forecasts if evaluation.truth else None
         return {
             "events_read": len(weights),
             "events_selected": len(selected),
@@ -144,7 +198,9 @@ class AnalysisProcessor(ProcessorABC):
             },
             "unscored": cutflow.unscored(source.weights),
             "sums": category_sums(categories, matrix),
-            "histograms": self._histograms(evaluation, categories, matrix),
+            "histograms": self._histograms(evaluation.reconstruction, categories, matrix),
+            "calibration": forecasts.sums(selected) if forecasts else {},
+            "shifted": {name: chunk.totals for name, chunk in evaluation.shifted.items()},
             "sqrt_s": set(np.unique(source.sqrt_s).tolist()),
             "level": {source.level},
             "notes": set(source.notes),
@@ -153,14 +209,14 @@ class AnalysisProcessor(ProcessorABC):
         }
 
     def _histograms(
-        self, evaluation: Evaluation[Any, Any], categories: list[str], weights: Array
+        self, reconstruction: Reconstruction, categories: list[str], weights: Array
     ) -> dict[str, Any]:
         """Fill each observable that the model gives, with weights of shape (events, categories)."""
         if self.collector:
             return {}
         histograms = {}
         for name, binning in self.analysis.binnings.items():
-            values = evaluation.reconstruction.observable(name)
+            values = reconstruction.observable(name)
             if values is not None:
                 histograms[name] = histogram(name, binning, values, categories, weights)
         return histograms

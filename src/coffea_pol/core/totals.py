@@ -43,6 +43,8 @@ class Totals:
         unscored: What `Cutflow.unscored` counted. It is empty in the outputs of 0.3.0.
         sums: For each category, `sumw`, `sumw2` and `overlap` of the selected events.
         histograms: The selected events' histograms, by observable.
+        calibration: What `Forecasts.sums` gave, if the scores could be judged.
+        shifted: For each shift, its `events_selected`, `unscored`, `sums` and `histograms`.
         level: The level of the particles that the selection saw.
         simulated: Whether the events have generator weights.
         unskimmed: Whether their format holds every generated event.
@@ -68,6 +70,8 @@ class Totals:
     unscored: dict[str, Any] = field(default_factory=dict)
     sums: dict[str, dict[str, float]] = field(default_factory=dict)
     histograms: dict[str, hist.Hist] = field(default_factory=dict)
+    calibration: dict[str, Array] = field(default_factory=dict)
+    shifted: dict[str, dict[str, Any]] = field(default_factory=dict)
     level: str = "reco"
     simulated: bool = False
     unskimmed: bool = False

@@ -1,5 +1,6 @@
 """Shifts of the momenta of leptons, jets and MET, as systematic variations make them."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
@@ -54,6 +55,20 @@ class Shift(Config):
     def of_collections(self) -> Mapping[str, float | str]:
         """The changes of the electrons, the muons and the jets."""
         return {name: getattr(self, name) for name in self.names if name != "met"}
+
+
+class NamedShifts(Config):
+    """The setting `shifts` of a run or a processor. A name becomes part of its columns' names."""
+
+    shifts: dict[str, Shift]
+
+    @pydantic.field_validator("shifts")
+    @classmethod
+    def _plain_names(cls, shifts: dict[str, Shift]) -> dict[str, Shift]:
+        for name in shifts:
+            if not re.fullmatch(r"\w+", name, re.ASCII):
+                raise ValueError(f"a name is letters, digits and _, as JesUp is; not {name!r:.80}")
+        return shifts
 
 
 def shift_leptons(

@@ -172,9 +172,22 @@ class Source(WeightedChunk):
         Raises:
             InputError: The objects have no such field.
         """
-        if name in self.objects:
-            return UserCollection(self.objects[name], name)[field]
+        if (objects := self.own_objects(name)) is not None:
+            return UserCollection(objects, name)[field]
         return self._read_object_field(name, field)
+
+    def own_objects(self, name: str) -> ak.Array | None:
+        """Return the user's array that holds a kind of object.
+
+        Args:
+            name: `electrons`, `muons` or `jets`.
+
+        Returns:
+            The array, or None if these objects are the file's. `leptons` holds both flavours.
+        """
+        if name in FLAVOURS and "leptons" in self.objects:
+            return self.objects["leptons"]
+        return self.objects.get(name)
 
     def start_cutflow(self, bad: Array) -> Cutflow:
         """Start a cutflow with the two cuts that open every selection.
@@ -446,6 +459,11 @@ class Source(WeightedChunk):
 
     def _nominal_leptons(self, with_tau_decays: bool) -> list[Particles]:
         """Return the electrons and the muons before any shift."""
+        if "leptons" in self.objects:
+            mixed = mixed_leptons(self.objects["leptons"], f"{self.origin}: leptons")
+            self._require_gev(mixed.pt[mixed.usable], "leptons")
+            is_muon = np.abs(mixed.pdg_id) == MUON
+            return [mixed.where(~is_muon), mixed.where(is_muon)]
         by_kind = {}
         for name, flavour in FLAVOURS.items():
             if name in self.objects:

@@ -1,10 +1,10 @@
-"""What all figures share, and the figure of a run's histogram."""
+"""What all figures share, and the figures of a run."""
 
 import base64
 import contextlib
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -117,6 +117,25 @@ def distribution_svg(
             panel.set_ylim(1.2 * lowest, headroom * highest or 1)
         if drawn:
             panel.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
+        return _as_svg(figure)
+
+
+def calibration_svg(bands: Sequence[Mapping[str, Any]]) -> bytes:
+    """Draw the purity of each band against its mean score, from `calibration_rows`."""
+    with house_style():
+        figure = Figure(figsize=(3.9, 3.7))
+        panel = figure.add_axes((0.16, 0.14, 0.8, 0.8))
+        panel.plot((0, 1), (0, 1), color="0.6", linestyle="--", label="purity = score")
+        scores = [band["mean_score"] for band in bands]
+        purities = [band["purity"]["value"] for band in bands]
+        errors = [band["purity"]["error"] for band in bands]
+        panel.errorbar(scores, purities, errors, fmt="o", markersize=4, label="this sample")
+        panel.set(xlabel="Mean score", ylabel="Purity", xlim=(0, 1.02), ylim=(0, 1.02))
+        panel.legend(loc="upper left", **LEGEND)
+        return _as_svg(figure)
+
+
+def _as_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()

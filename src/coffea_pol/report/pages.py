@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import hist
 import jinja2
 
-from coffea_pol.report.figures import Drawn, distribution_svg, save_figures
+from coffea_pol.report.figures import Drawn, calibration_svg, distribution_svg, save_figures
 
 if TYPE_CHECKING:
     from coffea_pol.core.analysis import AnyAnalysis
@@ -76,13 +76,20 @@ def render_report(
                 encoded[name] = base64.b64encode(svg).decode()
         return encoded
 
-    recorded = {key: summary[key] for key in ("configuration", "hook", "model", "versions")}
+    calibrations = {
+        dataset: base64.b64encode(calibration_svg(section["calibration"])).decode()
+        for dataset, section in sections.items()
+        if section["calibration"]
+    }
+    keys = ("configuration", "shifts", "hook", "model", "versions")
+    recorded = {key: summary[key] for key in keys if key in summary}
     return render(
         "report/report.html.jinja",
         title=analysis.title,
         summary=summary,
         sections=sections,
         figures={dataset: images(dataset) for dataset in sections},
+        calibrations=calibrations,
         result_titles=result_titles(analysis),
         with_error=with_error,
         recorded=json.dumps(recorded, indent=2, ensure_ascii=False),

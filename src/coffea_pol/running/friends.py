@@ -7,14 +7,15 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, Literal
 
 import uproot
 
-from coffea_pol.core.analysis import Evaluation
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import ConfigError
+from coffea_pol.core.processor import ProcessedChunk
 from coffea_pol.running.datasets import Dataset, folder_name
 from coffea_pol.storage.outputs import FRIENDS
 from coffea_pol.storage.trees import COMPRESSION
@@ -55,11 +56,28 @@ def whole_name_of(name: str) -> str:
     return _OF_A_TRIAL.sub("", name)
 
 
-def friend_columns(evaluation: Evaluation[Any, Any]) -> dict[str, Array]:
-    """Return a chunk's event numbers and output columns, with fill values in place of None."""
-    columns = evaluation.source.identity()
-    for prefix, column_set in evaluation.columns.items():
-        columns |= {f"{prefix}_{name}": values for name, values in column_set.filled()}
+def set_of(column: str, sets: Iterable[str]) -> str | None:
+    """Find the set to which a friend's column belongs: the longest whose name it starts with."""
+    return max((name for name in sets if column.startswith(f"{name}_")), key=len, default=None)
+
+
+def friend_columns(chunk: ProcessedChunk) -> dict[str, Array]:
+    """Return a chunk's event numbers and output columns, with fill values in place of None.
+
+    Under a shift, each set of columns is called `SET_shift`.
+    """
+    sets = dict(chunk.columns)
+    for shift, shifted in chunk.shifted.items():
+        sets |= {f"{prefix}_{shift}": column_set for prefix, column_set in shifted.columns.items()}
+    columns = chunk.source.identity()
+    for prefix, column_set in sets.items():
+        for name, values in column_set.filled():
+            column = f"{prefix}_{name}"
+            if chunk.shifted and (owner := set_of(column, sets)) != prefix:
+                raise ConfigError(
+                    f"shifts: {prefix}.{name} would pass for a column of {owner}. Rename the shift."
+                )
+            columns[column] = values
     return columns
 
 

@@ -111,6 +111,12 @@ class FriendOptions(FilesetOptions):
     shard: Annotated[Shard | None, Option(metavar="K/N", typed_as=str)] = setting(
         None, "Take only the share of the files of job K among N. K starts at 0."
     )
+    # The processor checks them, since that needs imports which would slow `--help`.
+    shifts: dict[str, Any] = setting(
+        {},
+        "By name, shifts of the leptons, jets or MET, as in `shifts.JesUp.jets = 1.02`. Simulation "
+        "is scored again under each, and its friends get those columns too.",
+    )
 
 
 OptionsT = TypeVar("OptionsT", bound=RunOptions)
@@ -128,4 +134,6 @@ def split_options(
     of_run = kind.parse({key: options[key] for key in options if key in kind.model_fields})
     of_processor = {key: options[key] for key in options if key not in kind.model_fields}
     of_processor["hook"] = NamedHook(of_run.hook) if of_run.hook else None
+    if isinstance(of_run, FriendOptions):
+        of_processor["shifts"] = of_run.shifts
     return of_run, of_processor

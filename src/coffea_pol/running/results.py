@@ -10,6 +10,7 @@ from typing import Any
 import hist
 
 from coffea_pol.core.analysis import AnyAnalysis
+from coffea_pol.core.calibration import calibration_rows, describe_miscalibration
 from coffea_pol.core.cutflow import describe_unscored
 from coffea_pol.running.datasets import folder_name
 from coffea_pol.running.friends import PROVENANCE
@@ -30,13 +31,20 @@ def scaled_histograms(tally: Tally) -> dict[str, hist.Hist]:
 
 
 def write_histograms(path: Path, tallies: Sequence[Tally], provenance: Mapping[str, Any]) -> None:
-    """Write one TH1D for each observable and category, as `[dataset/]observable/category`."""
+    """Write one TH1D for each observable and category, as `[dataset/]observable/category`.
+
+    All selected events under a shift are `[dataset/]observable/shift_NAME`.
+    """
     by_name = {}
     for tally in tallies:
+        folder = folder_name(tally.name)
         for observable, histogram in scaled_histograms(tally).items():
             for category in histogram.axes["category"]:
-                name = f"{folder_name(tally.name)}/{observable}/{category}".lstrip("/")
-                by_name[name] = histogram[category, :]
+                by_name[f"{folder}/{observable}/{category}".lstrip("/")] = histogram[category, :]
+        for shift, totals in tally.totals.shifted.items():
+            for observable, histogram in totals["histograms"].items():
+                name = f"{folder}/{observable}/shift_{shift}".lstrip("/")
+                by_name[name] = histogram["all", :] * (tally.scale.factor or 1)
     with trees.create(path) as file:
         file.update(by_name)
         file[PROVENANCE] = json.dumps({"format_version": FORMAT_VERSION, **provenance})
@@ -74,6 +82,21 @@ def notes_on_unscored(tally: Tally) -> list[str]:
     return [f"{lost} They are in no histogram and no yield."] if lost else []
 
 
+def _shifted(tally: Tally) -> dict[str, dict[str, Any]]:
+    """Describe what each shift does to the selected events' number and sum of weights."""
+    nominal = tally.totals.sums["all"]["sumw"]
+    described = {}
+    for name, totals in tally.totals.shifted.items():
+        sumw = totals["sums"]["all"]["sumw"]
+        described[name] = {
+            "events_selected": totals["events_selected"],
+            "events_unscored": totals["unscored"]["events"],
+            "sumw": sumw,
+            "change": sumw / nominal - 1 if nominal else None,
+        }
+    return described
+
+
 def choices_of(tally: Tally) -> list[dict[str, str]]:
     """List the settings that followed the files, with their values and the reasons."""
     return [choice._asdict() for choice in sorted(tally.totals.choices)]
@@ -97,6 +120,10 @@ def _section(analysis: type[AnyAnalysis], tally: Tally) -> dict[str, Any]:
             name: {"value": factor * sums["sumw"], "error": factor * math.sqrt(sums["sumw2"])}
             for name, sums in totals.sums.items()
         }
+    calibration = calibration_rows(totals.calibration)
+    notes = [*notes_on_unscored(tally), *sorted(totals.notes), *notes_on_files(tally)]
+    if miscalibration := describe_miscalibration(calibration):
+        notes.append(miscalibration)
     return {
         "events_read": totals.events_read,
         "events_selected": totals.events_selected,
@@ -112,7 +139,9 @@ def _section(analysis: type[AnyAnalysis], tally: Tally) -> dict[str, Any]:
         "cutflow": totals.cutflow,
         "status": totals.status,
         "results": tables,
-        "notes": [*notes_on_unscored(tally), *sorted(totals.notes), *notes_on_files(tally)],
+        "calibration": calibration,
+        "shifted": _shifted(tally),
+        "notes": notes,
         "choices": choices_of(tally),
         "sqrt_s": sorted(totals.sqrt_s),
         "level": totals.level,

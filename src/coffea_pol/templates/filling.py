@@ -12,10 +12,10 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
+from coffea_pol.core.shifting import require_repeatable_hook, shifted_source
 from coffea_pol.templates import event_weights
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.placing import Placed, place, summing_matrix
-from coffea_pol.templates.shifts import require_repeatable_hook, shifted_source
 from coffea_pol.templates.spec import NOMINAL
 from coffea_pol.templates.truth import ChunkTruth
 from coffea_pol.templates.variations import SIDES, WeightVariation, matches

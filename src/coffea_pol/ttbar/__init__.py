@@ -1,13 +1,13 @@
-"""b–lepton pairing scores of dilepton tt̄ events."""
+"""The b–lepton pairing and the top quarks of dilepton tt̄ events."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coffea_pol.ttbar import variables
-    from coffea_pol.ttbar.api import Processor, Status, attach, card, choose, predict, smear
+    from coffea_pol.ttbar.api import Processor, Status, attach, card, choose, objects, predict, predict_tops, smear
 
-__all__ = ["Processor", "Status", "attach", "card", "choose", "predict", "smear", "variables"]
+__all__ = ["Processor", "Status", "attach", "card", "choose", "objects", "predict", "predict_tops", "smear", "variables"]
 
 
 def __getattr__(name: str) -> Any:

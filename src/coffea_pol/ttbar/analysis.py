@@ -1,228 +1,199 @@
-"""The tt̄ analysis: `TTPair`, the chosen pairing, and `GenTTPair`, the true one."""
+"""The tt̄ analysis: the chosen pairing and the top quarks, and the generator's."""
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from coffea_pol.core.analysis import Analysis, Evaluation, Reconstruction, ResultRows, Truth
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.columns import Columns, Status, statuses
+from coffea_pol.core.calibration import Forecasts
+from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.histograms import Binning
-from coffea_pol.core.settings import AUTO
 from coffea_pol.core.sums import Normalisation, Sums, fraction
-from coffea_pol.inference.model import Model, load_model
+from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics import kinematics as kin
-from coffea_pol.physics.particles import INDEX, PDG_ID, Accepted, accept
-from coffea_pol.ttbar.candidates import smear_candidates
-from coffea_pol.ttbar.jet_pairs import MOST_JETS, JetPairs, jet_pairs
-from coffea_pol.ttbar.scores import TASK, assign, chooses_jets
-from coffea_pol.ttbar.selection import SelectedObjects, select
+from coffea_pol.ttbar import own_selection
+from coffea_pol.ttbar.columns import (
+    SYSTEM_FIELDS,
+    assigned_jets,
+    pair_values,
+    system_columns,
+    true_pair_columns,
+)
+from coffea_pol.ttbar.decays import partons_of
+from coffea_pol.ttbar.generator_tops import TrueTops, true_tops
+from coffea_pol.ttbar.histograms import BINNINGS
+from coffea_pol.ttbar.jet_pairs import JetPairs
+from coffea_pol.ttbar.model_choice import pairing_model, tops_model
+from coffea_pol.ttbar.scores import TASK, Assignment, assign, chooses_jets
+from coffea_pol.ttbar.selection import Selection, select
 from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
 from coffea_pol.ttbar.truth import TrueJets, right_and_swapped, true_jets
 
-_NO_TRUTH = "GenTTPair was not made: at this level the input has no generator particles."
+_NO_TRUTH = (
+    "GenTTPair and GenTTSystem were not made: at this level the input has no generator particles."
+)
 _NO_CHOICE = (
     "TTPair.score equals order_score: the two leading tagged jets were taken as the b jets."
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    """A chunk's objects inside the acceptance, and the events that pass the cuts.
-
-    Attributes:
-        rows: The events that pass, and so reach the model.
-        lepton_pairs: The rows of their ℓ⁺ and ℓ⁻, as (events, 2, columns).
-        can_choose: Whether there is a choice of jets. There is none at the level `lhe`, where the
-            jets are the b quarks, nor with smearing, which is defined for two jets.
-    """
-
-    leptons: Accepted
-    jets: Accepted
-    met: Array
-    chosen: SelectedObjects
-    rows: Array
-    lepton_pairs: Array
-    can_choose: bool
-
-    def pairs(self, settings: TTbarSettings, *, choosing: bool) -> JetPairs:
-        """List each passing event's pairs of jets: all of them, or only the leading two."""
-        pairs = jet_pairs(
-            self.jets,
-            self.chosen.clean,
-            self.rows,
-            self.lepton_pairs[..., :4].copy(),
-            self.met[self.rows],
-            most=MOST_JETS if choosing else 2,
-            pt_cut=settings.cuts.jet_pt_min,
-            all_tagged=settings.btag is False,
-        )
-        if not settings.smear:
-            return pairs
-        lepton_ids = self.lepton_pairs[..., PDG_ID]
-        smeared = smear_candidates(pairs.candidates, lepton_ids, settings.smear_seed)
-        return replace(pairs, candidates=smeared)
+_NO_TOPS = "TTSystem was not made: the model {} does not assume the top quark's mass."
+_BORROWED_TOPS = (
+    "TTSystem is from the model default, by its own pairing, since the model {} gives no tops."
+)
+# The ΔR within which a jet matches its b quark. At the level `lhe` it is the quark itself.
+_JET_CONE = 0.4
+_QUARK_CONE = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
 class TTbarReconstruction(Reconstruction):
-    """The selection, and the rows of the jets that each scored event's ℓ⁺ and ℓ⁻ were given."""
+    """The selection, and the rows of the jets that each scored event's ℓ⁺ and ℓ⁻ were given.
+
+    `chose_jets` is false if the score takes those two jets to be the b jets.
+    """
 
     selection: Selection
     assigned_jets: Array
+    chose_jets: bool
     tagger: Tagger
 
 
 @dataclass(frozen=True, kw_only=True)
 class TTbarTruth(Truth):
-    """The jets that truly go with each event's ℓ⁺ and ℓ⁻."""
+    """The jets that truly go with each event's ℓ⁺ and ℓ⁻, and the generator's top quarks."""
 
     true_jets: TrueJets
+    tops: TrueTops
 
 
 TTbarEvaluation = Evaluation[TTbarReconstruction, TTbarTruth]
 
 
-@functools.cache
-def _shipped(name: str) -> Model:
-    return load_model(name, TASK)
-
-
-def _by_side(template: str, values: Array, dtype: type) -> dict[str, Array]:
-    """Split values of shape (events, 2) into the columns of ℓ⁺ and of ℓ⁻."""
-    sides = enumerate(("plus", "minus"))
-    return {template.format(side): values[:, i].astype(dtype) for i, side in sides}
-
-
 class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
-    """Selects two leptons and their jets, and pairs them."""
+    """Selects two leptons and their jets, pairs them, and reconstructs the top quarks."""
 
     name = "ttbar"
-    title = "Dilepton tt̄ pairing"
+    title = "Dilepton tt̄"
     settings_type = TTbarSettings
     task = TASK
-    object_names = ("electrons", "muons", "jets", "met", "mask", "weights")
+    object_names = ("electrons", "muons", "leptons", "jets", "met", "mask", "weights")
     identifying = ("m_bl_plus", "m_bl_minus", "met")
     parts = ("right", "swapped", "unmatched")
     table_titles: ClassVar = {"purity": "Pairing purity"}
-    binnings: ClassVar = {
-        # A score of exactly 1 must fall inside the last bin.
-        "score": Binning(25, 0, 1 + 1e-9, "TTPair score", log_scale=True),
-        "order_score": Binning(25, 0.5, 1 + 1e-9, "TTPair order score", log_scale=True),
-        "m_bl_plus": Binning(30, 0, 300, r"$m(b\ell^+)$, chosen pairing [GeV]"),
-        "m_bl_minus": Binning(30, 0, 300, r"$m(b\ell^-)$, chosen pairing [GeV]"),
-        "met": Binning(30, 0, 300, r"$p_\mathrm{T}^\mathrm{miss}$ [GeV]"),
-    }
-    observable_names = tuple(binnings)
+    binnings: ClassVar = BINNINGS
+    observable_names = tuple(dict.fromkeys([*BINNINGS, *SYSTEM_FIELDS]))
+    independent_sets = ("GenTTSystem",)
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
         if self.settings.btag is None and self.model.card.btag is not None:
             self.configure({**settings, "btag": self.model.card.btag})
 
-    def _suited(self, source: Source) -> Model:
-        """Return the model that was named, or with `auto` the one that suits the events."""
-        if self.settings.model != AUTO:
-            return self.model
-        if source.level != "lhe":
-            source.choose("model", "default", "it learned from jets")
-            return self.model
-        if self.settings.smear:
-            source.choose("model", "smeared", "the jets are smeared b quarks")
-            return _shipped("smeared")
-        source.choose("model", "parton", "the jets are exact b quarks")
-        return _shipped("parton")
-
-    def _select(self, source: Source) -> tuple[Selection, Cutflow]:
-        cuts = self.settings.cuts
-        lepton_limits = [(cuts.lepton_pt_min, cuts.lepton_eta_max)]
-        leptons = accept(source.leptons(with_tau_decays=True), lepton_limits)
-        jets = accept([source.jets(self.settings)], [(cuts.jet_pt_min, cuts.jet_eta_max)], "jets")
-        met = source.met(self.settings)
-        cutflow = source.start_cutflow(leptons.bad | jets.bad | ~np.isfinite(met).all(axis=1))
-        chosen = select(leptons, jets, met, cuts, cutflow)
-        rows = np.flatnonzero(cutflow.alive)
-        selection = Selection(
-            leptons=leptons,
-            jets=jets,
-            met=met,
-            chosen=chosen,
-            rows=rows,
-            lepton_pairs=leptons.rows[chosen.leptons[rows]],
-            can_choose=source.level != "lhe" and not self.settings.smear,
-        )
-        return selection, cutflow
+    def provenance(self) -> dict[str, Any]:
+        """Describe the models and a column map."""
+        of_tops = tops_model(self.model) if self.settings.tops else None
+        if of_tops is None or of_tops is self.model:
+            return super().provenance()
+        return super().provenance() | {"tops_model": of_tops.provenance()}
 
     def reconstruct(self, source: Source) -> TTbarReconstruction:
-        """Select dilepton events, and make `TTPair` from the likeliest assignment of jets."""
+        """Select dilepton events, and make `TTPair` and `TTSystem`."""
         if self.settings.smear and source.level == "reco":
             raise ConfigError(f"{source.origin}: smear is for the levels gen and lhe, not reco")
-        model = self._suited(source)
+        model = pairing_model(self.model, source, self.settings)
         tagger = tagger_of(source, self.settings)
         require_same_tagger(model, tagger, source.origin)
         selection, cutflow = self._select(source)
-        choosing = selection.can_choose and chooses_jets(self.model)
-        if not choosing and source.level != "lhe":
-            source.notes.append(_NO_CHOICE)
 
-        pairs = selection.pairs(self.settings, choosing=choosing)
-        best = assign(model, pairs)
+        pairs, best = self._assign(model, selection)
+        if not pairs.open_choice and source.level != "lhe":
+            source.notes.append(_NO_CHOICE)
         cutflow.require_scored(best.status)
         if (best.status == Status.OUT_OF_RANGE.value).any():
             cutflow.causes.add(model.describe_range())
-
-        scored = best.status == Status.OK.value
-        best_rows = best.row[scored]
-        order = np.where(best.logit[scored, None] >= 0, [0, 1], [1, 0])
-        assigned_jets = np.take_along_axis(pairs.jets[best_rows], order, axis=1)
-        candidates = pairs.candidates[best_rows]
-        sides = np.take_along_axis(candidates.jets, order[..., None], axis=1) + candidates.leptons
-        lepton_pairs = selection.lepton_pairs
-        values = {
-            "score": best.score[scored].astype(np.float32),
-            "order_score": best.order_score[scored].astype(np.float32),
-            **_by_side("jet_{}", selection.jets.rows[assigned_jets, INDEX], np.int32),
-            **_by_side("lepton_{}", lepton_pairs[scored, :, INDEX], np.int32),
-            **_by_side("lepton_{}_pdgId", lepton_pairs[scored, :, PDG_ID], np.int32),
-            **_by_side("m_bl_{}", kin.masses(sides), np.float32),
-        }
+        values = pair_values(selection, pairs, best)
         always = {"sqrt_s": source.sqrt_s.astype(np.float32)}
-        observables = {**values, "met": np.hypot(*candidates.met.T)}
+        columns = {"TTPair": Columns(cutflow.status, values, always)}
+        models: dict[str, Mapping[str, str]] = {"model": model.provenance()}
+
+        if of_tops := self._tops_model(source, model):
+            with_tops = best
+            if of_tops is not model:
+                _, with_tops = self._assign(of_tops, selection)
+                models["tops_model"] = of_tops.provenance()
+            columns["TTSystem"] = system_columns(cutflow.status, selection.rows, with_tops)
+
+        scored_rows = best.row[best.status == Status.OK.value]
+        observables = {**values, "met": np.hypot(*pairs.candidates.met[scored_rows].T)}
         return TTbarReconstruction(
             cutflow=cutflow,
-            columns={"TTPair": Columns(cutflow.status, values, always)},
-            observable=observables.__getitem__,
-            models={"model": model.provenance()},
+            columns=columns,
+            observable=functools.partial(_observable, observables, columns),
+            models=models,
             selection=selection,
-            assigned_jets=assigned_jets,
+            assigned_jets=assigned_jets(pairs, best),
+            chose_jets=pairs.open_choice,
             tagger=tagger,
         )
 
+    def _select(self, source: Source) -> tuple[Selection, Cutflow]:
+        if self.settings.cuts is False:
+            return own_selection.select(source, self.settings)
+        return select(source, self.settings, self.settings.cuts)
+
+    def _assign(self, model: Model, selection: Selection) -> tuple[JetPairs, Assignment]:
+        """List the pairs of jets among which a model may choose, and let it."""
+        choosing = selection.can_choose and chooses_jets(model)
+        pairs = selection.pairs(self.settings, choosing=choosing)
+        return pairs, assign(model, pairs)
+
+    def _tops_model(self, source: Source, pairing: Model) -> Model | None:
+        """Find the model that gives `TTSystem`, if any does, and note if it is another."""
+        if not self.settings.tops:
+            return None
+        model = tops_model(pairing)
+        if model is not pairing:
+            source.notes.append((_BORROWED_TOPS if model else _NO_TOPS).format(pairing.card.name))
+        return model
+
     def truth(self, source: Source, reconstruction: TTbarReconstruction) -> TTbarTruth | None:
-        """Make `GenTTPair`, if the file has the generator's partons."""
-        matched = _match_partons(source, reconstruction.selection)
-        if matched is None:
+        """Make `GenTTPair` and `GenTTSystem`, if the file has the generator's partons."""
+        partons = partons_of(source)
+        tops = true_tops(source)
+        if partons is None or tops is None:
             source.notes.append(_NO_TRUTH)
             return None
-        of_selected = matched.jets[reconstruction.cutflow.alive]
-        right, swapped = right_and_swapped(of_selected, reconstruction.assigned_jets)
+        selection = reconstruction.selection
+        cone = _QUARK_CONE if source.level == "lhe" else _JET_CONE
+        matched = true_jets(*partons, selection.leptons, selection.jets, selection.chosen, cone)
+
+        is_selected = reconstruction.cutflow.alive
+        right, swapped = right_and_swapped(matched.jets[is_selected], reconstruction.assigned_jets)
         either = right | swapped
+        forecasts = Forecasts(
+            score=reconstruction.columns["TTPair"].values["score"],
+            is_right=right,
+            is_judged=tops.good[is_selected] if reconstruction.chose_jets else either,
+        )
         return TTbarTruth(
-            columns={"GenTTPair": _true_columns(matched, reconstruction.selection.jets)},
+            columns={
+                "GenTTPair": true_pair_columns(matched, selection.jets),
+                "GenTTSystem": tops.columns(),
+            },
             categories={
                 "right": right,
                 "swapped": swapped,
                 "unmatched": ~either,
                 "matched": either,
             },
+            forecasts=forecasts,
             true_jets=matched,
+            tops=tops,
         )
 
     @classmethod
@@ -240,36 +211,16 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         }
 
 
-def _true_columns(truth: TrueJets, jets: Accepted) -> Columns:
-    """Make `GenTTPair`, which has values where both b quarks have a jet of their own."""
-    matched = (truth.jets >= 0).all(axis=1) & np.not_equal(*truth.jets.T)
-    return Columns(
-        statuses(len(matched), (~matched, Status.NO_CANDIDATE)),
-        _by_side("jet_{}", jets.rows[truth.jets[matched], INDEX], np.int32),
-    )
-
-
-def _match_partons(source: Source, selection: Selection) -> TrueJets | None:
-    """Match the jets to the b quarks of the best record that the file has."""
-    if source.settings.is_data:
+def _observable(
+    of_pairing: Mapping[str, Array], columns: Mapping[str, Columns], name: str
+) -> Array | None:
+    """Give an observable of the selected events. One of `TTSystem` is NaN where that has none."""
+    if name not in SYSTEM_FIELDS:
+        return of_pairing[name]
+    if "TTSystem" not in columns:
         return None
-    # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
-    is_lhe = source.level == "lhe"
-    levels = ["lhe"] if is_lhe else ["gen", "lhe"]
-    cone = 1e-3 if is_lhe else 0.4
-    for level in levels:
-        if source.has_partons(level):
-            record = source.record(level)
-            mothers = record.mothers() if record.mothers else np.full(len(record.prompt), -1)
-            # A hard process may be written without its resonances. A whole record never is.
-            outgoing = record.prompt & (level == "lhe")
-            return true_jets(
-                record.particles,
-                mothers.astype(np.int64),
-                outgoing,
-                selection.leptons,
-                selection.jets,
-                selection.chosen,
-                cone,
-            )
-    return None
+    system = columns["TTSystem"]
+    has_tops = system.good[columns["TTPair"].good]
+    values = np.full(len(has_tops), np.nan, np.float32)
+    values[has_tops] = system.values[name]
+    return values

@@ -8,11 +8,13 @@ import awkward as ak
 
 from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.core.errors import ConfigError, ModelError
+from coffea_pol.core.objects import as_arrays
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
+from coffea_pol.ttbar.chosen_objects import chosen_objects
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import TASK, model_columns, score_columns
@@ -24,6 +26,7 @@ def attach(
     *,
     electrons: Any = None,
     muons: Any = None,
+    leptons: Any = None,
     jets: Any = None,
     met: Any = None,
     mask: Any = None,
@@ -31,23 +34,27 @@ def attach(
     name: str | None = None,
     **settings: Any,
 ) -> Any:
-    """Add the b–lepton pairing to dilepton events.
+    """Add the b–lepton pairing and the top quarks to dilepton events.
 
     Args:
         events: NanoEvents or a flat table, as an eager, virtual or dask-awkward array.
-        electrons: Your own electrons, in place of the file's identified ones. The kinematic cuts
-            still apply, and the index columns point into your array.
+        electrons: Your own electrons, in place of the file's identified ones. The index columns
+            point into your array.
         muons: Your own muons, likewise.
-        mask: Events where it is false are not selected.
-        jets: Your own jets, likewise. The b tag still applies, unless `btag=False`.
+        leptons: Your electrons and muons in one list, with their `pdgId`, in place of both.
+        jets: Your own jets, likewise. They need the tagger's field, unless `btag=False`.
         met: Your own missing transverse momentum.
+        mask: Events where it is false are not selected.
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
-        name: Such as "JesUp", to add `TTPair_JesUp` and `GenTTPair_JesUp` beside other sets.
-        **settings: Those of `docs/configuration.md`, such as `model`, `btag` and `cuts`.
+        name: Such as "JesUp", to add `TTPair_JesUp`, `TTSystem_JesUp` and `GenTTPair_JesUp` beside
+            other sets.
+        **settings: Those of `docs/configuration.md`, such as `model`, `btag` and `cuts`. Our cuts
+            apply to your objects too. `cuts=False` scores all the events that you selected.
 
     Returns:
-        The same events, in order, with `TTPair` and, in simulation, `GenTTPair`. An event that is
-        not selected has None for each value, and a `status` that says why.
+        The same events, in order, with `TTPair` and `TTSystem` and, in simulation, `GenTTPair` and
+        `GenTTSystem`. An event that is not selected has None for each value, and a `status` that
+        says why.
 
     Example:
         >>> from coffea.nanoevents import NanoEventsFactory
@@ -59,9 +66,50 @@ def attach(
         >>> events.TTPair.fields[:4]
         ['score', 'order_score', 'jet_plus', 'jet_minus']
     """
-    leptons = {"electrons": electrons, "muons": muons}
-    objects = {**leptons, "jets": jets, "met": met, "mask": mask, "weights": weights}
-    return TTbarAnalysis(settings).attach(events, objects, name)
+    own_leptons = {"electrons": electrons, "muons": muons, "leptons": leptons}
+    own = {**own_leptons, "jets": jets, "met": met, "mask": mask, "weights": weights}
+    return TTbarAnalysis(settings).attach(events, own, name)
+
+
+def objects(
+    events: Any,
+    *,
+    electrons: Any = None,
+    muons: Any = None,
+    leptons: Any = None,
+    jets: Any = None,
+    name: str | None = None,
+) -> Any:
+    """Give the chosen jets and leptons, and the top quarks, as vectors that add to coffea's own.
+
+    Args:
+        events: Events with the columns of `attach` or of `friends.attach`. They may have been cut.
+        electrons: The electrons that you gave to `attach`, cut alike. By default `Electron`.
+        muons: Likewise. By default `Muon`.
+        leptons: Likewise, in place of both.
+        jets: Likewise. By default `Jet`.
+        name: The name of a further set of columns, such as "JesUp".
+
+    Returns:
+        Records of `jet_plus`, `jet_minus`, `lepton_plus` and `lepton_minus`, and of `top` and
+        `antitop` if the events have `TTSystem`. Each is None in an event that was not selected.
+        The jets keep all their fields. The tops have the mass 172.5 GeV.
+
+    Raises:
+        InputError: if the pairing was made with other jets or leptons.
+
+    Example:
+        >>> from coffea.nanoevents import NanoEventsFactory
+        >>> from coffea_pol import ttbar
+        >>> from coffea_pol.workflows.simulate import simulate_ttbar
+        >>> simulate_ttbar("sample.root", 200, shower=False)
+        >>> events = NanoEventsFactory.from_root({"sample.root": "Events"}).events()
+        >>> chosen = ttbar.objects(ttbar.attach(events))
+        >>> len((chosen.jet_plus + chosen.lepton_plus).delta_r(chosen.top))
+        200
+    """
+    own = as_arrays({"electrons": electrons, "muons": muons, "leptons": leptons, "jets": jets})
+    return chosen_objects(events, own, name)
 
 
 def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:
@@ -225,9 +273,10 @@ class Processor(AnalysisProcessor):
     """Gives each dataset's cutflow, sums of weights and histograms, in coffea's `Runner`.
 
     Args:
-        **options: The settings, as for `attach`. `electrons`, `muons`, `jets`, `met`, `mask` and
-            `weights` are functions of the events, and `hook` is one function that returns any of
-            them in a dict.
+        **options: The settings, as for `attach`. `electrons`, `muons`, `leptons`, `jets`, `met`,
+            `mask` and `weights` are functions of the events, and `hook` is one function that
+            returns any of them in a dict. `shifts` names shifts of the momenta, such as
+            `{"JesUp": {"jets": 1.02}}`, under which simulation is scored again.
 
     Example:
         >>> from coffea.nanoevents import NanoEventsFactory

@@ -1,6 +1,6 @@
 """Settings of the dilepton tt̄ analysis."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -27,6 +27,9 @@ class TTbarCuts(Config):
     tags_min: int = setting(2, "How many jets must be tagged: 0, 1 or 2.", ge=0, le=2)
 
 
+_NO_CUTS = Option(flag="--no-cuts", typed_as=bool, convert=lambda _: False)
+
+
 class TTbarSettings(JetSettings):
     """What the tt̄ analysis can be told."""
 
@@ -40,7 +43,23 @@ class TTbarSettings(JetSettings):
         "muon", {"mediumId": Requirement(min=1), "pfRelIso04_all": Requirement(max=0.15)}
     )
     jet_id: Identification = identification("jet", {"jetId": Requirement(min=2, optional=True)})
-    cuts: TTbarCuts = TTbarCuts()
+    cuts: Annotated[TTbarCuts | Literal[False], _NO_CUTS] = setting(
+        TTbarCuts(), "Make no cuts, and score every event that has two leptons and two jets."
+    )
+    own_jet_pt_min: NotNegative = setting(
+        30.0,
+        "With `cuts = false`, the pT cut that your jets passed. It cuts nothing, but tells the "
+        "model how often a b jet is lost.",
+    )
+    tops: bool = setting(True, "Give the top quarks, `TTSystem`, beside the pairing.")
+
+    @pydantic.field_validator("cuts", mode="before")
+    @classmethod
+    def _table_or_switch(cls, cuts: Any) -> Any:
+        """Take `true` for the default cuts, and report a mistake in a table as that alone."""
+        if cuts is False:
+            return cuts
+        return TTbarCuts.model_validate({} if cuts is True else cuts)
 
     @pydantic.model_validator(mode="after")
     def _smears_exact_momenta(self) -> Self:

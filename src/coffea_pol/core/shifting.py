@@ -1,6 +1,6 @@
 """A chunk under a shift of its momenta, with all that a hook makes of the shifted objects."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import awkward as ak
 import numpy as np
@@ -8,19 +8,21 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.objects import SOURCE_INDEX
-from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.settings import JetSettings
 from coffea_pol.inputs.branches import ArrayBranches, scaled_field
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
+if TYPE_CHECKING:
+    from coffea_pol.core.processor import AnalysisProcessor
+
 # A hook that gives only these has nothing else that could follow a shift. A candidate is not among
 # them: shifted afterwards, it would never cross the hook's cuts.
-_MOMENTA = {*FLAVOURS, "jets", "met"}
+_MOMENTA = {*FLAVOURS, "leptons", "jets", "met"}
 
 
-def shifted_source(processor: AnalysisProcessor, source: Source, shift: Shift) -> Source:
+def shifted_source(processor: "AnalysisProcessor", source: Source, shift: Shift) -> Source:
     """Return the chunk under a shift.
 
     A hook is called again on events whose objects are shifted, so that its cuts, mask, weights and
@@ -47,7 +49,7 @@ def shifted_source(processor: AnalysisProcessor, source: Source, shift: Shift) -
     )
 
 
-def require_repeatable_hook(processor: AnalysisProcessor, source: Source) -> None:
+def require_repeatable_hook(processor: "AnalysisProcessor", source: Source) -> None:
     """Refuse a hook that draws new random numbers in each call, which would pass for a shift."""
     if not source.objects:
         return
@@ -68,7 +70,7 @@ def _events_of(source: Source) -> ak.Array:
     return source.branches.events
 
 
-def _reopened(processor: AnalysisProcessor, source: Source, events: ak.Array) -> Source:
+def _reopened(processor: "AnalysisProcessor", source: Source, events: ak.Array) -> Source:
     """Call the hook on changed events, and open them with its objects."""
     reopened = processor.analysis.reader.open(events, processor.objects(events))
     reopened.sqrt_s = source.sqrt_s  # a shift does not change the beams
@@ -100,7 +102,7 @@ def _shifted_events(source: Source, shift: Shift) -> ak.Array | None:
 
 def _copied_field(source: Source, name: str, stored: ak.Array) -> str | None:
     """Find the file's field, such as `corrected_pt`, that the hook has put in place of `pt`."""
-    objects = source.objects.get(name)
+    objects = source.own_objects(name)
     if objects is None or "pt" not in objects.fields:
         return None
     for field in objects.fields:
@@ -115,7 +117,7 @@ def _factors_to(
 ) -> ak.Array | None:
     """Find the factor on each stored object's pT that the shifted pT in `field` stands for."""
     counts = ak.to_numpy(ak.num(stored[nominal]))
-    objects = source.objects.get(name)
+    objects = source.own_objects(name)
     in_file = field in stored.fields
     in_hook = objects is not None and field in objects.fields
     if not (in_file or in_hook):
@@ -162,6 +164,8 @@ def _momenta(source: Source, name: str) -> Array:
     candidate = source.candidate()
     if candidate is not None and name == "candidate":
         return candidate.pt[candidate.usable]
+    if name == "leptons":
+        return np.concatenate([_momenta(source, flavour) for flavour in FLAVOURS])
     if name in FLAVOURS:
         lists = source.leptons() if candidate is None else [candidate]
         return np.concatenate([leptons.pt[_are_of(name, leptons)] for leptons in lists])
@@ -205,9 +209,11 @@ def _have_moved(nominal: Source, moved: Source, shift: Shift) -> bool:
     for name, change in shift.of_collections.items():
         if name in FLAVOURS and "candidate" in nominal.objects:
             continue
-        objects = nominal.objects.get(name)
+        objects = nominal.own_objects(name)
         if objects is not None and change in objects.fields and "pt" in objects.fields:
-            should_move = ak.any(objects[change] != objects.pt)
+            particles = _particles(nominal, name)
+            is_changed = nominal.object_field(name, str(change)) != particles.pt
+            should_move = is_changed[particles.usable].any()
         else:
             should_move = change != 1 and (isinstance(change, float) or objects is not None)
         before = _momenta(nominal, name)
