@@ -239,6 +239,13 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         """
         raise ConfigError(f"the analysis {self.name} has no generator-level {name}")
 
+    def require_uncut(self, source: Source) -> None:
+        """Refuse a sample whose generator has cut the phase space over which coefficients hold.
+
+        Args:
+            source: A chunk of a signal before any skim.
+        """
+
     @classmethod
     def tables(
         cls, sums: Mapping[str, Sums], normalisation: Normalisation | None

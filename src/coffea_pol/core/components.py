@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from coffea_pol.core.config import Config
+from coffea_pol.core.errors import ConfigError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +33,54 @@ class Components:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Coefficient:
+    """A number C with which the density of a generator-level `variable` x is 1 − C x.
+
+    Over the whole phase space C is then `scale` times the mean of x.
+
+    Attributes:
+        variable: One of the analysis's `generator_observable_names`.
+        scale: Minus the inverse of the mean of x², where the density is flat.
+        unit: The change of C that its component makes, when its strength is doubled.
+        bound: The fit gives the significance with which C lies below this.
+        bound_text: That hypothesis in words.
+    """
+
+    variable: str
+    scale: float
+    unit: float = 1
+    bound: float | None = None
+    bound_text: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coefficients:
+    """The coefficients that a fit measures, in place of fractions.
+
+    Those that are floating components have a signed template each. The one other floating component
+    takes the rest of the weight, and the first fixed one the events that lack the variables.
+
+    Attributes:
+        measured: By name. The variables of those with a template must be uncorrelated.
+        along: The generator-level observable on which the sample's own coefficients depend.
+        boundaries: Those of the bins in which the sample's own are found.
+    """
+
+    measured: Mapping[str, Coefficient]
+    along: str
+    boundaries: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Templating:
     """All that `templates` needs to know of a process besides the methods of its analysis.
 
     Attributes:
         components: How the weight of a signal event splits.
         axes: The default observable: one or two of the analysis's `observable_names`.
+        coefficients: What is measured, if not fractions. The shares then follow from these.
+        defaults: The tables `observable` and `generator_bins`, as they are by default.
+        variants: Other measurements of the same process, which the key `measurement` chooses.
         fiducial_cuts: The class of the `[fiducial]` table, which `Analysis.fiducial` is given.
         distributions: The observables, each with its edges, in which a fit's report shows data
             against the prediction. The axes are shown too.
@@ -45,7 +88,7 @@ class Templating:
             floating component has its own.
         region: The name of the one region that there is by default.
         title: What the templates are called in reports and in the datacard.
-        measurement: The name of the workspace's measurement.
+        measurement: Its name in the configuration and in the workspace.
         signal_settings: The settings that mark a sample as signal. Other samples get None.
         signal_only: The settings of `[settings]` that other samples do not get.
         method_variations: The names of the variations that `Truth.variations` can give.
@@ -56,6 +99,9 @@ class Templating:
 
     components: Components
     axes: tuple[str, ...]
+    coefficients: Coefficients | None = None
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    variants: tuple["Templating", ...] = ()
     fiducial_cuts: type[Config] = Config
     distributions: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     groups: tuple[str, ...] = ()
@@ -68,3 +114,10 @@ class Templating:
     no_method_note: str = "There is no variation of the method."
     note: str = ""
     note_without_backgrounds: str = ""
+
+    def named(self, measurement: str) -> "Templating":
+        """Return this measurement, or the variant that has that name."""
+        by_name = {each.measurement: each for each in (self, *self.variants)}
+        if measurement not in by_name:
+            raise ConfigError(f"measurement: {measurement!r} is none of {', '.join(by_name)}")
+        return by_name[measurement]

@@ -16,6 +16,7 @@ def upgraded(summary: Summary) -> dict[str, Any]:
         "luminosity": None,
         "axes": [],
         "fiducial": {},
+        "coefficients": {},
         "generator_bins": None,
         "normalisations": {},
         "sources": {},

@@ -23,6 +23,7 @@ class FiducialSignal:
         states: The floating components, the one of interest first.
         bins: The names of the generator-level bins, if there are any.
         energies: The collision energies in GeV. None stands for an unknown one, or for several.
+        coefficients: If these are measured in place of fractions, each one's `bound` by its name.
         fixed: The components that add to the signal, and that no strength scales.
         has_free_fractions: Whether several components add to it, so that their shares can vary.
     """
@@ -31,6 +32,7 @@ class FiducialSignal:
         self._terms: list[Term] = templates["fiducial_terms"]
         self._index = {name: index for index, name in enumerate(parameter_names)}
         self.states: list[str] = templates["states"]
+        self.coefficients: dict[str, dict[str, Any]] = templates["coefficients"]
         self.bins: list[str] = (templates["generator_bins"] or {}).get("names", [])
         self.energies: list[float | None] = list(dict.fromkeys(t["sqrt_s"] for t in self._terms))
         self._components = list(dict.fromkeys([*self.states, *templates["fiducial"]]))
@@ -50,6 +52,15 @@ class FiducialSignal:
             where = f"the bin {bin}" if bin else "the generator-level cuts"
             raise FitError(f"no signal is predicted in {where}, so it has no fractions.")
         return share_of(self.events(component, bin), whole)
+
+    def coefficient(self, name: str, bin: str | None = None) -> ScaledQuantity:
+        """Return a coefficient, which is the mean of its estimator over those events."""
+        _require_among("coefficient", name, list(self.coefficients))
+        moments: dict[TermScaling, float] = collections.defaultdict(float)
+        for term in self._selected(None, bin):
+            if moment := term["moments"][name]:
+                moments[self._scaling(term)] += moment
+        return share_of(ScaledSum(moments), self.events(None, bin))
 
     def cross_section(
         self, component: str | None, sqrt_s: float | None, bin: str | None = None

@@ -12,7 +12,7 @@ DISTRIBUTIONS = "distributions.json"
 # Where `fit` writes by default, beside the workspace.
 FIT = "fit"
 # The entries of the templates' summary that a fit's results depend on.
-_DECIDING = ("fiducial", "fiducial_terms", "sources", "distributions")
+_DECIDING = ("fiducial", "fiducial_terms", "coefficients", "sources", "distributions")
 
 
 def model_fingerprint(workspace: Mapping[str, Any], summary: Mapping[str, Any]) -> str:

@@ -36,6 +36,7 @@ from coffea_pol.fit.roles import ParameterRoles
 from coffea_pol.fit.significance import (
     NoSignificanceError,
     ZeroOutOfBoundsError,
+    significance_below,
     significance_of_any,
     significance_of_one,
 )
@@ -81,6 +82,10 @@ class Measurement:
     def fraction(self, component: str, bin: str | None = None) -> ScaledQuantity:
         """Return a share of the fiducial signal, which holds the fixed components too."""
         return self.signal.fraction(component, bin)
+
+    def coefficient(self, name: str, bin: str | None = None) -> ScaledQuantity:
+        """Return a coefficient of the signal, in one generator-level bin or in all."""
+        return self.signal.coefficient(name, bin)
 
     def cross_section(
         self, component: str | None, sqrt_s: float | None, bin: str | None = None
@@ -132,11 +137,15 @@ class Measurement:
             yield Measurand("strength", title), self.strength(title)
         for name, index in self.roles.normalisations.items():
             yield Measurand("normalisation", name), parameter_at(index)
+        # The templates of coefficients are no states, and have no cross sections of their own.
+        states = [] if signal.coefficients else signal.states
         for bin in (None, *signal.bins):
-            for state in signal.states:
+            for name in signal.coefficients:
+                yield Measurand("coefficient", name, bin), self.coefficient(name, bin)
+            for state in states:
                 yield Measurand("fraction", state, bin), self.fraction(state, bin)
             for sqrt_s in signal.energies:
-                for component in (*signal.states, None):
+                for component in (*states, None):
                     measurand = Measurand("cross_section", component or TOTAL, bin, sqrt_s)
                     yield measurand, self.cross_section(component, sqrt_s, bin)
 
@@ -170,7 +179,10 @@ class Measurement:
         return FitResult(
             strengths=_of_kind(intervals, "strength"),
             fractions=_of_kind(intervals, "fraction"),
+            coefficients=_of_kind(intervals, "coefficient"),
+            predicted_coefficients=self._predicted("coefficient", None, None),
             cross_sections=self._cross_sections(intervals, None),
+            hypothesis=self._hypothesis(),
             normalisations=_of_kind(intervals, "normalisation"),
             significance=significances[None],
             bins={
@@ -213,14 +225,19 @@ class Measurement:
             strengths={state: strengths[title] for state, title in titles.items()},
             fractions=_of_kind(intervals, "fraction", bin),
             predicted_fractions=self._predicted("fraction", bin, None),
+            coefficients=_of_kind(intervals, "coefficient", bin),
+            predicted_coefficients=self._predicted("coefficient", bin, None),
             cross_sections=self._cross_sections(intervals, bin),
             significance=significance,
         )
 
     def _of_first_state(self, bin: str | None) -> list[Measurand]:
-        """List the first state's fraction, and its cross section at each energy."""
+        """List the first state's fraction, or the coefficients, and the cross sections with them."""
         if self._is_bare:
             return []
+        if coefficients := self.signal.coefficients:
+            totals = [Measurand("cross_section", TOTAL, bin, e) for e in self.signal.energies]
+            return [*(Measurand("coefficient", name, bin) for name in coefficients), *totals]
         state = self._first_state
         cross_sections = [Measurand("cross_section", state, bin, e) for e in self.signal.energies]
         return [Measurand("fraction", state, bin), *cross_sections]
@@ -262,17 +279,39 @@ class Measurement:
         strength = finder.profile(self.strength(next(iter(self.roles.strengths)))).scan()
         if self._is_bare:
             return Scans(strength=strength, fraction=[])
+        if coefficients := self.signal.coefficients:
+            first = self.coefficient(next(iter(coefficients)), next(iter(self.signal.bins), None))
+            return Scans(strength=strength, fraction=[], coefficient=finder.profile(first).scan())
         fraction = finder.profile(self.fraction(self._first_state)).scan()
         return Scans(strength=strength, fraction=fraction)
+
+    def _bounded_coefficient(self) -> str | None:
+        """Name the first coefficient that is to be tested against a bound, if there is one."""
+        coefficients = self.signal.coefficients
+        return next(
+            (name for name in coefficients if coefficients[name]["bound"] is not None), None
+        )
+
+    def _hypothesis(self) -> str:
+        name = self._bounded_coefficient()
+        return str(self.signal.coefficients[name]["bound_text"]) if name else self._first_state
 
     def _significance(
         self, finder: IntervalFinder, data: Array, bin: str | None, notes: list[str]
     ) -> float | None:
-        """Compute the first state's significance in a bin or in all, or note why it has none."""
+        """Compute the hypothesis's significance in a bin or in all, or note why it has none."""
         titles = self._first_strengths()
         subject = titles.get(bin, self._first_state)
+        coefficient = self._bounded_coefficient()
+        if self.signal.coefficients and not coefficient:
+            return None
         try:
             with _explained(f"the fit without {subject}"):
+                if coefficient:
+                    profile = finder.profile(self.coefficient(coefficient, bin))
+                    return significance_below(
+                        profile, self.signal.coefficients[coefficient]["bound"]
+                    )
                 if bin not in titles:
                     indices = [self.roles.strengths[title] for title in titles.values()]
                     return significance_of_any(self.likelihood, data, finder.best, indices)

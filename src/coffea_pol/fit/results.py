@@ -1,7 +1,7 @@
 """What a fit gives. `dataclasses.asdict` turns each result into its form in `summary.json`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +25,8 @@ class Measurand:
     """Says which quantity a result is of.
 
     Attributes:
-        kind: `strength`, `normalisation`, `fraction` or `cross_section`.
-        name: The strength's title, the background, the state, or `total`.
+        kind: `strength`, `normalisation`, `fraction`, `coefficient` or `cross_section`.
+        name: The strength's title, the background, the state, the coefficient, or `total`.
         bin: The generator-level bin of a fraction or a cross section, or None for all together.
         sqrt_s: The energy of a cross section in GeV, if it has a single known one.
     """
@@ -50,6 +50,8 @@ class Measurand:
     @property
     def symbol(self) -> str:
         """Its name in a table's head or on an axis."""
+        if self.kind == "coefficient":
+            return f"{self.name}({self.bin})" if self.bin else self.name
         return f"{_SYMBOLS[self.kind]}({self.subject})"
 
 
@@ -112,13 +114,17 @@ class BinResult:
         strengths: By state.
         fractions: Each state's share of the bin's fiducial signal.
         predicted_fractions: Those of the simulation.
+        coefficients: By name, if these are measured in place of fractions.
+        predicted_coefficients: Those of the simulation.
         cross_sections: At each energy.
-        significance: That of the first state in this bin, with all other strengths free.
+        significance: That of the fit's `hypothesis` in this bin, with all other strengths free.
     """
 
     strengths: dict[str, FitInterval]
     fractions: dict[str, FitInterval]
     predicted_fractions: dict[str, float]
+    coefficients: dict[str, FitInterval]
+    predicted_coefficients: dict[str, float]
     cross_sections: list[CrossSections]
     significance: float | None
 
@@ -129,6 +135,8 @@ class BinResult:
             strengths=_each(FitInterval, stored["strengths"]),
             fractions=_each(FitInterval, stored["fractions"]),
             predicted_fractions=stored["predicted_fractions"],
+            coefficients=_each(FitInterval, stored["coefficients"]),
+            predicted_coefficients=stored["predicted_coefficients"],
             cross_sections=list(map(CrossSections.from_dict, stored["cross_sections"])),
             significance=stored["significance"],
         )
@@ -270,10 +278,12 @@ class Scans:
     Attributes:
         strength: The profile of its strength, in the first generator-level bin if there are any.
         fraction: That of its fiducial fraction. It is empty if there is none, or a constant one.
+        coefficient: That of the first coefficient, in the same bin as the strength, if there is one.
     """
 
     strength: list[tuple[float, float]]
     fraction: list[tuple[float, float]]
+    coefficient: list[tuple[float, float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -284,10 +294,13 @@ class FitResult:
         strengths: By title, the one of interest first. There is one for each state in each
             generator-level bin. Those of a bare workspace are its free normfactors.
         fractions: Each state's share of the fiducial signal. A bare workspace has none.
+        coefficients: By name, if these are measured in place of fractions.
+        predicted_coefficients: Those of the simulation.
         cross_sections: At each energy. A bare workspace has none.
         normalisations: By background, its free factor.
-        significance: The asymptotic significance of the first state, in standard deviations.
-            It is None if the model cannot do without that state, and a note then says why.
+        hypothesis: What the significance is of: the first state, or a coefficient below its bound.
+        significance: Its asymptotic significance, in standard deviations. It is None if the model
+            cannot do without that state, and a note then says why.
         bins: The results in each generator-level bin, if there are any.
         bin_covariances: Those of the first state's fraction, and then of its cross sections.
         uncertainties: The errors of the first state's fraction and cross sections, in all bins
@@ -303,8 +316,11 @@ class FitResult:
 
     strengths: dict[str, FitInterval]
     fractions: dict[str, FitInterval]
+    coefficients: dict[str, FitInterval]
+    predicted_coefficients: dict[str, float]
     cross_sections: list[CrossSections]
     normalisations: dict[str, FitInterval]
+    hypothesis: str
     significance: float | None
     bins: dict[str, BinResult]
     bin_covariances: list[BinCovariance]
@@ -319,8 +335,8 @@ class FitResult:
 
     @property
     def first_state(self) -> str:
-        """The state of interest, or a bare workspace's parameter of interest."""
-        return next(iter(self.fractions or self.strengths))
+        """The state or the coefficient of interest, or a bare workspace's parameter of interest."""
+        return next(iter(self.coefficients or self.fractions or self.strengths))
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -328,7 +344,10 @@ class FitResult:
         return cls(
             strengths=_each(FitInterval, stored["strengths"]),
             fractions=_each(FitInterval, stored["fractions"]),
+            coefficients=_each(FitInterval, stored.get("coefficients", {})),
+            predicted_coefficients=stored.get("predicted_coefficients", {}),
             cross_sections=list(map(CrossSections.from_dict, stored.get("cross_sections", ()))),
+            hypothesis=stored.get("hypothesis") or next(iter(stored["strengths"])),
             normalisations=_each(FitInterval, stored.get("normalisations", {})),
             significance=stored["significance"],
             bins={name: BinResult.from_dict(b) for name, b in stored.get("bins", {}).items()},

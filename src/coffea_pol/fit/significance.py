@@ -1,4 +1,7 @@
-"""The asymptotic significance with which one strength, or any of several, lies above zero."""
+"""The asymptotic significance with which one strength, or any of several, lies above zero.
+
+A coefficient is tested against a bound in the same way.
+"""
 
 import copy
 import math
@@ -48,6 +51,17 @@ def significance_of_one(
     # The hold is not rigid, and gives way where little else can fill the bins.
     without = _fit_without(likelihood, data, [index], held.parameters)
     return math.sqrt(max(without.deviance - best.deviance, 0))
+
+
+def significance_below(profile: Profile, bound: float) -> float:
+    """Compute the root of −2 Δ ln L where a quantity is at a bound; zero for a best fit above it."""
+    if not profile.error:
+        raise NoSignificanceError("no parameter can change it")
+    if profile.value >= bound - 1e-4 * profile.error:
+        return 0.0
+    held = profile.at(bound)
+    # The hold is not rigid, and the root is linear over what is left of the way.
+    return math.sqrt(held.rise) * (bound - profile.value) / (held.value - profile.value)
 
 
 def significance_of_any(

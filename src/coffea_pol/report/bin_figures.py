@@ -16,9 +16,11 @@ _OPEN_END = 2
 
 
 def against_bins(summary: FitSummary) -> Drawn:
-    """Draw the first state's fraction, and its cross section at each energy, in each bin."""
+    """Draw the coefficients, or the first state's fraction and cross sections, in each bin."""
     expected = summary.expected
     measurands = [between.measurand for between in expected.bin_covariances]
+    if expected.coefficients:
+        measurands = [each for each in measurands if each.kind == "coefficient"]
     figure, (panels,) = grid(1, len(measurands), 3.8)
     places = np.arange(len(expected.bins))
     for panel, measurand in zip(panels, measurands, strict=True):
@@ -36,7 +38,9 @@ def against_bins(summary: FitSummary) -> Drawn:
         panel.set_ylim(bottom=min(panel.get_ylim()[0], 0))
     entries = panels[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside upper center", ncols=3, **LEGEND)
-    caption = f"{expected.first_state} in each generator-level bin."
+    caption = (
+        f"{', '.join(expected.coefficients) or expected.first_state} in each generator-level bin."
+    )
     if summary.observed:
         caption += " The inner bars are the errors with the nuisances fixed."
     return Drawn("bins", caption, figure)
@@ -51,6 +55,8 @@ def _name_bins(panel: Any, bins: Sequence[str]) -> None:
 def _fitted(in_bin: BinResult, measurand: Measurand) -> FitInterval:
     if measurand.kind == "fraction":
         return in_bin.fractions[measurand.name]
+    if measurand.kind == "coefficient":
+        return in_bin.coefficients[measurand.name]
     by_energy = {each.sqrt_s: each.fitted for each in in_bin.cross_sections}
     return by_energy[measurand.sqrt_s][measurand.name]
 
@@ -58,6 +64,8 @@ def _fitted(in_bin: BinResult, measurand: Measurand) -> FitInterval:
 def _predicted(in_bin: BinResult, measurand: Measurand) -> float:
     if measurand.kind == "fraction":
         return in_bin.predicted_fractions[measurand.name]
+    if measurand.kind == "coefficient":
+        return in_bin.predicted_coefficients[measurand.name]
     by_energy = {each.sqrt_s: each.predicted for each in in_bin.cross_sections}
     return by_energy[measurand.sqrt_s][measurand.name]
 
@@ -86,10 +94,11 @@ def _draw_observed(panel: Any, intervals: Sequence[FitInterval], *, is_real: boo
                 panel.plot(place, height, arrow, color=style["color"])
 
 
-def migration(generator_bins: Mapping[str, Any] | None, state: str) -> Iterator[Drawn]:
-    """Draw from which generator-level bins, if there are any, each region's `state` comes."""
+def migration(generator_bins: Mapping[str, Any] | None) -> Iterator[Drawn]:
+    """Draw from which generator-level bins, if there are any, each region's events come."""
     if not generator_bins:
         return
+    state = generator_bins["state"]
     bins = generator_bins["names"]
     by_bin = generator_bins["migration"]
     regions = list(dict.fromkeys(region for name in bins for region in by_bin[name]))

@@ -12,6 +12,7 @@ from coffea_pol.fit.results import (
     Correlations,
     FitResult,
     FitSummary,
+    Measurand,
     Pull,
     RegionYields,
 )
@@ -44,10 +45,10 @@ def fit_figures(summary: FitSummary) -> Iterator[Drawn]:
     result = summary.observed or summary.expected
     if summary.generator_bins:
         yield bin_figures.against_bins(summary)
-        yield from bin_figures.migration(summary.generator_bins, result.first_state)
-    scanned = "strength and fraction" if result.scan.fraction else "strength"
-    caption = f"The profile likelihood of {result.first_state}'s {scanned}."
-    yield Drawn("scan", caption, _scans(summary.results))
+        yield from bin_figures.migration(summary.generator_bins)
+    scans = {name: _scanned(each) for name, each in summary.results.items()}
+    caption = f"The profile likelihood of {' and '.join(scans['expected'])}."
+    yield Drawn("scan", caption, _scans(scans))
     yield from _nuisance_figures(result, "the data" if summary.observed else "the Asimov data")
 
     # pyhf sorts the samples by name, and the templates' own order is the user's.
@@ -127,19 +128,33 @@ def _region_figures(
             yield Drawn(f"{stage}-{number}", f"{title}, {stage}.", figure)
 
 
-def _scans(results: Mapping[str, FitResult]) -> Figure:
-    """Draw the profile of the first state's strength, and of its fraction if that varies."""
-    expected = results["expected"]
-    state = expected.first_state
-    strength = next(iter(expected.strengths))
-    labels = [f"μ({strength})" if expected.fractions else strength]
-    if expected.scan.fraction:
-        labels.append(f"f({state})")
+# The points of a scan, and its best value.
+_Scan = tuple[Sequence[tuple[float, float]], float]
+
+
+def _scanned(result: FitResult) -> dict[str, _Scan]:
+    """Pick, by their symbols, the first coefficient, or else the first strength and its fraction."""
+    state = result.first_state
+    if result.coefficients:
+        bin = next(iter(result.bins), None)
+        best = (result.bins[bin] if bin else result).coefficients[state].value
+        return {Measurand("coefficient", state, bin).symbol: (result.scan.coefficient, best)}
+    strength, interval = next(iter(result.strengths.items()))
+    symbol = Measurand("strength", strength).symbol if result.fractions else strength
+    scans: dict[str, _Scan] = {symbol: (result.scan.strength, interval.value)}
+    if result.scan.fraction:
+        best = result.fractions[state].value
+        scans[Measurand("fraction", state).symbol] = result.scan.fraction, best
+    return scans
+
+
+def _scans(scans: Mapping[str, Mapping[str, _Scan]]) -> Figure:
+    """Draw the scans of the expected and the observed fit, with a panel for each quantity."""
+    labels = list(scans["expected"])
     figure, (panels,) = grid(1, len(labels), 3.4, sharey=True)
-    for name, result in results.items():
-        _draw_scan(panels[0], result.scan.strength, result.strengths[strength].value, name)
-        if expected.scan.fraction:
-            _draw_scan(panels[1], result.scan.fraction, result.fractions[state].value, name)
+    for name, by_label in scans.items():
+        for panel, label in zip(panels, labels, strict=True):
+            _draw_scan(panel, *by_label[label], name)
     for panel, label in zip(panels, labels, strict=True):
         for level in (1, 4):
             panel.axhline(level, color="0.6", linewidth=0.6)

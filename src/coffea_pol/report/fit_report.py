@@ -78,9 +78,7 @@ def render_templates(summary: Mapping[str, Any], model: Any) -> str:
         summary=described,
         yields=template_tables.yields_table(described, groups),
         shares=embedded(template_figures.share_figures(described, model, groups)),
-        migration=embedded(
-            bin_figures.migration(described["generator_bins"], described["states"][0])
-        ),
+        migration=embedded(bin_figures.migration(described["generator_bins"])),
         cross_checks=template_tables.cross_check_table(described),
         checked=embedded(template_figures.cross_check_figures(described, model, groups)),
         nuisances=template_tables.nuisance_table(described, model, groups),

@@ -1,5 +1,6 @@
 """The tables of a fit's results, for its page and for the terminal."""
 
+import collections
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _CONSTANT = {
     "strength": "fixed",
     "normalisation": "fixed",
     "fraction": "identically",
+    "coefficient": "constant",
     "cross_section": "constant",
 }
 
@@ -39,7 +41,7 @@ class _Entry(NamedTuple):
 def result_lines(result: FitResult, *, is_observed: bool) -> list[str]:
     """Return the lines that show one fit in a terminal."""
     lines = _states_table(result).lines()
-    state = result.first_state
+    state = result.hypothesis
     if result.significance is not None:
         scope = " in all bins together" if result.bins else ""
         lines.append(f"Significance of {state}{scope}: {result.significance:.2f}σ")
@@ -59,6 +61,8 @@ def result_lines(result: FitResult, *, is_observed: bool) -> list[str]:
 
 def _states_table(result: FitResult | BinResult) -> TextTable:
     """Give each state a row with its strength, its fraction and its cross sections."""
+    if result.coefficients:
+        return _coefficients_table(result)
     if not result.fractions:
         rows = [(name, interval_text(each)) for name, each in result.strengths.items()]
         return TextTable(("name", "strength"), rows)
@@ -80,12 +84,31 @@ def _states_table(result: FitResult | BinResult) -> TextTable:
     return TextTable(head, [(name, *cells(name)) for name in names])
 
 
+def _coefficients_table(result: FitResult | BinResult) -> TextTable:
+    """Give each coefficient, and the cross section at each energy, a row beside its prediction."""
+    entries = [
+        _Entry(Measurand("coefficient", name), interval, result.predicted_coefficients[name])
+        for name, interval in result.coefficients.items()
+    ]
+    for at_energy in result.cross_sections:
+        measurand = Measurand("cross_section", TOTAL, sqrt_s=at_energy.sqrt_s)
+        entries.append(_Entry(measurand, at_energy.fitted[TOTAL], at_energy.predicted[TOTAL]))
+    rows = [
+        (symbol_with_unit(measurand), interval_text(interval), beside(predicted or 0, interval))
+        for measurand, interval, predicted in entries
+    ]
+    return TextTable(("", "fitted", "predicted"), rows)
+
+
 def _main_breakdowns(result: FitResult) -> list[Breakdown]:
-    """Pick the errors of the fractions and of one cross section, or else of the strength."""
-    by_kind: dict[str, list[Breakdown]] = {"fraction": [], "cross_section": [], "strength": []}
+    """Pick the errors of a coefficient; of the fractions and a cross section; or of a strength."""
+    by_kind: dict[str, list[Breakdown]] = collections.defaultdict(list)
     for breakdown in result.uncertainties:
         by_kind[breakdown.measurand.kind].append(breakdown)
-    return by_kind["fraction"] + by_kind["cross_section"][:1] or by_kind["strength"]
+    of_first = [
+        each for each in by_kind["coefficient"] if each.measurand.name == result.first_state
+    ]
+    return of_first or by_kind["fraction"] + by_kind["cross_section"][:1] or by_kind["strength"]
 
 
 def goodness_text(quality: GoodnessOfFit) -> str:
@@ -138,6 +161,7 @@ def result_tables(summary: FitSummary) -> dict[str, TextTable]:
                 yield _Entry(Measurand("fraction", state, bin), interval, predicted)
 
     tables = {
+        "Coefficients": _side_by_side(summary, _coefficients),
         "Fiducial fractions": _side_by_side(summary, fractions),
         "Fiducial cross sections [fb]": _side_by_side(summary, _cross_sections),
         "Strengths": _side_by_side(summary, lambda fit: _factors("strength", fit.strengths)),
@@ -148,10 +172,22 @@ def result_tables(summary: FitSummary) -> dict[str, TextTable]:
     return {heading: table for heading, table in tables.items() if table.rows}
 
 
-def _cross_sections(result: FitResult) -> Iterator[_Entry]:
+def _scopes(result: FitResult) -> dict[str | None, FitResult | BinResult]:
+    """Give the results in all bins together under None, and then those of each bin."""
     scopes: dict[str | None, FitResult | BinResult] = {None: result}
     scopes.update(result.bins.items())
-    for bin, scope in scopes.items():
+    return scopes
+
+
+def _coefficients(result: FitResult) -> Iterator[_Entry]:
+    for bin, scope in _scopes(result).items():
+        for name, interval in scope.coefficients.items():
+            predicted = scope.predicted_coefficients[name]
+            yield _Entry(Measurand("coefficient", name, bin), interval, predicted)
+
+
+def _cross_sections(result: FitResult) -> Iterator[_Entry]:
+    for bin, scope in _scopes(result).items():
         for at_energy in scope.cross_sections:
             for name, interval in at_energy.fitted.items():
                 measurand = Measurand("cross_section", name, bin, at_energy.sqrt_s)
@@ -193,7 +229,7 @@ def significance_table(summary: FitSummary) -> TextTable:
 
     results = summary.results.values()
     bins = summary.expected.bins
-    overall = "all bins together" if bins else summary.expected.first_state
+    overall = "all bins together" if bins else summary.expected.hypothesis
     rows = [[overall, *(text(result.significance) for result in results)]]
     rows += [[bin, *(text(result.bins[bin].significance) for result in results)] for bin in bins]
     return TextTable(["", *map(str.capitalize, summary.results)], rows)

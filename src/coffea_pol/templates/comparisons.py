@@ -11,7 +11,6 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.templates.building import BinnedEra
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.pieces import Role
-from coffea_pol.templates.spec import NOMINAL
 from coffea_pol.templates.sums import SampleSums
 
 # A bin with fewer effective events in either sample has no Gaussian error.
@@ -71,7 +70,7 @@ def _selected(by_era: Sequence[tuple[BinnedEra, SampleSums]], mask: Array | None
 
 def _fiducial(by_era: Sequence[tuple[BinnedEra, SampleSums]], mask: Array) -> Counted:
     chosen = np.append(mask, False).astype(float)
-    events = [sums.fiducial[NOMINAL].sum(axis=0) @ chosen for _, sums in by_era]
+    events = [sums.in_cuts @ chosen for _, sums in by_era]
     variances = [sums.fiducial_products.sum(axis=0) @ chosen @ chosen for _, sums in by_era]
     return Counted(np.array(events), np.array(variances))
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
@@ -15,7 +16,14 @@ from coffea_pol.running.options import FilesetOptions
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.templates.names import DATA, SIGNAL
 from coffea_pol.templates.samples import BackgroundConfig, SampleConfig, SignalConfig
-from coffea_pol.templates.spec import Axes, Cuts, Observable, Spec
+from coffea_pol.templates.spec import (
+    Axes,
+    Cuts,
+    GeneratorBins,
+    Observable,
+    OptionalGeneratorBins,
+    Spec,
+)
 from coffea_pol.templates.states import Grouping, checked_states
 from coffea_pol.templates.values import Uncertainty
 from coffea_pol.templates.variations import Place, Variations
@@ -106,12 +114,23 @@ class TemplateConfig(Spec, FilesetOptions):
         return sample.process or settings.get("process")
 
 
+def _with_defaults(defaults: Mapping[str, Any], observable: Any) -> Any:
+    """Add the defaults that go with the usual axes, unless the user gives other axes or edges."""
+    if isinstance(observable, Mapping) and not {"axes", "edges"} & observable.keys():
+        return {**defaults, **observable}
+    return observable
+
+
 @functools.cache
-def config_type(analysis_type: type[AnyAnalysis]) -> type[TemplateConfig]:
+def config_type(
+    analysis_type: type[AnyAnalysis], measurement: str | None = None
+) -> type[TemplateConfig]:
     """Make the class of a configuration that has one process's defaults, states and cuts."""
     templating = analysis_type.templating
     if templating is None:
         raise ConfigError(f"the analysis {analysis_type.name} has no templates")
+    if measurement is not None:
+        templating = templating.named(measurement)
     components = templating.components
     default_states = templating.groups or components.floating
     example = json.dumps(default_states)
@@ -121,12 +140,21 @@ def config_type(analysis_type: type[AnyAnalysis]) -> type[TemplateConfig]:
     observable: Any = pydantic.create_model(
         "Observable", __base__=Observable, axes=(Axes, templating.axes)
     )
+    defaults = templating.defaults
+    with_usual_bins = pydantic.BeforeValidator(
+        functools.partial(_with_defaults, defaults.get("observable", {}))
+    )
+    usual_bins = defaults.get("generator_bins") and GeneratorBins.parse(defaults["generator_bins"])
     sizes: dict[str, Any] = {name: (Uncertainty, size) for name, size in components.fixed.items()}
     variations = pydantic.create_model("Variations", __base__=Variations, **sizes)
     kind = pydantic.create_model(
         "TemplateConfig",
         __base__=TemplateConfig,
-        observable=(observable, observable()),
+        observable=(
+            Annotated[observable, with_usual_bins],
+            pydantic.Field({}, validate_default=True),
+        ),
+        generator_bins=(OptionalGeneratorBins, usual_bins),
         regions=(dict[str, Cuts], pydantic.Field({templating.region: {}}, min_length=1)),
         states=(Annotated[tuple[str, ...], check_states], default_states),
         variations=(variations, variations()),

@@ -93,6 +93,8 @@ def _check_signal(config: TemplateConfig, name: str, signal: SignalConfig) -> No
             f"{name}: give the `uncertainty` of its rate against that of [signal], such as 0.15. "
             "The fit cannot tell how much of each state comes from which process."
         )
+    if signal.direct and config.templating.coefficients:
+        raise ConfigError(f"{name}: coefficients have no states that could be simulated directly")
     require_components(config, f"{name}.direct", signal.direct)
     simulated = [component for state in signal.direct for component in components_of(state)]
     if len(set(simulated)) < len(simulated):

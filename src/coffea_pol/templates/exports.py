@@ -86,7 +86,7 @@ def _raw_sums(config: TemplateConfig, eras: Sequence[BinnedEra]) -> dict[str, Ma
             samples[qualified(name, bin_name)] = {
                 "sums": {key: joined([under(e.sums, key) for e in by_era], index) for key in keys},
                 "covariance": joined([each.products for each in by_era], index),
-                "fiducial": {key: sums[index] for key, sums in fiducial.items()},
+                "fiducial": {key: sums[index, 0] for key, sums in fiducial.items()},
             }
     return samples
 

@@ -12,7 +12,7 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
-from coffea_pol.templates import event_weights
+from coffea_pol.templates import coefficients, event_weights
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.placing import Placed, place, summing_matrix
 from coffea_pol.templates.shifts import require_repeatable_hook, shifted_source
@@ -29,8 +29,8 @@ class TemplateCollector(Collector):
 
     - `sums`, by variation, of shape (generator-level bins × cells, categories); and `products`,
       the nominal Σ w_a w_b.
-    - For a signal `fiducial`, by theory variation, of shape (generator-level bins, categories); and
-      `fiducial_products`.
+    - For a signal `fiducial`, by theory variation, of shape (generator-level bins, moments,
+      categories); and `fiducial_products`.
     - `unplaced`, for the nominal and each shift: the events within the cuts that are in no bin.
     - `events`, by variation: the number of events in the chunks that had it.
 
@@ -51,6 +51,8 @@ class TemplateCollector(Collector):
             _require_counts(source)
         if self.filling.sqrt_s:
             _require_energy(source, self.filling.sqrt_s)
+        if self.filling.finds_own_values:
+            return {"own_sums": _own_sums(self.filling, processor.analysis, source)}
         sums = _ChunkSums(self.filling, processor, evaluation).totals()
         # The files of a dataset must agree in their `columns`, and so in their variations.
         variations = {f"the variation {name}" for name in sums.get("sums", ())}
@@ -76,6 +78,25 @@ def template_processor(
             name = key.removeprefix("momenta/").rpartition("/")[0]
             raise ConfigError(f"{name}: the analysis {analysis_type.name} uses no {min(unused)}")
     return processor
+
+
+def _own_sums(filling: Filling, analysis: AnyAnalysis, source: Source) -> Array:
+    """Sum what shows a signal's own coefficients, over all events and with the theory's weights."""
+    assert analysis.templating is not None
+    templating = analysis.templating.named(filling.measurement)
+    analysis.require_uncut(source)
+    names = coefficients.variables_of(templating)
+    values = {name: analysis.generator_observable(source, name) for name in names}
+    weights = source.generator_weights * _k_factor_of_all_states(filling, source)
+    return coefficients.own_sums(templating, values, weights)
+
+
+def _k_factor_of_all_states(filling: Filling, source: Source) -> Array:
+    product = np.ones(source.count)
+    for k_factor in filling.k_factors:
+        if not k_factor.states:
+            product *= event_weights.k_factor_of(source, k_factor.factor)
+    return product
 
 
 def _require_counts(source: Source) -> None:
@@ -114,10 +135,7 @@ class _ChunkSums:
         self._source = evaluation.source
         self._unusable_variations = 0
         self._unplaced: dict[str, dict[str, Any]] = {}
-        self._k_factor = np.ones(self._source.count)
-        for k_factor in filling.k_factors:
-            if not k_factor.states:
-                self._k_factor *= event_weights.k_factor_of(self._source, k_factor.factor)
+        self._k_factor = _k_factor_of_all_states(filling, self._source)
         self._weights = self._source.weights * self._k_factor
         if filling.transfer_factor is not None:
             self._weights *= event_weights.column_or_number(self._source, filling.transfer_factor)
@@ -145,16 +163,14 @@ class _ChunkSums:
         return placed
 
     def _pilot(self) -> Array:
-        """Tabulate the region, weight, measured share and values of the signal regions' events."""
+        """Tabulate the region, weight, first share and values of the signal regions' events."""
         placed = self._placed(NOMINAL, self._source, self._evaluation.reconstruction)
         regions = list(self._filling.regions.values())
         chosen = ~np.array([region.is_control for region in regions])[placed.regions]
         rows = placed.rows[chosen]
-        assert self._analysis.templating is not None
-        measured = self._analysis.templating.components.names.index(str(self._filling.measured))
         values = placed.along(regions[0].axes, chosen)
         return np.column_stack(
-            [placed.regions[chosen], self._weights[rows], self._shares[rows, measured], values]
+            [placed.regions[chosen], self._weights[rows], self._shares[rows, 0], values]
         )
 
     def _weight_variations(self) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -251,11 +267,15 @@ class _ChunkSums:
         rows = np.flatnonzero(passes & np.isfinite(weights))
         weights = weights[rows]
         summing = np.eye(len(self._filling.boundaries) + 1)[:, self._truth.bin_indices[rows]]
+        # As (generator-level bins, moments, events).
+        with_moments = summing[:, None] * self._truth.moment_factors()[rows].T
         nominal_shares = self._shares[rows]
-        sums = {name: (summing * weights) @ each[rows] for name, each in shares.items()}
+        sums = {
+            name: with_moments @ (weights[:, None] * each[rows]) for name, each in shares.items()
+        }
         for name, factor in theory_factors.items():
             varied = np.where(np.isfinite(factor[rows]), weights * factor[rows], weights)
-            sums[name] = (summing * varied) @ nominal_shares
+            sums[name] = with_moments @ (varied[:, None] * nominal_shares)
         products = _products(summing, weights[:, None] * nominal_shares)
         return {"fiducial": sums, "fiducial_products": products}
 

@@ -6,6 +6,7 @@ import pydantic
 
 from coffea_pol.core.config import Config
 from coffea_pol.inputs.shifts import Shift
+from coffea_pol.templates.coefficients import OwnValues
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.grid import Grid
 from coffea_pol.templates.pieces import Piece, Role
@@ -45,9 +46,11 @@ class Filling(Config):
     """All that decides one dataset's sums. Without `cells` they are a pilot, to choose those.
 
     Attributes:
+        measurement: Which of the process's measurements it is for.
+        own_values: The signal's own coefficients, if those are measured.
+        finds_own_values: Whether it is a first pass, for those alone.
         sqrt_s: The energy of the era, which the files must not contradict.
         fiducial: The generator-level cuts. Only the pieces of a signal have them.
-        measured: The component that gets the finest bins.
         state: The component that all events are, if they are not split by weights.
         feature: The generator-level feature in which a signal is binned, at the `boundaries`.
         transfer_factor: The weight of a control sample's events.
@@ -57,11 +60,13 @@ class Filling(Config):
         shifts: The shifts of the momenta, by the keys of their sums.
     """
 
+    measurement: str
     regions: dict[str, FilledRegion]
+    own_values: OwnValues | None = None
+    finds_own_values: bool = False
     cells: Cells | None = None
     sqrt_s: float | None = None
     fiducial: FiducialCuts | None = None
-    measured: str | None = None
     state: str | None = None
     feature: str | None = None
     boundaries: tuple[float, ...] = ()
@@ -82,7 +87,7 @@ def filling_of(config: TemplateConfig, piece: Piece, dataset: str | None = None)
         name: FilledRegion(cuts=region.cuts, axes=region.axes, is_control=region.is_control)
         for name, region in config.all_regions.items()
     }
-    values: dict[str, Any] = {"regions": regions}
+    values: dict[str, Any] = {"measurement": config.templating.measurement, "regions": regions}
     if piece.era is not None and "sqrt_s" not in piece.entry.settings:
         values["sqrt_s"] = config.eras[piece.era].sqrt_s
     if isinstance(piece.entry, SimulatedConfig):
@@ -102,10 +107,7 @@ def filling_of(config: TemplateConfig, piece: Piece, dataset: str | None = None)
 
 
 def _of_signal(config: TemplateConfig, piece: Piece) -> dict[str, Any]:
-    values: dict[str, Any] = {
-        "fiducial": config.fiducial,
-        "measured": config.templating.components.floating[0],
-    }
+    values: dict[str, Any] = {"fiducial": config.fiducial}
     if piece.role is Role.DIRECT:
         # The components of one such sample are never told apart, so the first holds them all.
         values["state"] = components_of(piece.label)[0]

@@ -19,6 +19,8 @@ from coffea_pol.running.scaling import Scaling
 from coffea_pol.running.tally import Tally
 from coffea_pol.templates import checks
 from coffea_pol.templates.cells import choose_cells
+from coffea_pol.templates.coefficients import OwnValues, own_values
+from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.filling import template_processor
 from coffea_pol.templates.filling_spec import Cells, Filling, filling_of
 from coffea_pol.templates.names import DATA, SIGNAL
@@ -62,6 +64,7 @@ class SampleReader:
         if len(pieces) > 1 or len(self._datasets[pieces[0]]) > 1:
             for piece, settings in self._settings.items():
                 self._settings[piece] = dict(config.analysis_type.for_several_samples(settings))
+        self._own_values: OwnValues | None = None
         self._unskimmed = {piece: self._find_unskimmed(finder, piece) for piece in from_files}
 
         checks.require_each_file_once(self._datasets)
@@ -88,14 +91,17 @@ class SampleReader:
         datasets: Sequence[Dataset],
         settings: Mapping[str, Any],
         cells: Cells | None,
+        **changes: Any,
     ) -> list[SampleToRun]:
         """Give each dataset the processor that has the variations which apply to it."""
         # The datasets already have their era's luminosity.
         options = self._config.model_copy(update={"luminosity": None})
+        if piece.sample in self._config.all_signals:
+            changes["own_values"] = self._own_values
 
         def filling_for(dataset: Dataset) -> Filling:
             filling = filling_of(self._config, piece, own_name(piece, dataset.name))
-            filling = filling.model_copy(update={"cells": cells})
+            filling = filling.model_copy(update={"cells": cells, **changes})
             return filling if cells is None or cells.grids else _at_generator_level(filling)
 
         samples = []
@@ -103,6 +109,33 @@ class SampleReader:
             make = functools.partial(template_processor, self._config.analysis_type, filling)
             samples += samples_of(list(alike), options, settings, make)
         return samples
+
+    def find_own_coefficients(self, workers: Workers) -> None:
+        """Read the first signal's first events before any skim, if coefficients are measured."""
+        config = self._config
+        if config.templating.coefficients is None:
+            return
+        samples = []
+        for piece, datasets in self._datasets.items():
+            if piece.sample != SIGNAL or piece.role is not Role.MAIN:
+                continue
+            settings = self._settings[piece]
+            if self._unskimmed[piece]:
+                datasets = self._unskimmed[piece]
+                settings = _for_the_generator(settings)
+            first_pass = self._samples(piece, datasets, settings, None, finds_own_values=True)
+            samples += map(_unscaled, first_pass)
+        tallies = run_files(samples, self._for_a_pilot(), workers)
+        for tally in tallies:
+            tally.require_files()
+        sums = [each.totals.collected["own_sums"] for each in tallies if each.totals.events_read]
+        if not sums:
+            raise InputError(f"{SIGNAL}: its files hold no events")
+        self._own_values = own_values(sums, SIGNAL)
+
+    def _for_a_pilot(self) -> TemplateConfig:
+        limit = min(self._config.limit_events or _PILOT_EVENTS, _PILOT_EVENTS)
+        return self._config.model_copy(update={"limit_events": limit})
 
     def cells(self, workers: Workers) -> Cells:
         """Choose the cells: from the user's edges, or else from a pilot of the first signal."""
@@ -117,10 +150,8 @@ class SampleReader:
         for piece, datasets in self._datasets.items():
             if piece.sample == SIGNAL and piece.role is role:
                 samples += self._samples(piece, datasets, self._settings[piece], None)
-        limit = min(config.limit_events or _PILOT_EVENTS, _PILOT_EVENTS)
-        options = config.model_copy(update={"limit_events": limit})
         tables = []
-        for tally in run_files(samples, options, workers):
+        for tally in run_files(samples, self._for_a_pilot(), workers):
             tally.require_files()
             if not tally.totals.events_read:
                 continue
@@ -179,23 +210,29 @@ class SampleReader:
         }
 
     def _read_unskimmed(self, piece: Piece, workers: Workers) -> list[Tally]:
-        settings = self._settings[piece]
-        settings = {key: settings[key] for key in settings if key not in _DETECTOR_SETTINGS}
-        if settings.get("level") in (None, "reco") and not settings.get("column_map"):
-            settings["level"] = "gen"
-        samples = self._samples(piece, self._unskimmed[piece], settings, Cells(grids=()))
-        unscaled = [
-            SampleToRun(dataclasses.replace(sample.dataset, scaling=Scaling()), sample.processor)
-            for sample in samples
-        ]
-        tallies = run_files(unscaled, self._config, workers)
-        for sample, tally in zip(samples, tallies, strict=True):
+        datasets = self._unskimmed[piece]
+        settings = _for_the_generator(self._settings[piece])
+        samples = self._samples(piece, datasets, settings, Cells(grids=()))
+        tallies = run_files(list(map(_unscaled, samples)), self._config, workers)
+        for dataset, tally in zip(datasets, tallies, strict=True):
             # Naming a file without `Runs` here says that it is no skim.
             stored_sums = filter(None, (entry["generator"] for entry in tally.inputs))
             has_runs = any(each["source"] == "Runs" for each in stored_sums)
             is_skim = None if has_runs else False
-            tally.scaling = sample.dataset.scaling.model_copy(update={"is_skim": is_skim})
+            tally.scaling = dataset.scaling.model_copy(update={"is_skim": is_skim})
         return tallies
+
+
+def _unscaled(sample: SampleToRun) -> SampleToRun:
+    return SampleToRun(dataclasses.replace(sample.dataset, scaling=Scaling()), sample.processor)
+
+
+def _for_the_generator(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out of a sample's settings what needs a detector, which `fiducial_files` may lack."""
+    kept = {key: settings[key] for key in settings if key not in _DETECTOR_SETTINGS}
+    if kept.get("level") in (None, "reco") and not kept.get("column_map"):
+        kept["level"] = "gen"
+    return kept
 
 
 def _at_generator_level(filling: Filling) -> Filling:

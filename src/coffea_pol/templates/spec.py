@@ -15,7 +15,7 @@ from coffea_pol.templates.variations import Variations
 
 NOMINAL = "nominal"
 _DEFAULT_BINS = {1: (20,), 2: (12, 6)}
-_MOST_GENERATOR_BINS = 20
+_MOST_DIVISIONS = 20
 
 
 def _rising(numbers: tuple[float, ...]) -> tuple[float, ...]:
@@ -26,6 +26,7 @@ def _rising(numbers: tuple[float, ...]) -> tuple[float, ...]:
 
 Rising = Annotated[tuple[Finite, ...], OneOrMore, pydantic.AfterValidator(_rising)]
 Edges = Annotated[Rising, pydantic.Field(min_length=2, max_length=FIT_BINS + 1)]
+Boundaries = Annotated[Rising, pydantic.Field(min_length=1, max_length=_MOST_DIVISIONS - 1)]
 Cuts = dict[str, Requirement]
 Axes = Annotated[tuple[str, ...], pydantic.Field(min_length=1, max_length=2)]
 # The table of cuts is of the process's own class.
@@ -36,11 +37,13 @@ class Observable(Config):
     """What the templates are binned in.
 
     `bins` is the most along each axis. Bins with given `edges` are merged only if they are empty.
+    `divide` has further columns, at whose boundaries each region is divided.
     """
 
     axes: Axes
     bins: tuple[pydantic.PositiveInt, ...] | None = None
     edges: tuple[Edges, ...] | None = None
+    divide: dict[str, Boundaries] = pydantic.Field(default_factory=dict)
     max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
     min_events: Annotated[float, pydantic.Field(ge=0)] = 3
 
@@ -89,8 +92,8 @@ class ControlRegion(Config):
 
     @pydantic.model_validator(mode="after")
     def _has_edges(self) -> Self:
-        if self.observable and not self.observable.edges:
-            raise ValueError("the observable of a control region needs its edges")
+        if self.observable and (self.observable.divide or not self.observable.edges):
+            raise ValueError("the observable of a control region needs its edges, and no `divide`")
         return self
 
 
@@ -102,21 +105,42 @@ class GeneratorBins(Config):
     """
 
     feature: str
-    boundaries: Annotated[Rising, pydantic.Field(min_length=1, max_length=_MOST_GENERATOR_BINS - 1)]
+    boundaries: Boundaries
     reconstructed: str | Literal[False] | None = None
 
-    @property
-    def ranges(self) -> list[tuple[float, float]]:
-        """Each bin's lower end, which it includes, and its upper end."""
-        return list(itertools.pairwise((-math.inf, *self.boundaries, math.inf)))
+    def names(self) -> list[str]:
+        """Name the bins."""
+        return list(_ranges(self.feature, self.boundaries))
 
-    def names(self, column: str | None = None) -> list[str]:
-        """Name the bins, as ranges of the feature or of another column."""
-        column = column or self.feature
-        inner = [f"{low:.12g} < {column} < {high:.12g}" for low, high in self.ranges[1:-1]]
-        first = f"{column} < {self.boundaries[0]:.12g}"
-        last = f"{column} > {self.boundaries[-1]:.12g}"
-        return [first, *inner, last]
+
+def _ranges(column: str, boundaries: tuple[float, ...]) -> dict[str, tuple[float, float]]:
+    """Name the ranges of a column between boundaries. Each includes its lower end."""
+    ends = list(itertools.pairwise((-math.inf, *boundaries, math.inf)))
+    inner = [f"{low:.12g} < {column} < {high:.12g}" for low, high in ends[1:-1]]
+    first = f"{column} < {boundaries[0]:.12g}"
+    last = f"{column} > {boundaries[-1]:.12g}"
+    return dict(zip([first, *inner, last], ends, strict=True))
+
+
+def _divided(
+    regions: dict[str, Cuts], column: str, boundaries: tuple[float, ...]
+) -> dict[str, Cuts]:
+    """Divide each region along a column, and leave out the parts that its own cuts exclude."""
+    divided = {}
+    for region, cuts in regions.items():
+        own = cuts.get(column, Requirement())
+        for name, (low, high) in _ranges(column, boundaries).items():
+            least = max(own.min, low)
+            most = min(own.max, math.nextafter(high, -math.inf))
+            if least < most or own.min == own.max == least == most:
+                divided[f"{region}, {name}"] = cuts | {column: Requirement(min=least, max=most)}
+    return divided
+
+
+# `false` switches off the bins that a process has by default.
+OptionalGeneratorBins = Annotated[
+    GeneratorBins | None, pydantic.BeforeValidator(lambda value: None if value is False else value)
+]
 
 
 class Region(Config):
@@ -146,7 +170,7 @@ class Spec(Config):
     eras: dict[Name, Era] = pydantic.Field(default_factory=dict)
     states: tuple[str, ...]
     scales_with: dict[str, Names] = pydantic.Field(default_factory=dict)
-    generator_bins: GeneratorBins | None = None
+    generator_bins: OptionalGeneratorBins = None
     variations: Variations
     fiducial: FiducialCuts
     distributions: dict[str, Edges] = pydantic.Field(default_factory=dict)
@@ -186,17 +210,11 @@ class Spec(Config):
         return regions
 
     def _signal_regions(self) -> dict[str, Cuts]:
-        """Divide the regions as the generator-level bins are, for the fit to tell those apart."""
+        """Divide the regions as the generator-level bins are, and then as the observable asks."""
+        regions = self.regions
         bins = self.generator_bins
-        if bins is None or bins.reconstructed is False:
-            return self.regions
-        column = bins.reconstructed or bins.feature
-        divided = {}
-        for region, cuts in self.regions.items():
-            own = cuts.get(column, Requirement())
-            for name, (low, high) in zip(bins.names(column), bins.ranges, strict=True):
-                least = max(own.min, low)
-                most = min(own.max, math.nextafter(high, -math.inf))
-                if least < most or own.min == own.max == least == most:
-                    divided[f"{region}, {name}"] = cuts | {column: Requirement(min=least, max=most)}
-        return divided
+        if bins and bins.reconstructed is not False:
+            regions = _divided(regions, bins.reconstructed or bins.feature, bins.boundaries)
+        for column, boundaries in self.observable.divide.items():
+            regions = _divided(regions, column, boundaries)
+        return regions

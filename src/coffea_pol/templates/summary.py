@@ -1,11 +1,13 @@
 """What the templates' summary says of the model."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.components import Coefficient
 from coffea_pol.core.sums import Sums, fraction
 from coffea_pol.templates.building import BinnedEra, own_norm
 from coffea_pol.templates.comparisons import cross_checks
@@ -22,6 +24,7 @@ from coffea_pol.templates.names import (
 )
 from coffea_pol.templates.parts import signal_parts
 from coffea_pol.templates.spec import NOMINAL
+from coffea_pol.templates.sums import SampleSums
 
 
 def describe_model(
@@ -29,7 +32,7 @@ def describe_model(
 ) -> dict[str, Any]:
     """Describe the prediction for all signals together, the parameters, and each region."""
     signals = [signal for era in eras for signal in era.sums.signals.values()]
-    sums = np.sum([signal.fiducial[NOMINAL].sum(axis=0) for signal in signals], axis=0)
+    sums = np.sum([signal.in_cuts for signal in signals], axis=0)
     products = np.sum([signal.fiducial_products.sum(axis=0) for signal in signals], axis=0)
     templates = model.templates
     return {
@@ -45,6 +48,7 @@ def describe_model(
         "fiducial": _fiducial_fractions(config, sums, products),
         "fiducial_events": float(sums[-1]),
         "fiducial_terms": _fiducial_terms(config, eras),
+        "coefficients": _coefficients(config, signals),
         "generator_bins": _generator_bins(config, model),
         "signal_templates": {each.name: each.component for each in templates if each.component},
         "signed": [each.name for each in templates if each.is_signed],
@@ -94,6 +98,30 @@ def _fiducial_fractions(
     return fractions
 
 
+def _measured(config: TemplateConfig) -> Mapping[str, Coefficient]:
+    coefficients = config.templating.coefficients
+    return coefficients.measured if coefficients else {}
+
+
+def _coefficients(config: TemplateConfig, signals: Sequence[SampleSums]) -> dict[str, Any]:
+    """Give each measured coefficient the simulation's own value, and the bound to be tested."""
+    by_signal = [signal.fiducial[NOMINAL][:, :, -1].sum(axis=0) for signal in signals]
+    events, *moments = np.sum(by_signal, axis=0).tolist()
+    variance = sum(signal.fiducial_products[:, -1, -1].sum() for signal in signals)
+    described = {}
+    for (name, coefficient), moment in zip(_measured(config).items(), moments, strict=True):
+        value = moment / events
+        # The mean square of the estimator is the size of its scale.
+        mc_error = math.sqrt((abs(coefficient.scale) - value**2) * variance) / events
+        described[name] = {
+            "value": value,
+            "mc_error": mc_error,
+            "bound": coefficient.bound,
+            "bound_text": coefficient.bound_text,
+        }
+    return described
+
+
 def _fiducial_terms(config: TemplateConfig, eras: Sequence[BinnedEra]) -> list[dict[str, Any]]:
     """List the parts of the fiducial signal at each energy, with the parameters that scale them."""
     grouping = config.grouping
@@ -108,13 +136,15 @@ def _fiducial_terms(config: TemplateConfig, eras: Sequence[BinnedEra]) -> list[d
         ]
         grouped = np.sum(fiducial, axis=0) @ grouping.matrix
         for part in parts:
-            events = part.share * grouped[part.bin_index, grouping.names.index(part.component)]
+            column = grouping.names.index(part.component)
+            events, *moments = (part.share * grouped[part.bin_index, :, column]).tolist()
             term = {
                 "component": part.component,
                 "bin": config.bin_names[part.bin_index],
                 "sqrt_s": sqrt_s,
-                "events": float(events),
-                "cross_section": float(events / luminosity),
+                "events": events,
+                "cross_section": events / luminosity,
+                "moments": dict(zip(_measured(config), moments, strict=True)),
                 "strength": part.strength,
                 "norms": own_norm(config, part.component),
             }
@@ -123,13 +153,15 @@ def _fiducial_terms(config: TemplateConfig, eras: Sequence[BinnedEra]) -> list[d
 
 
 def _generator_bins(config: TemplateConfig, model: StatisticalModel) -> dict[str, Any] | None:
-    """Describe the bins, with the first state's selected events from each in each region."""
+    """Describe the bins, with the first positive state's selected events from each, by region."""
     bins = config.generator_bins
     if bins is None:
         return None
+    positive = [name for name in config.states if name not in config.grouping.signed]
+    state = (positive or config.states)[0]
     migration = {name: dict.fromkeys(model.regions, 0.0) for name in bins.names()}
     for part, template in zip(signal_parts(config), model.templates, strict=False):
-        if part.component == config.states[0]:
+        if part.component == state:
             by_region = migration[bins.names()[part.bin_index]]
             for region, in_region in model.regions.items():
                 by_region[region] += float(template.nominal[in_region].sum())
@@ -137,6 +169,7 @@ def _generator_bins(config: TemplateConfig, model: StatisticalModel) -> dict[str
         "feature": bins.feature,
         "boundaries": bins.boundaries,
         "names": bins.names(),
+        "state": state,
         "migration": migration,
     }
 

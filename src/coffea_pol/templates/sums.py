@@ -24,7 +24,8 @@ class SampleSums:
             whole. A sample that is no signal has one bin and one category.
         products: The nominal Σ w_a w_b, as (generator-level bins, cells, categories, categories).
         fiducial: A signal's sums inside the generator-level cuts, by theory variation, as
-            (generator-level bins, categories).
+            (generator-level bins, moments, categories). The first moment is the sum itself, and
+            each other has the estimator of a measured coefficient as a factor.
         fiducial_products: Their nominal Σ w_a w_b.
     """
 
@@ -69,6 +70,11 @@ class SampleSums:
     def total(self) -> Array:
         """The whole sample's nominal events in each cell."""
         return self.sums[NOMINAL][:, :, -1].sum(axis=0)
+
+    @property
+    def in_cuts(self) -> Array:
+        """A signal's nominal events inside the cuts, as (categories,)."""
+        return self.fiducial[NOMINAL][:, 0].sum(axis=0)
 
     @property
     def variance(self) -> Array:

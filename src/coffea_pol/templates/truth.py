@@ -7,6 +7,7 @@ import numpy as np
 from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Shares
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.templates import coefficients
 from coffea_pol.templates.event_weights import k_factor_of
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.observables import generator_values_of, unsigned
@@ -32,11 +33,21 @@ class ChunkTruth:
         assert analysis.templating is not None
         self._filling = filling
         self._analysis = analysis
-        self._components = analysis.templating.components
+        self._templating = analysis.templating.named(filling.measurement)
+        self._components = self._templating.components
         self._source = evaluation.source
         self._truth = evaluation.truth
+        is_signal = filling.fiducial is not None
+        self._values = {
+            name: analysis.generator_observable(self._source, name)
+            for name in (coefficients.variables_of(self._templating) if is_signal else ())
+        }
         self.shares = self._nominal_shares()
         self.bin_indices = self._bin_indices()
+
+    def moment_factors(self) -> Array:
+        """Return the factors, (events, moments), with which the fiducial events are summed."""
+        return coefficients.moment_factors(self._templating, self._values, self._source.count)
 
     def method_variations(self) -> dict[str, Array]:
         """Return the shares under each of the method's own variations, by the key of its sums."""
@@ -55,6 +66,8 @@ class ChunkTruth:
         if state := self._filling.state:
             names = self._components.names
             return self._as_categories({name: np.full(count, name == state) for name in names})
+        if own := self._filling.own_values:
+            return self._as_categories(coefficients.shares_of(self._templating, self._values, own))
         if self._truth is None:
             raise InputError(f"{self._source.origin}: is the signal, and must be simulation")
         return self._as_categories(self._truth.shares(), self._truth.weight_factors().get(NOMINAL))

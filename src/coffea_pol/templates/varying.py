@@ -7,6 +7,7 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.templates.assembling import EraSums
+from coffea_pol.templates.coefficients import keeping_coefficients
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.names import norm_name, qualified
 from coffea_pol.templates.parts import SignalPart
@@ -28,12 +29,17 @@ def yields_by_variation(
         fiducial.append(_with_rate(_with_own_scale(signal.fiducial, name), name, uncertainty))
     backgrounds = [_with_own_scale(each.sums, name) for name, each in era.backgrounds.items()]
     cross_sections = add_by_variation(fiducial)
-    _require_cross_sections(config, cross_sections[NOMINAL], era.name)
+    _require_cross_sections(config, cross_sections[NOMINAL][:, 0], era.name)
 
     yields = {}
     for key in variation_names([*signals.values(), *backgrounds]):
-        grouped = {name: under(sums, key) @ grouping.matrix for name, sums in signals.items()}
-        factors = _keeping_cross_sections(grouping, cross_sections, key)
+        nominal = cross_sections[NOMINAL]
+        mixing = keeping_coefficients(config.templating, nominal, under(cross_sections, key))
+        varied = under(cross_sections, key) @ mixing
+        factors = _keeping_cross_sections(grouping, nominal[:, 0], varied[:, 0], key)
+        grouped = {
+            name: under(each, key) @ mixing @ grouping.matrix for name, each in signals.items()
+        }
         columns = []
         for part in parts:
             place = part.bin_index, grouping.names.index(part.component)
@@ -81,13 +87,11 @@ def _require_cross_sections(config: TemplateConfig, fiducial: Array, era: str | 
             raise ConfigError(f"{title} has no cross section inside the fiducial cuts")
 
 
-def _keeping_cross_sections(grouping: Grouping, fiducial: Mapping[str, Array], key: str) -> Array:
+def _keeping_cross_sections(grouping: Grouping, nominal: Array, varied: Array, key: str) -> Array:
     """Compute the factors, (generator-level bins, templates), that undo a change of cross section.
 
     A strength thus means one fiducial cross section, of all signals together, under every nuisance.
     """
-    nominal = fiducial[NOMINAL]
-    varied = under(fiducial, key)
     cross_sections = _kept_sums(grouping, varied)
     # Dividing by a negative cross section would hide the mistake.
     if not (cross_sections > 0).all():

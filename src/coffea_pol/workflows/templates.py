@@ -80,6 +80,7 @@ def templates(
     reader = SampleReader(SampleFinder(config, origin, folder.is_output))
     recorded = redact_all(json.loads(config.model_dump_json(include=_RECORDED)))
     with folder.locked(), open_workers(config) as workers:
+        reader.find_own_coefficients(workers)
         cells = reader.cells(workers)
         samples = reader.samples(cells)
         ready = reader.ready_sums(cells)
@@ -150,7 +151,11 @@ def _read_config(
             f"{origin}: the first signal is [signal], and [signals.NAME] are further ones"
         )
     process = registry.process_named(str(values.pop("analysis", registry.DEFAULT_FOR_TEMPLATES)))
-    kind = config_type(process.analysis_type())
+    measurement = values.pop("measurement", None)
+    try:
+        kind = config_type(process.analysis_type(), measurement and str(measurement))
+    except ConfigError as error:
+        raise ConfigError(f"{origin}: {error}") from None
     if misplaced := set(values) & set(process.settings_type.model_fields) - set(kind.model_fields):
         key = min(misplaced)
         raise ConfigError(f"{origin}: {key} belongs in [settings], or is settings.{key} in --set")

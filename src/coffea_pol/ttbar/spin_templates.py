@@ -1,0 +1,78 @@
+"""What `templates` measures in tt̄: the spin coefficient D, or C_kk, C_rr and C_nn."""
+
+import dataclasses
+
+import numpy as np
+
+from coffea_pol.core.components import Coefficient, Coefficients, Components, Templating
+from coffea_pol.core.errors import InputError
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.ttbar.generator_tops import TrueTops
+
+# D = −3⟨cos φ⟩ and C = −9⟨cos θ⁺ cos θ⁻⟩ (arXiv:1508.05271). Their units keep the rest positive.
+_D = Coefficient(
+    variable="cos_phi",
+    scale=-3,
+    unit=-0.2,
+    bound=-1 / 3,
+    bound_text="entanglement, D < −1/3",
+)
+_DIAGONAL = {
+    f"C_{axis}{axis}": Coefficient(variable=f"cos_{axis}{axis}", scale=-9, unit=0.2)
+    for axis in "krn"
+}
+# In GeV. The coefficients change fastest just above the threshold.
+_M_TT_BOUNDARIES = (360.0, 380.0, 400.0, 430.0, 470.0, 530.0, 620.0, 800.0)
+_GENERATOR_BINS = {"feature": "m_tt", "boundaries": (400, 500, 700)}
+_DISTRIBUTIONS = {
+    "m_tt": (*range(340, 500, 20), 500, 550, 600, 700, 800, 1000),
+    "cos_phi": tuple(step / 10 for step in range(-10, 11)),
+}
+# Without cuts, 1.6% of the leptons are softer than this, and 7% are beyond this |η|.
+_SOFT_PT = 7.0
+_FORWARD_ETA = 2.8
+# Among so many events, none of either is no accident.
+_FEWEST_EVENTS = 1000
+
+_OF_D = Templating(
+    measurement="D",
+    title="tt̄ spin correlation",
+    components=Components(floating=("D", "ttbar"), fixed={"other": 0.2}, signed=("D", "other")),
+    coefficients=Coefficients(measured={"D": _D}, along="m_tt", boundaries=_M_TT_BOUNDARIES),
+    axes=("cos_phi",),
+    defaults={"generator_bins": _GENERATOR_BINS},
+    distributions=_DISTRIBUTIONS,
+    region="2l",
+    note="The coefficients and the cross section are those of the dilepton events at parton level, "
+    "without any cut.",
+)
+_OF_C = dataclasses.replace(
+    _OF_D,
+    measurement="C",
+    components=Components(
+        floating=(*_DIAGONAL, "ttbar"), fixed={"other": 0.2}, signed=(*_DIAGONAL, "other")
+    ),
+    coefficients=Coefficients(
+        measured={**_DIAGONAL, "D": _D}, along="m_tt", boundaries=_M_TT_BOUNDARIES
+    ),
+    axes=("cos_kk", "cos_rr"),
+    defaults={
+        "generator_bins": _GENERATOR_BINS,
+        "observable": {"bins": (4, 4), "divide": {"cos_nn": (-0.1, 0.1)}},
+    },
+)
+TEMPLATING = dataclasses.replace(_OF_D, variants=(_OF_C,))
+
+
+def require_uncut(tops: TrueTops, origin: str) -> None:
+    """Refuse events whose leptons were cut, which bends the densities that define D and C."""
+    leptons = tops.leptons[tops.good]
+    if len(leptons) < _FEWEST_EVENTS:
+        return
+    has_soft = (kin.transverse_momenta(leptons) < _SOFT_PT).any()
+    has_forward = (np.abs(kin.pseudorapidities(leptons)) > _FORWARD_ETA).any()
+    if not (has_soft and has_forward):
+        raise InputError(
+            f"{origin}: its generator's leptons are cut in pT or η, and the spin coefficients are "
+            "defined without cuts. Name files from before any filter or skim in fiducial_files."
+        )
