@@ -91,6 +91,8 @@ class AnalysisProcessor(ProcessorABC):
         for name, function in {**self.makers, "hook": hook}.items():
             if function is not None and not callable(function):
                 raise ConfigError(f"{name}: a processor needs a function of the events here")
+        if shifts and collector:
+            raise SettingsError.of("shifts is for the commands that write friend files")
         self.shifts = NamedShifts.parse({"shifts": shifts}).shifts if shifts else {}
         for name, shift in self.shifts.items():
             if unused := set(shift.names) - set(analysis_type.object_names):

@@ -6,8 +6,6 @@ import pydantic
 
 from coffea_pol.core.config import Config, NotNegative, Option, setting
 from coffea_pol.core.settings import Identification, JetSettings, Requirement, identification
-from coffea_pol.simulation.settings import SimulationSettings
-from coffea_pol.ttbar.constants import M_TOP
 
 
 class TTbarCuts(Config):
@@ -66,14 +64,3 @@ class TTbarSettings(JetSettings):
         if self.smear and self.level == "reco":
             raise ValueError("smear is for the levels gen and lhe, not reco")
         return self
-
-
-class TTbarSimulationSettings(SimulationSettings):
-    """What `coffea-pol simulate ttbar` can be told."""
-
-    m_top: Annotated[float, Option()] = setting(
-        M_TOP, "The top quark's mass in GeV.", ge=150, le=200
-    )
-    shower: Annotated[bool, Option(flag="--shower/--no-shower")] = setting(
-        True, "Add Pythia's radiation and hadrons. It needs the `sim` extra."
-    )
