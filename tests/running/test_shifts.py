@@ -70,7 +70,10 @@ def test_a_friend_holds_what_attach_gives_for_shifted_objects(
     expected = ttbar.attach(expected, jets=jets, met=met, name="Jes_stored")
     for name in ("TTPair", "TTSystem", "GenTTSystem", "TTPair_Jes_stored", "TTSystem_Jes_stored"):
         assert_close(stored[name], expected[name])
-    assert [name for name in stored.fields if name.startswith("GenTT")] == ["GenTTPair", "GenTTSystem"]
+    assert [name for name in stored.fields if name.startswith("GenTT")] == [
+        "GenTTPair",
+        "GenTTSystem",
+    ]
 
     selected = ak.sum(stored.TTPair_Jes.status == 0)
     assert summary["shifted"]["Jes"]["events_selected"] == selected > summary["events_selected"]
@@ -138,7 +141,7 @@ def test_data_are_not_shifted(columns, tmp_path):
 
 
 def test_mistakes(sample, tmp_path):
-    with pytest.raises(ConfigError, match="shifts.Jes: the analysis zz uses no jets"):
+    with pytest.raises(ConfigError, match=r"shifts\.Jes: the analysis zz uses no jets"):
         zz.Processor(shifts={"Jes": {"jets": 1.02}})
     with pytest.raises(ConfigError, match="letters, digits and _"):
         ttbar.Processor(shifts={"Jes up": {"jets": 1.02}})

@@ -1,5 +1,8 @@
 """`cuts=False` and `leptons=`: every event that the user selected is scored."""
 
+import runpy
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -9,30 +12,17 @@ from coffea_pol import friends, ttbar
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.ttbar.training.reading import read_paired
 
-HOOK = """
-import awkward as ak
-
-def objects(events):
-    leptons = ak.concatenate([events.Muon, events.Electron], axis=1)
-    leptons = leptons[(leptons.pt > 15) & (abs(leptons.eta) < 2.5)]
-    jets = events.Jet[(events.Jet.pt > 25) & (abs(events.Jet.eta) < 2.5)]
-    jets = jets[ak.all(jets.metric_table(leptons) > 0.4, axis=2)]
-    has_tag = ak.any(jets.btagDeepFlavB > 0.3, axis=1)
-    mask = (ak.num(leptons) == 2) & (ak.num(jets) >= 2) & has_tag
-    return {"leptons": leptons, "jets": jets, "mask": mask}
-"""
+EXAMPLE = Path(__file__).parents[2] / "processors/ttbar_own_selection.py"
 
 
 @pytest.fixture(scope="module")
 def one_tag():
     """A user's selection, which is looser than ours."""
-    names = {}
-    exec(HOOK, names)
-    return names["objects"]
+    return runpy.run_path(str(EXAMPLE))["objects"]
 
 
 def event(leptons, jets):
-    """Score one event, from (pt, eta, phi, pdgId) of its leptons and (pt, eta, phi, tag) of jets."""
+    """Score one event. A lepton is (pt, eta, phi, pdgId), and a jet (pt, eta, phi, tag)."""
 
     def collection(rows, last):
         fields = dict(zip(("pt", "eta", "phi", last), zip(*rows, strict=True), strict=True))
@@ -122,8 +112,7 @@ def test_mistakes(ttbar_file):
 
 @pytest.mark.usefixtures("quick")
 def test_a_hook_in_the_command_the_processor_and_training(ttbar_file, one_tag, command, tmp_path):
-    (tmp_path / "one_tag.py").write_text(HOOK)
-    hook = "one_tag.py:objects"
+    hook = f"{EXAMPLE}:objects"
     assert command("ttbar", ttbar_file, "-o", "out", "--hook", hook, "--no-cuts") == 0
     events = nanoevents(ttbar_file)
     own = one_tag(events)

@@ -58,7 +58,8 @@ def test_tops_from_four_vectors_are_those_of_attach(attached):
     found = ttbar.predict_tops(jets, leptons, events.MET)
     assert found.status[:2].tolist() == [ttbar.Status.NO_CANDIDATE, ttbar.Status.OK]
     expected = ttbar.attach(events, btag=False).TTSystem
-    assert found.fields == expected.fields
+    order_scores = ttbar.predict(jets, leptons, events.MET).score
+    assert found.score[1:].tolist() == pytest.approx(order_scores[1:].tolist(), abs=1e-4)
     for name in SYSTEM_FIELDS:
         values = [ak.to_numpy(each[name][1:], allow_missing=False) for each in (found, expected)]
         np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3, err_msg=name)

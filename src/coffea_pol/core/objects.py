@@ -11,7 +11,17 @@ from coffea_pol.core.lazy import on_partitions
 Events = Any
 # The user's own objects, by these names. One hook serves every analysis, which takes what it needs.
 Objects = Mapping[str, ak.Array]
-OBJECT_NAMES = ("electrons", "muons", "leptons", "candidate", "jets", "met", "mask", "weights", "columns")
+OBJECT_NAMES = (
+    "electrons",
+    "muons",
+    "leptons",
+    "candidate",
+    "jets",
+    "met",
+    "mask",
+    "weights",
+    "columns",
+)
 # What `weights` is among the objects if it came as coffea's `Weights`.
 WHOLE_WEIGHTS = "whole_weights"
 # Processors add this field to the file's collections, so that a hook may filter or sort them.

@@ -10,9 +10,9 @@ from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Reconstruction
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
+from coffea_pol.core.shifting import require_repeatable_hook, shifted_source
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
-from coffea_pol.core.shifting import require_repeatable_hook, shifted_source
 from coffea_pol.templates import coefficients, event_weights
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.placing import Placed, place, summing_matrix

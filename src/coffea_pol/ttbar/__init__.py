@@ -5,9 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coffea_pol.ttbar import variables
-    from coffea_pol.ttbar.api import Processor, Status, attach, card, choose, objects, predict, predict_tops, smear
+    from coffea_pol.ttbar.api import (
+        Processor,
+        Status,
+        attach,
+        card,
+        choose,
+        objects,
+        predict,
+        predict_tops,
+        smear,
+    )
 
-__all__ = ["Processor", "Status", "attach", "card", "choose", "objects", "predict", "predict_tops", "smear", "variables"]
+__all__ = [
+    "Processor",
+    "Status",
+    "attach",
+    "card",
+    "choose",
+    "objects",
+    "predict",
+    "predict_tops",
+    "smear",
+    "variables",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.core.errors import ConfigError, ModelError
@@ -12,12 +13,16 @@ from coffea_pol.core.objects import as_arrays
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
+from coffea_pol.physics.particles import INDEX
+from coffea_pol.ttbar import own_selection
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.chosen_objects import chosen_objects
+from coffea_pol.ttbar.columns import assigned_jets, system_columns
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
-from coffea_pol.ttbar.scores import TASK, model_columns, score_columns
+from coffea_pol.ttbar.scores import TASK, assign, has_tops, model_columns, score_columns
+from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.user_input import UserCandidates, on_candidates, vectors
 
 
@@ -146,6 +151,53 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
         return columns.to_awkward()
 
     return on_candidates(scores_of, jets, leptons, met)
+
+
+def predict_tops(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:
+    """Reconstruct the top quarks from two b-tagged jets, two leptons and MET.
+
+    `attach` does better where an event has further jets, since it may choose among them.
+
+    Args:
+        jets: Two jets for each event, in GeV and in any order, or None.
+        leptons: Each event's ℓ⁺ and ℓ⁻.
+        met: Each event's missing transverse momentum.
+        model: A shipped model's name, or the path of an ONNX file. It must give tops.
+
+    Returns:
+        Records of the fields of `TTSystem`, and of the `score` that `predict` gives.
+
+    Example:
+        >>> import awkward as ak
+        >>> from coffea_pol import ttbar
+        >>> jets = ak.zip({
+        ...     "pt": [[80.0, 60.0]], "eta": [[0.5, -0.8]], "phi": [[0.3, 3.0]], "mass": 5.0,
+        ... })
+        >>> leptons = ak.zip({
+        ...     "pt": [[50.0, 40.0]], "eta": [[0.9, -0.2]], "phi": [[1.5, -1.8]], "mass": 0.0,
+        ...     "pdgId": [[-11, 13]],
+        ... })
+        >>> met = ak.zip({"pt": [45.0], "phi": [-2.0]})
+        >>> bool(345 < ttbar.predict_tops(jets, leptons, met).m_tt[0] < 1000)
+        True
+    """
+    loaded = load_model(model, TASK)
+    if not has_tops(loaded):
+        raise ModelError(f"{model}: this model gives no tops. The model default does.")
+    settings = TTbarSettings(cuts=False, btag=False)
+
+    def tops_of(arguments: UserCandidates) -> ak.Array:
+        selection, cutflow = own_selection.of_candidates(arguments.candidates)
+        pairs = selection.pairs(settings, choosing=True)
+        best = assign(loaded, pairs)
+        columns = system_columns(cutflow.status, selection.rows, best)
+        columns.status[~arguments.present] = Status.NO_CANDIDATE
+        order_score = best.order_score[best.status == Status.OK.value]
+        is_as_given = selection.jets.rows[assigned_jets(pairs, best)[:, 0], INDEX] == 0
+        columns.values["score"] = np.where(is_as_given, order_score, 1 - order_score)
+        return columns.to_awkward()
+
+    return on_candidates(tops_of, jets, leptons, met)
 
 
 def choose(

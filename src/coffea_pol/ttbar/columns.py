@@ -49,7 +49,9 @@ def pair_values(selection: Selection, pairs: JetPairs, best: Assignment) -> dict
     jets = selection.jets.rows[assigned_jets(pairs, best)]
     leptons = selection.lepton_pairs[scored]
     # The candidates, unlike those rows, hold any smearing.
-    sides = _in_chosen_order(pairs.candidates.jets, best) + pairs.candidates.leptons[best.row[scored]]
+    sides = (
+        _in_chosen_order(pairs.candidates.jets, best) + pairs.candidates.leptons[best.row[scored]]
+    )
     separations = delta_r(jets[..., ETA] - leptons[..., ETA], jets[..., PHI] - leptons[..., PHI])
     return {
         "score": best.score[scored].astype(np.float32),
