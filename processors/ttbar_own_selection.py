@@ -12,7 +12,7 @@ import awkward as ak
 def objects(events):
     electrons = events.Electron[events.Electron.cutBased >= 3]
     muons = events.Muon[events.Muon.mediumId & (events.Muon.pfRelIso04_all < 0.15)]
-    leptons = ak.concatenate([electrons, muons], axis=1)
+    leptons = ak.with_name(ak.concatenate([electrons, muons], axis=1), "PtEtaPhiMCandidate")
     leptons = leptons[(leptons.pt > 15) & (abs(leptons.eta) < 2.4)]
 
     jets = events.Jet[(events.Jet.pt > 30) & (abs(events.Jet.eta) < 2.4)]
