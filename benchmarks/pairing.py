@@ -1,11 +1,13 @@
-"""What the tt̄ models do to a measurement, on real files, and with unknown masses.
+"""What the tt̄ models do to a measurement, on real files, and with unknown masses; the solvers.
 
 python benchmarks/pairing.py measurement [--figure FILE.png]
 python benchmarks/pairing.py best-tagged FILE.root... [--set KEY=VALUE]...
 python benchmarks/pairing.py unknown-masses
+python benchmarks/pairing.py solvers FILE.root... [--model MODEL] [--set KEY=VALUE]...
 """
 
 import argparse
+import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -21,14 +23,19 @@ from coffea_pol.inference.model import load_model
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.moments import Moments
 from coffea_pol.report.figures import LEGEND, STYLE, grid
+from coffea_pol.studies.ttbar_paper.report import plus_minus
+from coffea_pol.studies.ttbar_paper.resolutions import tops_summary
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
 from coffea_pol.ttbar.kinematics.pairing_variables import m_bl
-from coffea_pol.ttbar.methods import METHODS, Assumptions
+from coffea_pol.ttbar.kinematics.smeared_solver import CMS_MASSES
+from coffea_pol.ttbar.methods import METHODS, SOLVERS, Assumptions
 from coffea_pol.ttbar.scores import TASK, score_columns
+from coffea_pol.ttbar.scores import assign as assign_jets
 from coffea_pol.ttbar.simulation.decay_chains import decay_chains, random_masses
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.training.parton_table import candidates_of, in_acceptance
+from coffea_pol.ttbar.training.true_decays import read_with_products, tables_of
 
 SCORE_CUT = 0.9
 RANDOM_POINTS = 40
@@ -239,17 +246,54 @@ def _print_unknown_masses(events):
         print(f"ahead of {name} at {ahead}; least by {shown(least, 100)}, at {point}")
 
 
+def _best_rate(solver, *arguments):
+    """Time a solver on its candidates: events a second of processor time, in the best of three."""
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        solver(*arguments)
+        seconds.append(time.process_time() - start)
+    return len(arguments[0]) / min(seconds)
+
+
+def _print_solvers(paths, model, settings):
+    """Print the solvers' rates and resolutions, with a model's jets and this sample's tables.
+
+    This is how pepper's figures were made. `compare ttbar` lets the solver choose its own jets.
+    """
+    sample, products = read_with_products(paths, settings)
+    events = sample.events
+    chosen = events.pairs.candidates[assign_jets(load_model(model, TASK), events.pairs).row]
+    arguments = chosen, tables_of(events, products), CMS_MASSES
+    systems = {name: solver(*arguments).system(chosen.leptons) for name, solver in SOLVERS.items()}
+    for row in tops_summary(systems, products.system(), events.weight)["methods"]:
+        figures = row["figures"]
+        print(f"{row['name']}: {_best_rate(SOLVERS[row['name']], *arguments):,.0f} events/s")
+        print(f"  solved: {plus_minus(row['solved'], '.1f', 100)}%")
+        if not figures:
+            continue
+        for quantity, unit, scale in (("m_tt", "%", 100), ("top_pt", "GeV", 1)):
+            for spread, result in figures[quantity].items():
+                print(f"  {quantity} {spread}: {plus_minus(result, '.1f', scale)} {unit}")
+        print(f"  cos_phi, squared correlation: {plus_minus(figures['cos_phi_r2'], '.3f')}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["measurement", "best-tagged", "unknown-masses"])
+    parser.add_argument(
+        "check", choices=["measurement", "best-tagged", "unknown-masses", "solvers"]
+    )
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--events", type=int, help="to simulate for each point, before the cuts")
     parser.add_argument("--figure", type=Path)
+    parser.add_argument("--model", default="default", help="chooses the solvers' jets")
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     options = parser.parse_args()
     if options.check == "measurement":
         _print_measurement(options.events or 500_000, options.figure)
     elif options.check == "best-tagged":
         _print_best_tagged(options.files, assign({}, options.set))
+    elif options.check == "solvers":
+        _print_solvers(options.files, options.model, assign({}, options.set))
     else:
         _print_unknown_masses(options.events or 100_000)

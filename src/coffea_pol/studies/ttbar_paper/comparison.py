@@ -1,5 +1,6 @@
 """Pairing methods on the same events, and the table that compares them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +14,23 @@ from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model
 from coffea_pol.physics.moments import Measured, as_json
 from coffea_pol.studies.ttbar_paper.published import published
+from coffea_pol.studies.ttbar_paper.resolutions import System, tops_summary
+from coffea_pol.studies.ttbar_paper.sampling_errors import (
+    bootstrapped,
+    can_judge,
+    effective_events,
+    weighted_mean,
+    with_errors,
+)
 from coffea_pol.ttbar.methods import CEILING_METHOD, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
-from coffea_pol.ttbar.scores import RAW, assign, chooses_jets, model_columns
+from coffea_pol.ttbar.scores import RAW, Assignment, assign, chooses_jets, has_tops, model_columns
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.performance import PURITIES, Choices
 
 FIGURES = ("purity", *(f"efficiency_at_{purity}" for purity in PURITIES))
-_REPLICAS = 60
+# In GeV: the true m(tt̄) below which an event is near threshold.
+NEAR_THRESHOLD = 400.0
 
 
 def _choices(events: PairedEvents, rows: Array, verdict: Verdict) -> Choices:
@@ -28,6 +38,14 @@ def _choices(events: PairedEvents, rows: Array, verdict: Verdict) -> Choices:
     truth = events.truth[rows]
     right = (np.abs(truth) + truth * verdict.choice) / 2
     return Choices(right=right, confidence=verdict.confidence, weight=events.weight)
+
+
+def _system_of(best: Assignment) -> System | None:
+    """Return a model's tops, if it has any, with NaN for the events beyond its range."""
+    if best.system is None:
+        return None
+    is_scored = best.status == Status.OK.value
+    return {name: np.where(is_scored, values, np.nan) for name, values in best.system.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +57,26 @@ class ComparedMethod:
         choices: How well it chose in each event.
         card: A model's card.
         raw_sum: The sum of the two outputs of one of the paper's models.
+        system: Its top quarks, if it finds them.
     """
 
     name: str
     choices: Choices
     card: Card | None = None
     raw_sum: Array | None = None
+    system: System | None = None
 
     @classmethod
-    def of_verdict(cls, name: str, verdict: Verdict, events: PairedEvents) -> Self:
-        """Judge a classical method, which saw the leading tagged jets."""
-        return cls(name=name, choices=_choices(events, events.pairs.first, verdict))
+    def of_verdict(
+        cls,
+        name: str,
+        verdict: Verdict,
+        events: PairedEvents,
+        rows: Array,
+        system: System | None = None,
+    ) -> Self:
+        """Judge a classical method, whose verdict is on these rows of the events' pairs."""
+        return cls(name=name, choices=_choices(events, rows, verdict), system=system)
 
     @classmethod
     def of_model(
@@ -59,11 +86,11 @@ class ComparedMethod:
 
         A model that cannot choose the jets gets `leading`, the features of the leading tagged ones.
         """
-        if chooses_jets(model) and events.pairs.open_choice:
+        if has_tops(model) or (chooses_jets(model) and events.pairs.open_choice):
             best = assign(model, events.pairs)
             logit = np.where(best.status == Status.OK.value, best.logit, 0)
             choices = _choices(events, best.row, Verdict.of_lead(logit, best.score))
-            return cls(name=name, choices=choices, card=model.card)
+            return cls(name=name, choices=choices, card=model.card, system=_system_of(best))
         outputs = dict(model_columns(model, leading).filled())
         choices = _choices(events, events.pairs.first, Verdict.of_logit(outputs["logit"]))
         raw_sum = outputs[RAW[0]] + outputs[RAW[1]] if set(RAW) <= set(outputs) else None
@@ -87,37 +114,6 @@ def _figures(methods: Sequence[ComparedMethod], weight: Array) -> list[list[floa
         points = method.choices.working_points(weight)
         rows.append([points[name] for name in FIGURES])
     return rows
-
-
-def _bootstrapped(methods: Sequence[ComparedMethod]) -> Array:
-    """Compute (1 + replicas, methods, FIGURES): of the events, then of each Poisson bootstrap.
-
-    All the methods share each replica, so the errors of their differences are paired.
-    """
-    weight = methods[0].choices.weight
-    rng = np.random.default_rng(0)
-    figures = [_figures(methods, weight)]
-    for _ in range(_REPLICAS):
-        figures.append(_figures(methods, weight * rng.poisson(size=len(weight))))
-    return np.array(figures)
-
-
-def _with_errors(bootstrapped: Array) -> dict[str, Any]:
-    """Give each of one method's FIGURES the spread of its replicas as an error."""
-    values = bootstrapped[0]
-    errors = np.ma.masked_invalid(bootstrapped[1:]).std(axis=0).filled(np.nan)
-    return {
-        name: as_json(Measured(value, error))
-        for name, value, error in zip(FIGURES, values, errors, strict=True)
-    }
-
-
-def _weighted_mean(values: Array, weight: Array) -> dict[str, float] | None:
-    """Compute a weighted mean and its error, or None if the weights add up to nothing."""
-    with np.errstate(all="ignore"):
-        mean = weight @ values / weight.sum()
-        error = np.linalg.norm(weight * (values - mean)) / abs(weight.sum())
-        return as_json(Measured(mean, error))
 
 
 def _calibration(choices: Choices) -> dict[str, Any]:
@@ -147,8 +143,8 @@ def _described(method: ComparedMethod) -> dict[str, Any]:
         "size": method.size,
         "parameters": method.card.parameters if method.card else None,
         "trained_on": method.card.data if method.card else None,
-        "resolved": _weighted_mean(resolved, choices.weight),
-        "purity_of_resolved": _weighted_mean(choices.right, choices.weight * resolved),
+        "resolved": weighted_mean(resolved, choices.weight),
+        "purity_of_resolved": weighted_mean(choices.right, choices.weight * resolved),
         "cuts": cuts,
         "calibration": _calibration(choices) if method.gives_probabilities else None,
     }
@@ -165,6 +161,8 @@ class TTbarSampleResult:
         smeared: Whether a parton table was smeared. It is None for other files, which the
             paper's figures do not describe.
         test_split: Whether the events are only those of the test split.
+        truth: The generator's tops in those events.
+        tables: Where the solver's tables came from, if a method needed them.
     """
 
     name: str
@@ -172,15 +170,42 @@ class TTbarSampleResult:
     methods: Sequence[ComparedMethod]
     smeared: bool | None
     test_split: bool
+    truth: System
+    tables: str | None
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether there are too few events for any figure to mean something."""
+        return not can_judge(self.events.weight)
+
+    @property
+    def systems(self) -> dict[str, System]:
+        """The tops of each method that finds them."""
+        return {method.name: method.system for method in self.methods if method.system}
+
+    def _near_threshold(self) -> tuple[Array, dict[str, Any]]:
+        """Mark the events near threshold, and describe them for the summary."""
+        is_near = self.truth["m_tt"] < NEAR_THRESHOLD
+        return is_near, {
+            "m_tt_below": NEAR_THRESHOLD,
+            "events": int(is_near.sum()),
+            "too_small": not can_judge(self.events.weight[is_near]),
+        }
 
     def _method_rows(self) -> list[dict[str, Any]]:
         """Compute the table, with a row for each method."""
-        bootstrapped = _bootstrapped(self.methods)
+        weight = self.events.weight
+        replicas = bootstrapped(functools.partial(_figures, self.methods), weight)
+        is_near, near_threshold = self._near_threshold()
         rows = []
         for number, method in enumerate(self.methods):
-            figures = bootstrapped[:, number]
-            row = _described(method) | _with_errors(figures)
-            row["minus_first"] = _with_errors(figures - bootstrapped[:, 0]) if number else None
+            figures = replicas[:, number]
+            row = _described(method) | with_errors(FIGURES, figures)
+            row["minus_first"] = with_errors(FIGURES, figures - replicas[:, 0]) if number else None
+            row["purity_near_threshold"] = None
+            if not near_threshold["too_small"]:
+                right = method.choices.right
+                row["purity_near_threshold"] = weighted_mean(right[is_near], weight[is_near])
             row["published"] = {}
             if self.smeared is not None:
                 row["published"] = published(method.name, smeared=self.smeared)
@@ -194,10 +219,13 @@ class TTbarSampleResult:
         has_true_pair = np.logical_or.reduceat(is_true_pair, events.pairs.first)
         return {
             "events": len(events),
+            "effective_events": effective_events(events.weight),
+            "too_small": self.is_too_small,
             "test_split": self.test_split,
-            "leading_tags_are_true": _weighted_mean(
-                is_true_pair[events.pairs.first], events.weight
-            ),
-            "true_jets_are_on_offer": _weighted_mean(has_true_pair, events.weight),
+            "leading_tags_are_true": weighted_mean(is_true_pair[events.pairs.first], events.weight),
+            "true_jets_are_on_offer": weighted_mean(has_true_pair, events.weight),
+            "near_threshold": self._near_threshold()[1],
+            "solver_tables": self.tables,
             "methods": self._method_rows(),
+            "tops": tops_summary(self.systems, self.truth, events.weight) if self.systems else None,
         }

@@ -1,19 +1,48 @@
 """The page of `coffea-pol compare ttbar`."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coffea_pol.report.figures import Drawn
 from coffea_pol.report.pages import render_comparison
 from coffea_pol.studies.ttbar_paper.comparison import TTbarSampleResult
 from coffea_pol.studies.ttbar_paper.figures import pairing_figures
+from coffea_pol.studies.ttbar_paper.sampling_errors import FEWEST_TO_JUDGE
+from coffea_pol.studies.ttbar_paper.top_figures import top_figures
+
+
+def plus_minus(result: Mapping[str, float] | None, form: str, scale: float = 1) -> str:
+    """Format a value and its error, both times `scale`. A `form` such as "+.1f" shows a plus."""
+    if result is None:
+        return "–"
+    value = format(scale * result["value"], form)
+    error = format(scale * result["error"], form.lstrip("+"))
+    return f"{value} ± {error}".replace("-", "−")
 
 
 def points(result: Mapping[str, float] | None, sign: str = "") -> str:
     """Format a share and its error in percent. The `sign` "+" shows a plus too."""
-    if result is None:
-        return "–"
-    return f"{100 * result['value']:{sign}.2f} ± {100 * result['error']:.2f}".replace("-", "−")
+    return plus_minus(result, f"{sign}.2f", 100)
+
+
+def too_small_note(sample: Mapping[str, Any]) -> str | None:
+    """Say that a sample of the summary is too small to judge, if it is."""
+    if not sample.get("too_small"):
+        return None
+    return (
+        f"This sample is too small to judge the methods. It has {sample['events']:,} selected "
+        f"events, whose weights make them worth {int(sample['effective_events']):,}, and at least "
+        f"{FEWEST_TO_JUDGE} are needed. Give it more simulated events."
+    )
+
+
+def _figures(sample: TTbarSampleResult) -> Iterable[Drawn]:
+    """Draw a sample's figures, unless it is too small to judge."""
+    if sample.is_too_small:
+        return ()
+    return itertools.chain(top_figures(sample), pairing_figures(sample))
 
 
 def render_pairing(
@@ -23,8 +52,11 @@ def render_pairing(
     return render_comparison(
         "studies/ttbar_paper/pairing.html.jinja",
         summary,
-        {sample.name: pairing_figures(sample) for sample in samples},
+        {sample.name: _figures(sample) for sample in samples},
         folder,
-        title="Dilepton tt̄: pairing methods compared",
+        title="Dilepton tt̄: pairing and reconstruction methods compared",
         points=points,
+        plus_minus=plus_minus,
+        too_small_note=too_small_note,
+        fewest=FEWEST_TO_JUDGE,
     )

@@ -4,12 +4,13 @@ import functools
 import itertools
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.model import Model, load_model
@@ -22,8 +23,9 @@ from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.storage.addresses import checked, stamps
 from coffea_pol.studies.folder import StudyFolder, read_study
 from coffea_pol.studies.samples import named_models
+from coffea_pol.studies.ttbar_paper.baselines import NEED_TABLES, TablePlan
 from coffea_pol.studies.ttbar_paper.comparison import ComparedMethod, TTbarSampleResult
-from coffea_pol.studies.ttbar_paper.report import render_pairing
+from coffea_pol.studies.ttbar_paper.report import render_pairing, too_small_note
 from coffea_pol.studies.ttbar_paper.study import TTbarStudy, table_recipe
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import Candidates
@@ -32,11 +34,11 @@ from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.simulation.sample import simulate_ttbar
 from coffea_pol.ttbar.tagger import require_same_tagger
-from coffea_pol.ttbar.training import reading
 from coffea_pol.ttbar.training.data import PartonTable
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import is_parton_table, read_parton_table
 from coffea_pol.ttbar.training.recipes import PartonTableRecipe
+from coffea_pol.ttbar.training.true_decays import TrueProducts, read_with_products
 
 logger = logging.getLogger(__name__)
 
@@ -100,29 +102,31 @@ class _TTbarSampleRunner:
             model.card.level and model.sha256 != shipped for model in self._ready_models.values()
         )
 
-    def _table_events(self) -> PairedEvents:
+    def _table_events(self) -> tuple[PairedEvents, TrueProducts]:
         """Read the sample's parton table."""
         momenta, lepton_ids = read_parton_table(self._paths[0])
-        first = slice(self._sample.events)
-        return PairedEvents.of_partons(momenta[first], lepton_ids[first], smear=self._sample.smear)
+        events = PairedEvents.of_partons(momenta, lepton_ids, smear=self._sample.smear)
+        return events, TrueProducts.of_partons(momenta)
 
-    def _file_events(self, *, test_split: bool) -> PairedEvents:
+    def _file_events(self) -> tuple[PairedEvents, TrueProducts]:
         """Select the events of the sample's files, after simulating them if need be."""
         sample = self._sample
         if sample.simulate and not self._paths[0].exists():
             logger.info("%s: simulating", self.name)
             simulate_ttbar(self._paths[0], **sample.simulate.model_dump())
-        paired = reading.read_paired(self._paths, self._options)
+        paired, products = read_with_products(self._paths, self._options)
         for model, tagger in itertools.product(self._ready_models.values(), paired.taggers):
             require_same_tagger(model, tagger, paired.origin)
-        events = paired.events
-        if test_split:
-            events = events.where(in_split(events.entry, "test"))
-        if sample.events:
-            events = events.where(np.arange(len(events)) < sample.events)
-        if not events.weight.sum() > 0:
+        return paired.events, products
+
+    def _judged(self, events: PairedEvents, *, test_split: bool) -> Array:
+        """Mark the events on which the methods are compared."""
+        judged = in_split(events.entry, "test") if test_split else np.ones(len(events), bool)
+        if self._sample.events:
+            judged &= judged.cumsum() <= self._sample.events
+        if not events.weight[judged].sum() > 0:
             raise InputError(f"{samples.listing(self._paths)}: no events are selected for the test")
-        return events
+        return judged
 
     def _train(self) -> list[tuple[str, Model]]:
         """Train each recipe, unless an earlier call left a model of it and of the same table."""
@@ -135,10 +139,10 @@ class _TTbarSampleRunner:
             trained.append((recipe.name, kept_model(recipe, path, read_once, TASK, self.name)))
         return trained
 
-    def _classical_methods(
-        self, candidates: Candidates, events: PairedEvents
-    ) -> Iterator[ComparedMethod]:
-        """Run each classical method. Verdicts are kept, since the matrix element takes minutes."""
+    def _classical_method(
+        self, method: str, candidates: Candidates, events: PairedEvents
+    ) -> ComparedMethod:
+        """Run a method on the leading jets. Its verdict is kept, since some take minutes."""
         verdicts = Checkpoints(self._output / "methods").keyed_by(
             candidates.jets,
             candidates.leptons,
@@ -146,31 +150,39 @@ class _TTbarSampleRunner:
             events.lepton_ids,
             self._assumptions.model_dump_json(),
         )
-        for method in self._sample.methods:
-            name = f"{method}.npy"
-            if not verdicts.path(name).exists():
-                logger.info("%s: running %s", self.name, method)
-                with verdicts.writing(name) as path:
-                    np.save(path, METHODS[method](candidates, self._assumptions, events.lepton_ids))
-            verdict = Verdict(*np.load(verdicts.path(name)))
-            yield ComparedMethod.of_verdict(method, verdict, events)
+        name = f"{method}.npy"
+        if not verdicts.path(name).exists():
+            logger.info("%s: running %s", self.name, method)
+            with verdicts.writing(name) as path:
+                np.save(path, METHODS[method](candidates, self._assumptions, events.lepton_ids))
+        verdict = Verdict(*np.load(verdicts.path(name)))
+        return ComparedMethod.of_verdict(method, verdict, events, events.pairs.first)
 
     def compare(self) -> TTbarSampleResult:
         """Run every model and classical method on the sample's events."""
         test_split = self._needs_test_split()
-        events = (
-            self._table_events() if self._is_table else self._file_events(test_split=test_split)
-        )
+        all_events, products = self._table_events() if self._is_table else self._file_events()
+        judged = self._judged(all_events, test_split=test_split)
+        events = all_events.where(judged)
         leading = PairingFeatures(events.pairs.candidates[events.pairs.first])
         models = [*self._ready_models.items(), *self._train()]
         methods = [ComparedMethod.of_model(name, model, events, leading) for name, model in models]
-        methods.extend(self._classical_methods(leading.candidates, events))
+        plan = None
+        for name in self._sample.methods:
+            if name in NEED_TABLES:
+                plan = plan or TablePlan.of(all_events, products, judged, self._assumptions)
+                logger.info("%s: running %s", self.name, name)
+                methods.append(plan.run(name, events))
+            else:
+                methods.append(self._classical_method(name, leading.candidates, events))
         return TTbarSampleResult(
             name=self.name,
             events=events,
             methods=methods,
             smeared=self._smeared if self._is_table else None,
             test_split=test_split,
+            truth=products[judged].system(),
+            tables=plan.origin if plan else None,
         )
 
 
@@ -182,7 +194,7 @@ def compare_ttbar(
     overwrite: bool = False,
     **running: Any,
 ) -> dict[str, Any]:
-    """Make the tt̄ paper's table and figures: every pairing method on the same events.
+    """Compare every method's pairing and top quarks on the same events, in tables and figures.
 
     Repeating the call uses the samples, models and verdicts that are already in `output`.
 
@@ -212,4 +224,7 @@ def compare_ttbar(
     ]
     results = [runner.compare() for runner in runners]
     summaries = {result.name: result.summary() for result in results}
+    for name, summary in summaries.items():
+        if note := too_small_note(summary):
+            logger.warning("%s: %s", name, note)
     return folder.publish(summaries, functools.partial(render_pairing, results))

@@ -10,6 +10,12 @@ from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.generator_tops import TrueTops
 
 
+def system_values(tops: Array, leptons: Array) -> dict[str, Array]:
+    """Compute GenTTSystem's fields from any tops and leptons, (events, 2, 4), which may be NaN."""
+    status = statuses(len(tops), (np.isnan(tops.sum(axis=(1, 2))), Status.NO_CANDIDATE))
+    return TrueTops(status=status, tops=tops, leptons=leptons).values()
+
+
 class SolvedTops(NamedTuple):
     """A solver's answer for each event.
 
@@ -53,7 +59,5 @@ class SolvedTops(NamedTuple):
 
         `leptons` are the measured ℓ⁺ and ℓ⁻, as (events, 2, 4). The names are TTSystem's.
         """
-        status = statuses(len(leptons), (~self.solved, Status.NO_CANDIDATE))
-        # The same definitions as for the generator's tops, against which these are judged.
-        values = TrueTops(status=status, tops=self.tops, leptons=leptons).values()
+        values = system_values(self.tops, leptons)
         return {name: column for name, column in values.items() if not name.endswith("_mass")}

@@ -16,6 +16,7 @@ from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
 from coffea_pol.ttbar.decays import Partons, find_decay, momentum_of, partons_of, top_momentum
+from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.kinematics.solver_tables import SolverTables
 from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector, PairedSample
 
@@ -25,44 +26,47 @@ FEWEST_FOR_TABLES = 300
 
 @dataclass(frozen=True)
 class TrueProducts:
-    """The b quarks and charged leptons of t and t̄, each as (events, 2, 4).
+    """The generator's t and t̄, and their b quarks and charged leptons, each as (events, 2, 4).
 
-    They are NaN where the record lacks the decay, or the lepton is a τ.
+    What the record lacks is NaN. So is a b quark whose W decays to a τ, as the tables omit those.
     """
 
+    tops: Array
     bottoms: Array
     leptons: Array
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.bottoms[rows], self.leptons[rows])
+        return type(self)(self.tops[rows], self.bottoms[rows], self.leptons[rows])
 
     @classmethod
     def of_partons(cls, momenta: Array) -> Self:
         """Take them from the momenta of a parton table."""
-        return cls(bottoms=momenta[:, :2], leptons=momenta[:, 2:4])
+        bottoms, leptons, neutrinos = np.split(momenta, 3, axis=1)
+        return cls(tops=bottoms + leptons + neutrinos, bottoms=bottoms, leptons=leptons)
+
+    def system(self) -> dict[str, Array]:
+        """Compute the fields of GenTTSystem, which are NaN where the tops are not known."""
+        return system_values(self.tops, self.leptons)
 
 
 @kernel
-def _products(partons: Partons, events: Array) -> tuple[Array, Array]:
-    """Find the b quarks and the leptons of these events.
+def _bottoms(partons: Partons, events: Array) -> Array:
+    """Find the b quarks of these events.
 
     A b quark is its top less the W. Its own last copy has lost what it radiated into its jet.
     """
     record = partons.particles
     bottoms = np.full((len(events), 2, 4), np.nan)
-    leptons = np.full((len(events), 2, 4), np.nan)
     for number, event in enumerate(events):
         for side in range(2):
             decay = find_decay(partons, event, side)
             if decay.lepton < 0 or decay.neutrino < 0 or abs(record.pdg_id[decay.lepton]) == TAU:
                 continue
-            lepton = momentum_of(record, decay.lepton)
-            w_boson = add(lepton, momentum_of(record, decay.neutrino))
+            w_boson = add(momentum_of(record, decay.lepton), momentum_of(record, decay.neutrino))
             bottom = subtract(top_momentum(record, decay), w_boson)
             for component in range(4):
                 bottoms[number, side, component] = bottom[component]
-                leptons[number, side, component] = lepton[component]
-    return bottoms, leptons
+    return bottoms
 
 
 @dataclass(frozen=True)
@@ -85,10 +89,14 @@ class _ProductsCollector(PairedEventsCollector):
         ((key, (events,)),) = collected["events"].items()
         selected = np.flatnonzero(evaluation.cutflow.alive)
         partons = partons_of(evaluation.source)
-        if partons is None:
-            products = TrueProducts(*np.full((2, len(selected), 2, 4), np.nan))
-        else:
-            products = TrueProducts(*_products(partons, selected))
+        assert evaluation.truth is not None  # the base class has refused such a file
+        assert partons is not None
+        true = evaluation.truth.tops
+        products = TrueProducts(
+            tops=true.tops[selected],
+            bottoms=_bottoms(partons, selected),
+            leptons=true.leptons[selected],
+        )
         return collected | {"events": {key: [_Chunk(events, products)]}}
 
 
@@ -110,6 +118,7 @@ def read_with_products(
         taggers=frozenset(totals["taggers"]),
     )
     products = TrueProducts(
+        tops=np.concatenate([chunk.products.tops for chunk in chunks]),
         bottoms=np.concatenate([chunk.products.bottoms for chunk in chunks]),
         leptons=np.concatenate([chunk.products.leptons for chunk in chunks]),
     )
