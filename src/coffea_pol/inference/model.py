@@ -53,6 +53,16 @@ class Task:
     parts: Mapping[str, "Task"] = field(default_factory=dict, hash=False)
 
 
+def in_range(
+    features: Mapping[str, Array], valid_range: Mapping[str, tuple[float, float]]
+) -> Array:
+    """Return a mask of the events in which each feature lies within its limits."""
+    inside = np.array(True)
+    for name, (low, high) in valid_range.items():
+        inside = inside & (features[name] >= low) & (features[name] <= high)
+    return inside
+
+
 @dataclass(frozen=True)
 class Model:
     """An ONNX model and its card.
@@ -90,9 +100,9 @@ class Model:
     def covers(self, features: Mapping[str, Array]) -> Array:
         """Return a mask of the events that have finite inputs and lie in the card's range."""
         conditions = [np.isfinite(features[name]) for name in self.card.inputs]
-        for name, (low, high) in self.card.valid_range.items():
-            conditions += [features[name] >= low, features[name] <= high]
-        return functools.reduce(np.logical_and, conditions)
+        return functools.reduce(np.logical_and, conditions) & in_range(
+            features, self.card.valid_range
+        )
 
     def describe_range(self, features: Mapping[str, Array] | None = None) -> str:
         """Say what the model covers: along the features that these events exceed, or along all."""

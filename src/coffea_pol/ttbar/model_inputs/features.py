@@ -47,6 +47,12 @@ def _extremes(candidates: Candidates) -> Array:
     )
 
 
+def _lepton_eta(candidates: Candidates) -> Array:
+    """Compute the larger |η| of the two leptons."""
+    eta = np.abs(kin.pseudorapidities(candidates.leptons))
+    return np.maximum(*eta.T)[:, None]
+
+
 def _no_context(candidates: Candidates) -> Array:
     """Return zeros: of two jets alone nothing more is known. Their order never depends on it."""
     return np.zeros((len(candidates), len(CONTEXT)), np.float32)
@@ -59,6 +65,7 @@ _GROUPS: dict[tuple[str, ...], Group] = {
     of_both(COARSE_WEIGHTS): _for_both_pairings(coarse_weights),
     of_both(MASS_BOUNDS): _for_both_pairings(mass_bounds),
     ("min_pt_lepton", "min_pt_jet", "max_abs_eta"): _extremes,
+    ("max_abs_eta_lepton",): _lepton_eta,
     CONTEXT: _no_context,
 }
 _GROUP_OF = {name: group for group in _GROUPS for name in group}

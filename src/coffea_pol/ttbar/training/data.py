@@ -91,11 +91,6 @@ class PartonTable:
 def pairing_card(
     recipe: Recipe, *, inputs: Sequence[str], outputs: Sequence[str], **fields: Any
 ) -> Card:
-    """Make the card of a pairing model, with the frame and the range that all of them have."""
-    return recipe.card(
-        inputs=tuple(inputs),
-        outputs=tuple(outputs),
-        frame=FRAME,
-        valid_range=VALID_RANGE,
-        **fields,
-    )
+    """Make the card of a pairing model. Its range is VALID_RANGE, unless `fields` has one."""
+    fields = {"valid_range": VALID_RANGE, **fields}
+    return recipe.card(inputs=tuple(inputs), outputs=tuple(outputs), frame=FRAME, **fields)

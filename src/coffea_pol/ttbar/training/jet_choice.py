@@ -1,193 +1,230 @@
-"""The network that also chooses the two b jets, and its training on simulated events."""
+"""Training the choice of the jets, their order and the tops on simulated events, fold by fold."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
+from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
 from coffea_pol.learning.export import TrainedModel, in_blocks, network_graph
-from coffea_pol.learning.perceptron import Perceptron, stored_perceptron
-from coffea_pol.learning.recipe_parts import NetworkShape
 from coffea_pol.learning.schedules import FallingSoap
+from coffea_pol.learning.splits import FEWEST_EVENTS
 from coffea_pol.learning.trainer import (
+    History,
     TrainingProblem,
     device,
     fit_network,
     parameter_count,
     repeatable,
 )
-from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_PAIRS
-from coffea_pol.ttbar.model_inputs.features import PairingFeatures, of_both
-from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
+from coffea_pol.physics import kinematics as kin
+from coffea_pol.ttbar.expected_tops import part_for
+from coffea_pol.ttbar.model_inputs.top_features import Hypotheses
 from coffea_pol.ttbar.scores import (
     PAIR_LOGIT,
     TASK,
     PairScores,
     best_assignment,
     chooses_jets,
-    probability,
+    has_tops,
+    system_of,
 )
 from coffea_pol.ttbar.training.data import pairing_card
-from coffea_pol.ttbar.training.jet_choice_data import PairedSplits
+from coffea_pol.ttbar.training.jet_choice_data import Fold, PairedSplits
+from coffea_pol.ttbar.training.jet_choice_network import (
+    INPUTS,
+    JetChoiceNetwork,
+    PairTensors,
+    recalibrated,
+    starting_network,
+)
 from coffea_pol.ttbar.training.labelled import PairedEvents
-from coffea_pol.ttbar.training.performance import Choices
+from coffea_pol.ttbar.training.performance import PURITIES, assignment_figures
 from coffea_pol.ttbar.training.recipes import JetChoiceRecipe
+from coffea_pol.ttbar.training.top_network import Examples, TopNetwork, fit_tops, top_examples
 
-_PAIRINGS = of_both(PAIRING_FEATURES)
-INPUTS = (*_PAIRINGS, *CONTEXT)
-# An event of negative weight gains from a wrong answer. The gain stops at this probability.
-_LOG_FLOOR = -7.0
-_BLOCK_EVENTS = 4096
+logger = logging.getLogger(__name__)
+
 _PAIRS_TO_STANDARDISE = 100_000
 
 
-class JetChoiceNetwork(nn.Module):
-    """Says of a pair of jets in which order they go with the leptons, and if they are the b jets.
-
-    The order is the pairing network's, and depends on those two alone. A second perceptron
-    chooses the jets, from the first one's last layer and from the rest of the event.
-    """
-
-    def __init__(self, perceptron: Perceptron, chooser: Perceptron) -> None:
-        super().__init__()
-        # These names are the prefixes by which fine-tuning finds the layers in a model's file.
-        self.perceptron = perceptron
-        self.chooser = chooser
-
-    def order_and_chooser_inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Compute the order's logit, and the chooser's inputs."""
-        width = len(PAIRING_FEATURES)
-        pairing_a, pairing_b, context = inputs.T.split([width, width, len(CONTEXT)])
-        hidden_a = self.perceptron.hidden(pairing_a)
-        hidden_b = self.perceptron.hidden(pairing_b)
-        logit = self.perceptron.output(hidden_a) - self.perceptron.output(hidden_b)
-        expected_hidden = hidden_b + logit.sigmoid() * (hidden_a - hidden_b)
-        return logit, torch.cat([expected_hidden, context])
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Map (pairs, INPUTS) to the logits of the order and of the pair, (pairs, 2)."""
-        logit, chooser_inputs = self.order_and_chooser_inputs(inputs)
-        return torch.cat([logit, self.chooser(chooser_inputs)]).T
-
-
-def _starting_network(start: Model, shape: NetworkShape, sample: Tensor) -> JetChoiceNetwork:
-    """Rebuild the network of `start`. If it has no chooser, add one standardised on `sample`."""
-    if start.card.inputs not in (_PAIRINGS, INPUTS):
-        raise ModelError(
-            f"{start.card.name}: start must be default, smeared, or a model made from them"
-        )
-    perceptron = stored_perceptron(start.content, "perceptron")
-    if chooses_jets(start):
-        return JetChoiceNetwork(perceptron, stored_perceptron(start.content, "chooser"))
-    width = perceptron.layers[-1].in_features + len(CONTEXT)
-    network = JetChoiceNetwork(perceptron, Perceptron(width, shape, 1))
-    chooser_inputs = in_blocks(lambda rows: network.order_and_chooser_inputs(rows)[1].T, sample)
-    network.chooser.standardise(chooser_inputs.T)
-    return network
-
-
-def _tensor(column: Array) -> Tensor:
-    return torch.from_numpy(column).to(device())
-
-
-class _PairTensors:
-    """Events as the loss reads them.
+@dataclass(frozen=True, kw_only=True)
+class _FoldModel:
+    """One fold's trained networks.
 
     Attributes:
-        inputs: The network's inputs, with a row for each pair of jets.
-        truth: Each pair's `PairedEvents.truth`.
-        events: Each event's first row, its number of rows, and its weight.
+        network: The pairing network.
+        loss: Its validation loss.
+        history: That of its training.
+        parts: The files of the networks of the tops.
+        judged: Events that it has not learned from, for the card's figures.
     """
 
-    def __init__(self, events: PairedEvents) -> None:
-        pairs = events.pairs
-        pairings = PairingFeatures(pairs.candidates).matrix(_PAIRINGS)
-        weight = (events.weight / np.abs(events.weight).mean()).astype(np.float32)
-        self.inputs = _tensor(np.hstack([pairings, pairs.context]))
-        self.truth = _tensor(events.truth)
-        self.events = [_tensor(pairs.first), _tensor(np.diff(pairs.offsets)), _tensor(weight)]
+    network: JetChoiceNetwork
+    loss: float
+    history: History
+    parts: dict[str, bytes]
+    judged: PairedEvents
 
-    def losses(self, network: nn.Module, first: Tensor, count: Tensor, weight: Tensor) -> Tensor:
-        """Compute each event's cross-entropy of the true assignment, or of there being none."""
-        slots = torch.arange(MOST_PAIRS, device=first.device)
-        exists = slots < count[:, None]
-        rows = (first[:, None] + slots)[exists]
-        logit, pair_logit = network(self.inputs[rows]).T
-        truth = self.truth[rows]
-        true_log_odds = (truth != 0) * (pair_logit + nn.functional.logsigmoid(truth * logit))
-        blank = torch.zeros(exists.shape, device=first.device)
-        log_odds = (blank - torch.inf).masked_scatter(exists, pair_logit)
-        # The choice that no pair is the true one has the odds 1.
-        log_odds = nn.functional.pad(log_odds, (1, 0))
-        log_p = blank.masked_scatter(exists, true_log_odds).sum(1) - log_odds.logsumexp(1)
-        return -weight * torch.where(weight < 0, log_p.clamp(min=_LOG_FLOOR), log_p)
-
-    def mean_loss(self, network: nn.Module) -> Tensor:
-        """Compute the mean loss of all the events, a block at a time."""
-        blocks = zip(*(column.split(_BLOCK_EVENTS) for column in self.events), strict=True)
-        return torch.cat([self.losses(network, *block) for block in blocks]).mean()
+    def trained(self, card: Card, later_folds: Sequence[bytes] = ()) -> TrainedModel:
+        """Make it ready for export."""
+        inputs = PairTensors(self.judged).inputs.cpu()
+        return TrainedModel(
+            card=card.model_copy(update={"history": self.history}),
+            loss=self.loss,
+            graph=lambda: network_graph(self.network, card),
+            inputs=inputs.numpy(),
+            outputs=in_blocks(self.network, inputs).numpy(),
+            parts=self.parts,
+            later_folds=later_folds,
+        )
 
 
-def _accuracy(outputs: Array, events: PairedEvents) -> dict[str, float]:
-    """Compute a card's figures: of `score`, and of `order_score` on the true jets.
+def _logits(network: JetChoiceNetwork, events: PairedEvents) -> Array:
+    """Run a trained network on every pair of the events, and return (pairs, 2)."""
+    return in_blocks(network, PairTensors(events).inputs.cpu()).numpy()
 
-    The first rows of `outputs` are those of `events`.
+
+def _scores(logits: Array, events: PairedEvents) -> PairScores:
+    """Turn the logits of all the pairs into their probabilities, as scoring will."""
+    pairs = events.pairs
+    scores = PairScores.of_logits(pairs, np.zeros(len(logits), np.int8), *logits.T)
+    return scores if pairs.open_choice else scores._replace(share=np.ones(len(logits)))
+
+
+def _fit_pairing(
+    recipe: JetChoiceRecipe, start: Model, fold: Fold, checkpoints: Checkpoints
+) -> tuple[JetChoiceNetwork, float, History]:
+    """Fit the order and the choice of the jets together. Return the validation loss too."""
+    training = PairTensors(fold.train)
+    validation = PairTensors(fold.validation)
+    stride = len(training.inputs) // _PAIRS_TO_STANDARDISE + 1
+    network = starting_network(start, recipe.network, training.inputs[::stride].cpu()).to(device())
+    if chooses_jets(start):
+        rivals = network, recalibrated(network, training)
+        with torch.no_grad():
+            network = min(rivals, key=lambda rival: float(validation.mean_loss(rival)))
+    problem = TrainingProblem(
+        network=network,
+        loss=lambda *batch: training.losses(training.through(network), *batch).mean(),
+        epoch_data=lambda: training.events,
+        validation_loss=lambda: validation.mean_loss(network),
+        validation=(),
+    )
+    schedule = FallingSoap(network, recipe.training)
+    return network, *fit_network(problem, schedule, recipe.training, checkpoints)
+
+
+def _true_hypotheses(network: JetChoiceNetwork, events: PairedEvents) -> Examples:
+    """Describe each event under the hypothesis that is true of it, for learning the tops.
+
+    If no pair is the true one, that is the hypothesis `lost`, with the network's best guess.
     """
-    logit, pair_logit = outputs[: len(events.truth)].T
-    scores = PairScores.of_logits(events.pairs, np.zeros(len(logit), np.int8), logit, pair_logit)
+    pairs = events.pairs
+    true_rows = np.flatnonzero(events.truth)
+    lost = np.add.reduceat(np.abs(events.truth), pairs.first) == 0
+    row = np.empty(len(events), np.int64)
+    reverse = np.empty(len(events), bool)
+    row[~lost] = true_rows
+    reverse[~lost] = events.truth[true_rows] < 0
+    if lost.any():
+        of_lost = events.where(lost)
+        best = best_assignment(of_lost.pairs, _scores(_logits(network, of_lost), of_lost))
+        row[lost] = pairs.first[lost] + best.row - of_lost.pairs.first
+        reverse[lost] = best.logit < 0
+    hypotheses = Hypotheses(row=row, reverse=reverse, lost=lost)
+    return top_examples(pairs, hypotheses, events.tops, events.leptons, events.weight)
+
+
+def _top_files(
+    recipe: JetChoiceRecipe,
+    start: Model,
+    pairing: JetChoiceNetwork,
+    fold: Fold,
+    checkpoints: Checkpoints,
+) -> dict[str, bytes]:
+    """Fit the network of the tops that suits the events, and return the files of all of them.
+
+    A `start` without tops takes those of `default`.
+    """
+    parts = start.parts if has_tops(start) else load_model("default", TASK).parts
+    files = {name: part.content for name, part in parts.items()}
+    training = _true_hypotheses(pairing, fold.train)
+    validation = _true_hypotheses(pairing, fold.validation)
+    if len(training[0]) + len(validation[0]) < FEWEST_EVENTS or not len(validation[0]):
+        logger.warning("Too few events have generator-level tops, so only the pairing is trained.")
+        return files
+    name = part_for(fold.train.pairs)
+    network = TopNetwork.stored(parts[name])
+    steps = recipe.tops or recipe.training
+    history = fit_tops(
+        network, lambda: training, validation, steps, checkpoints.keyed_by(files[name])
+    )
+
+    events = fold.calibration
+    scores = _scores(_logits(pairing, events), events)
     best = best_assignment(events.pairs, scores)
-    assignments = Choices(
-        right=events.truth[best.row] * best.logit > 0, confidence=best.score, weight=events.weight
-    )
-    true_jets = events.truth != 0
-    orders = Choices(
-        right=(events.truth * logit)[true_jets] > 0,
-        confidence=probability(abs(logit[true_jets])),
-        weight=events.pairs.spread(events.weight)[true_jets],
-    )
-    of_orders = {f"order_{name}": value for name, value in orders.card_figures().items()}
-    return assignments.card_figures() | of_orders
+    system = system_of(network.regress, events.pairs, scores, best, np.ones(len(events), bool))
+    network.calibrate(system, kin.masses(events.tops.sum(axis=1)), events.weight)
+    return files | {name: network.file(name, validation[0], history)}
+
+
+def _train_fold(
+    recipe: JetChoiceRecipe, start: Model, fold: Fold, checkpoints: Checkpoints
+) -> _FoldModel:
+    """Fit the pairing, and then the tops, which depend on its guesses."""
+    with repeatable(recipe.seed, one_thread=True):
+        network, loss, history = _fit_pairing(recipe, start, fold, checkpoints)
+    with repeatable(recipe.seed, one_thread=True):
+        parts = _top_files(recipe, start, network, fold, checkpoints)
+    return _FoldModel(network=network, loss=loss, history=history, parts=parts, judged=fold.judged)
+
+
+def _accuracy(models: Sequence[_FoldModel]) -> dict[str, float]:
+    """Compute the card's figures on the judged events of all folds, and say which cuts it lacks."""
+    events = PairedEvents.joined([model.judged for model in models])
+    logits = np.vstack([_logits(model.network, model.judged) for model in models])
+    figures = assignment_figures(events.pairs, _scores(logits, events), events.truth, events.weight)
+    for purity in PURITIES:
+        if figures[f"cut_for_{purity}"] == 1:
+            logger.warning(
+                "cut_for_%d is 1, which keeps nothing: the events are too few to show that purity, "
+                "or do not reach it.",
+                purity,
+            )
+    return figures
 
 
 def train(recipe: JetChoiceRecipe, data: PairedSplits, checkpoints: Checkpoints) -> TrainedModel:
-    """Fit the order and the choice of the jets together, starting from a trained model."""
+    """Go on from a trained model, and return one that holds a model for each fold."""
     start = load_model(recipe.start, TASK)
-    checkpoints = checkpoints.keyed_by(start.sha256)
-    training = _PairTensors(data.train)
-    validation = _PairTensors(PairedEvents.joined(data.validation))
-    with repeatable(recipe.seed, one_thread=True):
-        stride = len(training.inputs) // _PAIRS_TO_STANDARDISE + 1
-        sample = training.inputs[::stride].cpu()
-        network = _starting_network(start, recipe.network, sample).to(device())
-        problem = TrainingProblem(
-            network=network,
-            loss=lambda *batch: training.losses(network, *batch).mean(),
-            epoch_data=lambda: training.events,
-            validation_loss=lambda: validation.mean_loss(network),
-            validation=(),
+    if start.later_folds and len(start.folds) != recipe.folds:
+        raise ModelError(
+            f"{recipe.start}: was trained on {len(start.folds)} folds. Set folds to that, or "
+            "events would be scored by a model that has learned from them."
         )
-        schedule = FallingSoap(network, recipe.training)
-        best_loss, history = fit_network(problem, schedule, recipe.training, checkpoints)
-        inputs = validation.inputs.cpu()
-        outputs = in_blocks(network, inputs).numpy()
+    starts = start.folds if start.later_folds else (start,) * recipe.folds
+    models = []
+    for number, of_fold in enumerate(starts):
+        if recipe.folds > 1:
+            logger.info("fold %d of %d", number + 1, recipe.folds)
+        of_training = checkpoints.keyed_by(start.sha256, str(number))
+        models.append(_train_fold(recipe, of_fold, data.fold(number), of_training))
     card = pairing_card(
         recipe,
         inputs=INPUTS,
         outputs=(*TASK.outputs, PAIR_LOGIT),
+        valid_range=data.valid_range,
         level=data.level,
         btag=data.tagger.model_dump() if data.tagger else data.tagger,
-        data=data.description,
-        parameters=parameter_count(network),
-        history=history,
-        accuracy=_accuracy(outputs, data.validation[0]),
+        data=data.describe(),
+        parameters=parameter_count(models[0].network),
+        accuracy=_accuracy(models),
     )
-    return TrainedModel(
-        card=card,
-        loss=best_loss,
-        graph=lambda: network_graph(network, card),
-        inputs=inputs.numpy(),
-        outputs=outputs,
-    )
+    return models[0].trained(card, [model.trained(card).to_onnx()[1] for model in models[1:]])

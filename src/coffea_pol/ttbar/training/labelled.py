@@ -10,16 +10,21 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.core.settings import Level
+from coffea_pol.inference.model import in_range
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.ttbar.analysis import TTbarEvaluation
 from coffea_pol.ttbar.candidates import Candidates, smear_candidates
+from coffea_pol.ttbar.generator_tops import true_tops
 from coffea_pol.ttbar.jet_pairs import JetPairs
+from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.tagger import Tagger
 from coffea_pol.ttbar.training.parton_table import candidates_of
 from coffea_pol.ttbar.truth import right_and_swapped
 
-_OF_EVENTS = ("weight", "entry", "m_tt", "jet_count", "lepton_ids")
+_OF_EVENTS = ("weight", "entry", "m_tt", "jet_count", "lepton_ids", "tops", "leptons")
+# The least and the largest value of some features, as on a model's card.
+ValidRange = dict[str, tuple[float, float]]
 
 
 def _concatenated(name: str, owners: Sequence[Any]) -> Array:
@@ -59,6 +64,8 @@ class PairedEvents:
         m_tt: The true mass of the top pair, or NaN.
         jet_count: The number of selected jets.
         lepton_ids: The PDG codes of ℓ⁺ and ℓ⁻.
+        tops: The generator's t and t̄, as (events, 2, 4), or NaN.
+        leptons: Its ℓ⁺ and ℓ⁻, likewise.
     """
 
     pairs: JetPairs
@@ -68,6 +75,8 @@ class PairedEvents:
     m_tt: Array
     jet_count: Array
     lepton_ids: Array
+    tops: Array
+    leptons: Array
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -102,6 +111,8 @@ class PairedEvents:
             m_tt=kin.masses(momenta.sum(axis=1)),
             jet_count=np.full(count, 2),
             lepton_ids=lepton_ids,
+            tops=momenta.reshape(count, 3, 2, 4).sum(axis=1),
+            leptons=momenta[:, 2:4],
         )
 
 
@@ -116,12 +127,26 @@ class PairedSample:
 
 
 class PairedEventsCollector(Collector):
-    """Collects the selected events of each chunk, with all their pairs of jets."""
+    """Collects the selected events of each chunk, with all their pairs of jets.
+
+    Those that the run's model scores are kept, or with `valid_range` those inside it.
+    """
+
+    def __init__(self, valid_range: ValidRange | None = None) -> None:
+        self._valid_range = valid_range
+
+    def _in_range(self, pairs: JetPairs, scored: Array) -> Array:
+        """Mark the events to keep. As in scoring, the first pair decides."""
+        if self._valid_range is None:
+            return scored
+        features = PairingFeatures(pairs.candidates[pairs.first])
+        return in_range(features, self._valid_range)
 
     def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
         """Return `events`, under their file and first entry, and the chunk's b tagger."""
         source = evaluation.source
-        if evaluation.truth is None:
+        tops = true_tops(source)
+        if evaluation.truth is None or tops is None:
             raise InputError(
                 f"{source.origin}: the true pairing is needed, and at the level {source.level} "
                 "this file has no generator particles"
@@ -140,8 +165,11 @@ class PairedEventsCollector(Collector):
             m_tt=truth.m_tt[rows],
             jet_count=selection.chosen.clean_count[rows],
             lepton_ids=selection.lepton_pairs[..., PDG_ID].astype(int),
+            tops=tops.tops[rows],
+            leptons=tops.leptons[rows],
         )
+        kept = self._in_range(pairs, evaluation.cutflow.alive[rows])
         return {
-            "events": {(source.origin, start): [events.where(evaluation.cutflow.alive[rows])]},
+            "events": {(source.origin, start): [events.where(kept)]},
             "taggers": {evaluation.reconstruction.tagger},
         }

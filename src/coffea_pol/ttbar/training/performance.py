@@ -8,8 +8,13 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.moments import Measured, Moments
+from coffea_pol.ttbar.jet_pairs import JetPairs
+from coffea_pol.ttbar.scores import PairScores, best_assignment, probability
 
 PURITIES = (90, 95, 99)
+# A card gives a cut only if the events that pass it would hold this many wrong ones at its purity.
+# Their share is then known to a quarter of itself.
+_FEWEST_WRONG = 16
 
 
 @dataclass(frozen=True)
@@ -87,11 +92,40 @@ class Choices:
         return mean_score, self.purity_in(decile, edges)
 
     def card_figures(self) -> dict[str, float]:
-        """Compute the `accuracy` of a model's card, if these are its validation events."""
+        """Compute the `accuracy` of a model's card, if these are its validation events.
+
+        A cut that rests on too few of them counts as out of reach.
+        """
         points = self.working_points()
+        for target in PURITIES:
+            passing = self.weight[self.confidence >= points[f"cut_for_{target}"]]
+            fewest_events = _FEWEST_WRONG / (1 - target / 100)
+            if passing.sum() ** 2 < fewest_events * (passing @ passing):
+                points |= {f"efficiency_at_{target}": 0.0, f"cut_for_{target}": 1.0}
         cuts = {name: value for name, value in points.items() if name.startswith("cut_")}
         measured = {name: value for name, value in points.items() if name not in cuts}
         purity = self.purity_in(np.zeros(len(self.right)), np.arange(2))
         measured["purity_error"] = float(purity.error[0])
         measured["mean_score"] = float(np.average(self.confidence, weights=self.weight))
         return {f"validation_{name}": value for name, value in measured.items()} | cuts
+
+
+def assignment_figures(
+    pairs: JetPairs, scores: PairScores, truth: Array, weight: Array
+) -> dict[str, float]:
+    """Compute a card's figures: of `score`, and of `order_score` on the true jets.
+
+    `truth` and `weight` are those of `PairedEvents`.
+    """
+    best = best_assignment(pairs, scores)
+    assignments = Choices(
+        right=truth[best.row] * best.logit > 0, confidence=best.score, weight=weight
+    )
+    true_jets = truth != 0
+    orders = Choices(
+        right=(truth * scores.logit)[true_jets] > 0,
+        confidence=probability(abs(scores.logit[true_jets])),
+        weight=pairs.spread(weight)[true_jets],
+    )
+    of_orders = {f"order_{name}": value for name, value in orders.card_figures().items()}
+    return assignments.card_figures() | of_orders

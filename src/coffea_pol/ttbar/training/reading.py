@@ -8,15 +8,27 @@ from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.ttbar.analysis import TTbarAnalysis
-from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector, PairedSample
+from coffea_pol.ttbar.training.labelled import (
+    PairedEvents,
+    PairedEventsCollector,
+    PairedSample,
+    ValidRange,
+)
 
 
-def read_paired(paths: Sequence[Path], options: Mapping[str, Any]) -> PairedSample:
-    """Read into memory the selected events, with their true pairing."""
+def read_paired(
+    paths: Sequence[Path], options: Mapping[str, Any], valid_range: ValidRange | None = None
+) -> PairedSample:
+    """Read into memory the selected events, with their true pairing and tops.
+
+    Without a `valid_range`, that of the models for partons decides which are kept.
+    """
     # The model only decides which events are in range, and the quickest will do.
     options = {"model": "smeared", **options}
     run_options, settings = split_options(RunOptions, options, TTbarAnalysis)
-    processor = AnalysisProcessor(TTbarAnalysis, collector=PairedEventsCollector(), **settings)
+    processor = AnalysisProcessor(
+        TTbarAnalysis, collector=PairedEventsCollector(valid_range), **settings
+    )
     totals = process(processor, paths, run_options)
     return PairedSample(
         events=PairedEvents.joined(in_order(totals)),

@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 
 from coffea_pol.core.config import Config, NotNegative, merged
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.inference.model import load_model
 from coffea_pol.learning.recipe_parts import (
     EventCount,
     EventFileRecipe,
@@ -19,8 +20,11 @@ from coffea_pol.learning.recipe_parts import (
     refuse_options,
 )
 from coffea_pol.learning.recipes import Architectures
+from coffea_pol.ttbar.folds import MOST_FOLDS
+from coffea_pol.ttbar.scores import TASK
 from coffea_pol.ttbar.training.data import PartonTable, Recoil
 from coffea_pol.ttbar.training.jet_choice_data import PairedSplits
+from coffea_pol.ttbar.training.labelled import ValidRange
 from coffea_pol.ttbar.training.reading import read_paired
 
 
@@ -119,7 +123,9 @@ class RoughRecipe(Recipe):
 class JetChoiceRecipe(EventFileRecipe):
     """The network that also chooses the b jets, trained on event files from the model `start`.
 
-    `network` shapes the part that chooses the jets, unless `start` has one already.
+    `network` shapes the part that chooses the jets, unless `start` has one already. `tops`
+    trains the tops, with the steps of `training` unless it is given. `valid_range` changes the
+    range of `start`.
     """
 
     trainer = "coffea_pol.ttbar.training.jet_choice:train"
@@ -129,13 +135,32 @@ class JetChoiceRecipe(EventFileRecipe):
     start: str
     network: NetworkShape = NetworkShape(width=64, depth=2)
     training: TrainingSteps
+    tops: TrainingSteps | None = None
+    folds: Annotated[int, pydantic.Field(ge=1, le=MOST_FOLDS)] = 1
+    valid_range: ValidRange = pydantic.Field(default_factory=dict)
     selections: Annotated[tuple[dict[str, Any], ...], pydantic.Field(min_length=1)] = ({},)
     keep_test_split: bool = True
 
+    @pydantic.field_validator("valid_range")
+    @classmethod
+    def _limits_features(cls, valid_range: ValidRange) -> ValidRange:
+        if unknown := valid_range.keys() - TASK.features:
+            raise ValueError(f"{min(unknown)} is not a feature")
+        return valid_range
+
     def load_data(self, files: Sequence[Path], options: Mapping[str, Any]) -> PairedSplits:
         """Read the files once with each of the `selections`' settings, and split the events."""
-        samples = [read_paired(files, merged(settings, options)) for settings in self.selections]
-        return PairedSplits.of(samples, keep_test_split=self.keep_test_split)
+        valid_range = load_model(self.start, TASK).card.valid_range | self.valid_range
+        samples = [
+            read_paired(files, merged(settings, options), valid_range)
+            for settings in self.selections
+        ]
+        return PairedSplits(
+            selections=samples,
+            valid_range=valid_range,
+            keep_test_split=self.keep_test_split,
+            folds=self.folds,
+        )
 
 
 ARCHITECTURES: Architectures = {

@@ -21,7 +21,10 @@ from coffea_pol.ttbar.model_inputs.top_features import Hypotheses
 _QUARKS, _LEPTONS, _NEUTRINOS = slice(0, 2), slice(2, 4), slice(4, 6)
 _JET = np.array(5)
 _ETA_MAX = 2.5
-_LEPTON_PT_MIN = 15.0
+_FORWARD_ETA_MAX = 4.7
+_LEPTON_PT_MIN = 10.0
+# The least ΔR between a jet and a lepton.
+_SEPARATION = 0.4
 # The median pT of the top pair, in GeV.
 _RECOIL = 40.0
 # Of the events in which another jet stands in for a lost b jet, this share is kept.
@@ -38,10 +41,18 @@ class RoughEvents:
     leptons: Array
 
 
-def _accepted(momenta: Array, pt_min: Array | float) -> Array:
-    """Mark the momenta that pass a cut on pT, and are central."""
+def _accepted(momenta: Array, pt_min: Array | float, eta_max: Array | float = _ETA_MAX) -> Array:
+    """Mark the momenta that pass cuts on pT and |η|."""
     pt = kin.transverse_momenta(momenta)
-    return (pt > pt_min) & (np.abs(momenta[..., 2]) < pt * np.sinh(_ETA_MAX))
+    return (pt > pt_min) & (np.abs(momenta[..., 2]) < pt * np.sinh(eta_max))
+
+
+def _apart(jets: Array, leptons: Array) -> Array:
+    """Mark the events in which each jet is clear of both leptons."""
+    delta_eta = kin.pseudorapidities(jets)[:, None] - kin.pseudorapidities(leptons)[..., None]
+    delta_phi = np.abs(kin.azimuths(jets)[:, None] - kin.azimuths(leptons)[..., None])
+    distance2 = delta_eta**2 + np.minimum(delta_phi, 2 * np.pi - delta_phi) ** 2
+    return (distance2 > _SEPARATION**2).all(axis=(1, 2))
 
 
 def worth_keeping(partons: Array) -> Array:
@@ -98,14 +109,14 @@ def _b_jets(quarks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     in_cone = momentum * (1 - radiated) + kick
     visible = kin.on_shell(in_cone * (1 - unseen), M_BOTTOM)
     errors = rng.uniform(0.7, 1.5, (count, 1)) * rng.normal(size=(count, 2))
-    measured = smeared(visible, _JET, errors)[..., :3] * rng.normal(1.02, 0.05, (count, 1, 1))
+    measured = smeared(visible, _JET, errors)[..., :3] * rng.normal(1.01, 0.06, (count, 1, 1))
     return kin.on_shell(measured, M_BOTTOM), (in_cone - measured).sum(axis=1)[:, :2]
 
 
 def _radiated_jet(recoil: Array, rng: np.random.Generator) -> Array:
     """Draw the jet that balances most of the top pair's transverse momentum, (events, 2)."""
     count = len(recoil)
-    spread = 10 + 0.12 * np.hypot(*recoil.T)
+    spread = 15 + 0.12 * np.hypot(*recoil.T)
     transverse = -0.9 * recoil + spread[:, None] * rng.normal(size=(count, 2))
     pz = np.hypot(*transverse.T) * np.sinh(rng.normal(0, 1.9, count))
     return kin.on_shell(np.column_stack([transverse, pz]), M_BOTTOM)
@@ -120,13 +131,14 @@ def as_jets(partons: Array, rng: np.random.Generator) -> RoughEvents:
     fraction = np.where(from_tau, rng.beta(1.1, 2.1, (count, 2, 1)), 1)
     leptons = _measured_leptons(partons[:, _LEPTONS] * fraction, 1.0, rng)
     met += (partons[:, _LEPTONS] + partons[:, _NEUTRINOS] - leptons).sum(axis=1)[:, :2]
-    met += rng.uniform(8, 32, (count, 1)) * rng.standard_t(8, (count, 2))
+    met += rng.uniform(4, 32, (count, 1)) * rng.standard_t(8, (count, 2))
 
     pt_cut = rng.choice(np.linspace(*PT_CUTS, 3), count, p=[0.3, 0.55, 0.15])
+    eta_max = np.where(rng.random(count) < 0.1, _FORWARD_ETA_MAX, _ETA_MAX)
     all_tagged = rng.random(count) < 0.15  # and so the other jet is not passed
     extra = _radiated_jet(partons.sum(axis=1)[:, :2], rng)
-    has_extra = _accepted(extra, pt_cut) & ~all_tagged
-    missing = ~_accepted(jets, pt_cut[:, None])
+    has_extra = _accepted(extra, pt_cut, eta_max) & ~all_tagged
+    missing = ~_accepted(jets, pt_cut[:, None], eta_max[:, None])
     lost = (missing.sum(axis=1) == 1) & has_extra & (rng.random(count) < _LOST_SHARE)
     jets = np.where(missing[..., None], extra[:, None], jets)
     extra *= (has_extra & ~lost)[:, None]
@@ -143,5 +155,7 @@ def as_jets(partons: Array, rng: np.random.Generator) -> RoughEvents:
     for name, values in context.items():
         pairs.context[:, CONTEXT.index(name)] = values
     others = np.hstack([extra[:, :2], extra[:, :3]]).astype(np.float32)
-    keep = _accepted(leptons, _LEPTON_PT_MIN).all(axis=1) & (lost | ~missing.any(axis=1))
+    lepton_pt_min = rng.choice([_LEPTON_PT_MIN, 20.0], (count, 1), p=[0.3, 0.7])
+    keep = _accepted(leptons, lepton_pt_min).all(axis=1) & (lost | ~missing.any(axis=1))
+    keep &= _apart(jets, leptons)
     return _events(partons, replace(pairs, others=others), lost, keep)
