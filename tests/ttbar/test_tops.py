@@ -9,8 +9,8 @@ from helpers import as_data, branches, histograms, nanoevents, write_events
 
 from coffea_pol import ttbar
 from coffea_pol.core.calibration import Forecasts, calibration_rows, describe_miscalibration
-from coffea_pol.core.errors import InputError
-from coffea_pol.ttbar.columns import SYSTEM_FIELDS
+from coffea_pol.core.errors import InputError, ModelError
+from coffea_pol.ttbar.expected_tops import SYSTEM_FIELDS
 from coffea_pol.workflows.run import run
 
 pytestmark = pytest.mark.usefixtures("quick")
@@ -50,19 +50,26 @@ def test_a_model_without_tops_borrows_them_unless_the_masses_are_unknown(
     assert any("TTSystem is from the model default" in note for note in summary["notes"])
 
 
-def test_tops_from_four_vectors_are_those_of_attach(attached):
-    events = attached[attached.TTPair.status == 0]
-    chosen = ttbar.objects(events)
+def test_tops_from_four_vectors_are_those_of_attach(ttbar_file):
+    events = ttbar.attach(nanoevents(ttbar_file), level="lhe", model="default", btag=False)
+    events = events[events.TTPair.status == 0]
+    chosen = ttbar.objects(events, leptons=events.LHEPart, jets=events.LHEPart)
+    neutrinos = events.LHEPart[(abs(events.LHEPart.pdgId) > 10) & (events.LHEPart.pdgId % 2 == 0)]
+    neutrinos = neutrinos[abs(neutrinos.pdgId) < 20]
+    met = ak.zip({"px": ak.sum(neutrinos.px, axis=1), "py": ak.sum(neutrinos.py, axis=1)})
     leptons = ak.concatenate([chosen.lepton_plus[:, None], chosen.lepton_minus[:, None]], axis=1)
-    jets = ak.mask(events.Jet, np.arange(len(events)) > 0)
-    found = ttbar.predict_tops(jets, leptons, events.MET)
+    jets = ak.concatenate([chosen.jet_minus[:, None], chosen.jet_plus[:, None]], axis=1)
+    jets = ak.mask(jets, np.arange(len(events)) > 0)
+    found = ttbar.predict_tops(jets, leptons, met, quarks=True)
     assert found.status[:2].tolist() == [ttbar.Status.NO_CANDIDATE, ttbar.Status.OK]
-    expected = ttbar.attach(events, btag=False).TTSystem
-    order_scores = ttbar.predict(jets, leptons, events.MET).score
-    assert found.score[1:].tolist() == pytest.approx(order_scores[1:].tolist(), abs=1e-4)
+    assert found.score.tolist() == ttbar.predict(jets, leptons, met).score.tolist()
+    with pytest.raises(ModelError, match="gives no tops"):
+        ttbar.predict_tops(jets, leptons, met, "smeared")
+    expected = events.TTSystem
     for name in SYSTEM_FIELDS:
         values = [ak.to_numpy(each[name][1:], allow_missing=False) for each in (found, expected)]
-        np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3, err_msg=name)
+        # coffea sums MET in single precision, which now and then moves a solution.
+        assert np.isclose(*values, rtol=1e-3, atol=1e-3).mean() > 0.99, name
 
 
 @pytest.mark.parametrize("mode", ["virtual", "dask"])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,13 +18,13 @@ from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
 from coffea_pol.ttbar import own_selection
 from coffea_pol.ttbar.columns import (
-    SYSTEM_FIELDS,
     assigned_jets,
     pair_values,
     system_columns,
     true_pair_columns,
 )
 from coffea_pol.ttbar.decays import partons_of
+from coffea_pol.ttbar.expected_tops import SYSTEM_FIELDS
 from coffea_pol.ttbar.generator_tops import TrueTops, true_tops
 from coffea_pol.ttbar.histograms import BINNINGS
 from coffea_pol.ttbar.jet_pairs import JetPairs
@@ -150,7 +150,7 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         """List the pairs of jets among which a model may choose, and let it."""
         choosing = selection.can_choose and chooses_jets(model)
         pairs = selection.pairs(self.settings, choosing=choosing)
-        return pairs, assign(model, pairs)
+        return pairs, assign(model if self.settings.tops else replace(model, parts={}), pairs)
 
     def _tops_model(self, source: Source, pairing: Model) -> Model | None:
         """Find the model that gives `TTSystem`, if any does, and note if it is another."""

@@ -13,16 +13,21 @@ from coffea_pol.core.objects import as_arrays
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.inference.card import Card
 from coffea_pol.inference.model import Model, load_model
-from coffea_pol.physics.particles import INDEX
-from coffea_pol.ttbar import own_selection
 from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.chosen_objects import chosen_objects
-from coffea_pol.ttbar.columns import assigned_jets, system_columns
+from coffea_pol.ttbar.columns import system_columns
+from coffea_pol.ttbar.jet_pairs import JetPairs
 from coffea_pol.ttbar.methods import METHODS, Assumptions, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
-from coffea_pol.ttbar.scores import TASK, assign, has_tops, model_columns, score_columns
-from coffea_pol.ttbar.settings import TTbarSettings
+from coffea_pol.ttbar.scores import (
+    TASK,
+    assign,
+    has_tops,
+    model_columns,
+    probability,
+    score_columns,
+)
 from coffea_pol.ttbar.user_input import UserCandidates, on_candidates, vectors
 
 
@@ -153,8 +158,10 @@ def predict(jets: Any, leptons: Any, met: Any, model: str | Path = "default") ->
     return on_candidates(scores_of, jets, leptons, met)
 
 
-def predict_tops(jets: Any, leptons: Any, met: Any, model: str | Path = "default") -> Any:
-    """Reconstruct the top quarks from two b-tagged jets, two leptons and MET.
+def predict_tops(
+    jets: Any, leptons: Any, met: Any, model: str | Path = "default", *, quarks: bool = False
+) -> Any:
+    """Reconstruct the top quarks from two jets, which are taken as the b jets, leptons and MET.
 
     `attach` does better where an event has further jets, since it may choose among them.
 
@@ -163,6 +170,8 @@ def predict_tops(jets: Any, leptons: Any, met: Any, model: str | Path = "default
         leptons: Each event's ℓ⁺ and ℓ⁻.
         met: Each event's missing transverse momentum.
         model: A shipped model's name, or the path of an ONNX file. It must give tops.
+        quarks: Whether the jets are the b quarks of a hard process, exact or smeared, which lose
+            no energy to the shower.
 
     Returns:
         Records of the fields of `TTSystem`, and of the `score` that `predict` gives.
@@ -184,17 +193,12 @@ def predict_tops(jets: Any, leptons: Any, met: Any, model: str | Path = "default
     loaded = load_model(model, TASK)
     if not has_tops(loaded):
         raise ModelError(f"{model}: this model gives no tops. The model default does.")
-    settings = TTbarSettings(cuts=False, btag=False)
 
     def tops_of(arguments: UserCandidates) -> ak.Array:
-        selection, cutflow = own_selection.of_candidates(arguments.candidates)
-        pairs = selection.pairs(settings, choosing=True)
-        best = assign(loaded, pairs)
-        columns = system_columns(cutflow.status, selection.rows, best)
-        columns.status[~arguments.present] = Status.NO_CANDIDATE
-        order_score = best.order_score[best.status == Status.OK.value]
-        is_as_given = selection.jets.rows[assigned_jets(pairs, best)[:, 0], INDEX] == 0
-        columns.values["score"] = np.where(is_as_given, order_score, 1 - order_score)
+        best = assign(loaded, JetPairs.of_two(arguments.candidates, quarks=quarks))
+        status = statuses(len(best.status), (~arguments.present, Status.NO_CANDIDATE))
+        columns = system_columns(status, np.arange(len(status)), best)
+        columns.values["score"] = probability(best.logit[columns.good])
         return columns.to_awkward()
 
     return on_candidates(tops_of, jets, leptons, met)

@@ -6,19 +6,13 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.particles import ETA, INDEX, PDG_ID, PHI, Accepted
+from coffea_pol.ttbar.expected_tops import SYSTEM_FIELDS
 from coffea_pol.ttbar.jet_pairs import JetPairs
 from coffea_pol.ttbar.scores import Assignment
 from coffea_pol.ttbar.selection import Selection
-from coffea_pol.ttbar.spin import SPIN_NAMES
 from coffea_pol.ttbar.truth import TrueJets
 
 SIDES = ("plus", "minus")
-SYSTEM_FIELDS = (
-    "m_tt",
-    "m_tt_error",
-    *(f"{top}_{name}" for top in ("top", "antitop") for name in ("pt", "eta", "phi")),
-    *SPIN_NAMES,
-)
 
 
 def _by_side(template: str, values: Array, dtype: type) -> dict[str, Array]:

@@ -10,29 +10,22 @@ from dataclasses import replace
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.columns import Status
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.inputs.record import BOTTOM
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.particles import (
-    ELECTRON,
     ETA,
     FLAVOURS,
-    INDEX,
     PDG_ID,
-    PHI,
     PT,
     Accepted,
     Particles,
     accept,
 )
-from coffea_pol.ttbar.candidates import Candidates
+from coffea_pol.ttbar.jet_pairs import PT_CUTS
 from coffea_pol.ttbar.selection import (
     SelectedObjects,
     Selection,
-    can_choose_jets,
     hardest_leptons,
     start_cutflow,
     with_clean_jets,
@@ -41,7 +34,7 @@ from coffea_pol.ttbar.settings import TTbarSettings
 
 _EVERYTHING = [(0.0, math.inf)]
 # The jets that `default` learned from: the least pT in GeV, largest |η|, and least ΔR to a lepton.
-_USUAL_PT = 20.0
+_USUAL_PT = PT_CUTS[0]
 _USUAL_ETA = 2.5
 _USUAL_SEPARATION = 0.4
 # A jet this near to a lepton is that lepton, which NanoAOD lists among the jets too.
@@ -67,39 +60,9 @@ def select(source: Source, settings: TTbarSettings) -> tuple[Selection, Cutflow]
     cutflow = start_cutflow(source, leptons, jets, met)
     cutflow.require("two leptons", lepton_rows[:, 0] >= 0)
     cutflow.require("two jets besides the leptons", chosen.clean_count >= 2)
-    can_choose = can_choose_jets(source, settings)
-    selection = Selection.of(leptons, jets, met, chosen, cutflow, can_choose=can_choose)
-    return _with_softest(selection, softest_pt), cutflow
-
-
-def of_candidates(candidates: Candidates) -> tuple[Selection, Cutflow]:
-    """Take two tagged jets, ℓ⁺ and ℓ⁻ for each event as they are. Only BAD_INPUT is left out."""
-    jets = _as_accepted(candidates.jets, (BOTTOM, BOTTOM))
-    leptons = _as_accepted(candidates.leptons, (-ELECTRON, ELECTRON))
-    lepton_rows = np.arange(len(leptons.rows)).reshape(-1, 2)
-    chosen = with_clean_jets(leptons, lepton_rows, jets, 0.0)
-    cutflow = Cutflow(len(candidates))
-    cutflow.require("finite input", candidates.finite(), Status.BAD_INPUT)
-    selection = Selection.of(leptons, jets, candidates.met, chosen, cutflow, can_choose=True)
-    return _with_softest(selection, np.minimum(jets.rows[::2, PT], jets.rows[1::2, PT])), cutflow
-
-
-def _as_accepted(momenta: Array, codes: tuple[int, int]) -> Accepted:
-    """Make the table of two objects for each event, from their momenta, (events, 2, 4)."""
-    rows = np.empty((len(momenta), 2, INDEX + 1))
-    rows[..., :4] = momenta
-    rows[..., PT] = kin.transverse_momenta(momenta)
-    rows[..., ETA] = kin.pseudorapidities(momenta)
-    rows[..., PHI] = kin.azimuths(momenta)
-    rows[..., PDG_ID] = codes
-    rows[..., INDEX] = (0, 1)
-    offsets = 2 * np.arange(len(momenta) + 1)
-    return Accepted(offsets, rows.reshape(-1, INDEX + 1), np.zeros(len(momenta), bool))
-
-
-def _with_softest(selection: Selection, softest_pt: Array) -> Selection:
-    """Add the pT of every event's softest jet, within the cuts that the model has learned."""
-    return replace(selection, softest_jet_pt=np.maximum(softest_pt[selection.rows], _USUAL_PT))
+    selection = Selection.of(source, settings, leptons, jets, met, chosen, cutflow)
+    softest_pt = np.maximum(softest_pt[selection.rows], _USUAL_PT)
+    return replace(selection, softest_jet_pt=softest_pt), cutflow
 
 
 def _has_our_identification(source: Source, settings: TTbarSettings, name: str) -> bool:

@@ -47,8 +47,9 @@ class Selection:
     Attributes:
         rows: The events that pass, and so reach the model.
         lepton_pairs: The rows of their ℓ⁺ and ℓ⁻, as (events, 2, columns).
-        can_choose: Whether there is a choice of jets. There is none at the level `lhe`, where the
-            jets are the b quarks, nor with smearing, which is defined for two jets.
+        of_quarks: Whether the jets are the b quarks of a hard process, as at the level `lhe`.
+        can_choose: Whether there is a choice of jets. There is none among those quarks, nor with
+            smearing, which is defined for two jets.
         softest_jet_pt: For each event that passes, a pT above which the cut on its jets cannot
             have been; or None if the cut is ours.
     """
@@ -59,19 +60,20 @@ class Selection:
     chosen: SelectedObjects
     rows: Array
     lepton_pairs: Array
+    of_quarks: bool
     can_choose: bool
     softest_jet_pt: Array | None = None
 
     @classmethod
     def of(
         cls,
+        source: Source,
+        settings: TTbarSettings,
         leptons: Accepted,
         jets: Accepted,
         met: Array,
         chosen: SelectedObjects,
         cutflow: Cutflow,
-        *,
-        can_choose: bool,
     ) -> Self:
         """Make the selection of the events that are alive in a cutflow."""
         rows = np.flatnonzero(cutflow.alive)
@@ -82,7 +84,8 @@ class Selection:
             chosen=chosen,
             rows=rows,
             lepton_pairs=leptons.rows[chosen.leptons[rows]],
-            can_choose=can_choose,
+            of_quarks=source.level == "lhe",
+            can_choose=source.level != "lhe" and not settings.smear,
         )
 
     def pairs(self, settings: TTbarSettings, *, choosing: bool) -> JetPairs:
@@ -96,6 +99,7 @@ class Selection:
             most=MOST_JETS if choosing else 2,
             pt_cut=settings.cuts.jet_pt_min if settings.cuts else settings.own_jet_pt_min,
             all_tagged=settings.btag is False,
+            quarks=self.of_quarks,
         )
         if self.softest_jet_pt is not None:
             pt_cut = pairs.context[:, CONTEXT.index("jet_pt_cut")]
@@ -105,11 +109,6 @@ class Selection:
         lepton_ids = self.lepton_pairs[..., PDG_ID]
         smeared = smear_candidates(pairs.candidates, lepton_ids, settings.smear_seed)
         return replace(pairs, candidates=smeared)
-
-
-def can_choose_jets(source: Source, settings: TTbarSettings) -> bool:
-    """Tell whether a model may choose among the jets, as `Selection.can_choose` records it."""
-    return source.level != "lhe" and not settings.smear
 
 
 @kernel
@@ -210,5 +209,4 @@ def select(source: Source, settings: TTbarSettings, cuts: TTbarCuts) -> tuple[Se
     if cuts.tags_min:
         name = "two b tags" if cuts.tags_min == 2 else "one b tag"
         cutflow.require(name, chosen.tag_count >= cuts.tags_min)
-    can_choose = can_choose_jets(source, settings)
-    return Selection.of(leptons, jets, met, chosen, cutflow, can_choose=can_choose), cutflow
+    return Selection.of(source, settings, leptons, jets, met, chosen, cutflow), cutflow
