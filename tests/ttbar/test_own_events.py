@@ -21,7 +21,7 @@ def one_tag():
     return runpy.run_path(str(EXAMPLE))["objects"]
 
 
-def event(leptons, jets):
+def event(leptons, jets, **settings):
     """Score one event. A lepton is (pt, eta, phi, pdgId), and a jet (pt, eta, phi, tag)."""
 
     def collection(rows, last):
@@ -34,6 +34,7 @@ def event(leptons, jets):
         jets=collection(jets, "btagDeepFlavB"),
         level="reco",
         cuts=False,
+        **settings,
     )
     return attached.TTPair[0].tolist()
 
@@ -62,6 +63,15 @@ def test_no_score_depends_on_the_chunk(ttbar_file):
     whole = ttbar.attach(events, cuts=False).TTPair
     parts = [ttbar.attach(events[i : i + 60], cuts=False).TTPair for i in range(0, 600, 60)]
     assert ak.concatenate(parts).tolist() == whole.tolist()
+
+
+def test_the_model_is_told_the_cut_on_the_jets():
+    def score(jets, cut):
+        return event(LEPTONS, jets, own_jet_pt_min=cut)["score"]
+
+    assert score(JETS, None) == score(JETS, 30) != score(JETS, 40)
+    with_soft_jet = [*JETS, (24.0, 1.0, -2.8, 0.0)]
+    assert score(with_soft_jet, 40) == score(with_soft_jet, 24) != score(with_soft_jet, 20)
 
 
 def test_the_hardest_of_each_charge_are_taken():

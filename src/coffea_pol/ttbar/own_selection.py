@@ -37,6 +37,8 @@ _EVERYTHING = [(0.0, math.inf)]
 _USUAL_PT = PT_CUTS[0]
 _USUAL_ETA = 2.5
 _USUAL_SEPARATION = 0.4
+# In GeV: the cut that most analyses make on their jets.
+_COMMON_PT_CUT = 30.0
 # A jet this near to a lepton is that lepton, which NanoAOD lists among the jets too.
 _SAME_OBJECT = 0.2
 _ID_SETTINGS = {"electrons": "electron_id", "muons": "muon_id", "jets": "jet_id"}
@@ -60,9 +62,20 @@ def select(source: Source, settings: TTbarSettings) -> tuple[Selection, Cutflow]
     cutflow = start_cutflow(source, leptons, jets, met)
     cutflow.require("two leptons", lepton_rows[:, 0] >= 0)
     cutflow.require("two jets besides the leptons", chosen.clean_count >= 2)
-    selection = Selection.of(source, settings, leptons, jets, met, chosen, cutflow)
-    softest_pt = np.maximum(softest_pt[selection.rows], _USUAL_PT)
-    return replace(selection, softest_jet_pt=softest_pt), cutflow
+    # A softer jet shows that the cut was lower. Only the event's own count, so no chunk matters.
+    pt_cuts = np.minimum(_jet_pt_cut(source, settings), softest_pt[cutflow.alive])
+    return Selection.of(source, settings, leptons, jets, met, chosen, cutflow, pt_cuts), cutflow
+
+
+def _jet_pt_cut(source: Source, settings: TTbarSettings) -> float:
+    """Return the pT cut that the jets passed, as the user states it or as is likeliest."""
+    if settings.own_jet_pt_min is not None:
+        return settings.own_jet_pt_min
+    if source.own_objects("jets") is None and source.stored_collection("jets"):
+        source.choose("own_jet_pt_min", f"{_USUAL_PT:g}", "the jets are the file's collection")
+        return _USUAL_PT
+    source.choose("own_jet_pt_min", f"{_COMMON_PT_CUT:g}", "assumed, as the usual cut")
+    return _COMMON_PT_CUT
 
 
 def _has_our_identification(source: Source, settings: TTbarSettings, name: str) -> bool:

@@ -13,7 +13,7 @@ from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, PT, Accepted, accept
 from coffea_pol.ttbar.candidates import smear_candidates
-from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_JETS, JetPairs, jet_pairs
+from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_JETS, PT_CUTS, JetPairs, jet_pairs
 from coffea_pol.ttbar.settings import TTbarCuts, TTbarSettings
 
 # In GeV: the centre of the Z veto.
@@ -50,8 +50,7 @@ class Selection:
         of_quarks: Whether the jets are the b quarks of a hard process, as at the level `lhe`.
         can_choose: Whether there is a choice of jets. There is none among those quarks, nor with
             smearing, which is defined for two jets.
-        softest_jet_pt: For each event that passes, a pT above which the cut on its jets cannot
-            have been; or None if the cut is ours.
+        jet_pt_cut: The cut that the jets passed, in GeV: one number, or one for each of the `rows`.
     """
 
     leptons: Accepted
@@ -62,7 +61,7 @@ class Selection:
     lepton_pairs: Array
     of_quarks: bool
     can_choose: bool
-    softest_jet_pt: Array | None = None
+    jet_pt_cut: Array | float
 
     @classmethod
     def of(
@@ -74,6 +73,7 @@ class Selection:
         met: Array,
         chosen: SelectedObjects,
         cutflow: Cutflow,
+        jet_pt_cut: Array | float,
     ) -> Self:
         """Make the selection of the events that are alive in a cutflow."""
         rows = np.flatnonzero(cutflow.alive)
@@ -86,6 +86,7 @@ class Selection:
             lepton_pairs=leptons.rows[chosen.leptons[rows]],
             of_quarks=source.level == "lhe",
             can_choose=source.level != "lhe" and not settings.smear,
+            jet_pt_cut=jet_pt_cut,
         )
 
     def pairs(self, settings: TTbarSettings, *, choosing: bool) -> JetPairs:
@@ -97,13 +98,13 @@ class Selection:
             self.lepton_pairs[..., :4].copy(),
             self.met[self.rows],
             most=MOST_JETS if choosing else 2,
-            pt_cut=settings.cuts.jet_pt_min if settings.cuts else settings.own_jet_pt_min,
+            pt_cut=np.max(self.jet_pt_cut, initial=0),
             all_tagged=settings.btag is False,
             quarks=self.of_quarks,
         )
-        if self.softest_jet_pt is not None:
-            pt_cut = pairs.context[:, CONTEXT.index("jet_pt_cut")]
-            pt_cut[:] = np.minimum(pt_cut, pairs.spread(self.softest_jet_pt))
+        if isinstance(self.jet_pt_cut, np.ndarray):
+            pt_cuts = pairs.spread(self.jet_pt_cut.clip(*PT_CUTS))
+            pairs.context[:, CONTEXT.index("jet_pt_cut")] = pt_cuts
         if not settings.smear:
             return pairs
         lepton_ids = self.lepton_pairs[..., PDG_ID]
@@ -209,4 +210,5 @@ def select(source: Source, settings: TTbarSettings, cuts: TTbarCuts) -> tuple[Se
     if cuts.tags_min:
         name = "two b tags" if cuts.tags_min == 2 else "one b tag"
         cutflow.require(name, chosen.tag_count >= cuts.tags_min)
-    return Selection.of(source, settings, leptons, jets, met, chosen, cutflow), cutflow
+    selection = Selection.of(source, settings, leptons, jets, met, chosen, cutflow, cuts.jet_pt_min)
+    return selection, cutflow

@@ -44,10 +44,10 @@ class TTbarSettings(JetSettings):
     cuts: Annotated[TTbarCuts | Literal[False], _NO_CUTS] = setting(
         TTbarCuts(), "Make no cuts, and score every event that has two leptons and two jets."
     )
-    own_jet_pt_min: NotNegative = setting(
-        30.0,
+    own_jet_pt_min: NotNegative | None = setting(
+        None,
         "With `cuts = false`, the pT cut that your jets passed. It cuts nothing, but tells the "
-        "model how often a b jet is lost.",
+        "model how often a b jet is lost. By default 20 for a file's whole collection, or else 30.",
     )
     tops: bool = setting(True, "Give the top quarks, `TTSystem`, beside the pairing.")
 
