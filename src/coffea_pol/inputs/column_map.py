@@ -170,7 +170,7 @@ class ColumnMap(Config):
             raise ValueError("sqrt_s_from_run needs run")
         return self
 
-    def column_names(self) -> list[str]:
+    def column_names(self, *, with_truth: bool = True) -> list[str]:
         """List every column that the map names. A built-in layout is recognised by the first."""
         names: list[str | None] = []
         for section in (self.leptons, self.electrons, self.muons, self.particles, self.jets):
@@ -179,7 +179,7 @@ class ColumnMap(Config):
         names += [self.run, self.luminosityBlock, self.event, self.weight]
         if self.met:
             names += [self.met.pt, self.met.phi, self.met.px, self.met.py]
-        if self.truth:
+        if self.truth and with_truth:
             names += self.truth.column_names()
         return [name for name in names if name]
 

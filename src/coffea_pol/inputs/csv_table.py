@@ -88,7 +88,7 @@ def _possible_headers(text: str) -> Iterator[_Header]:
 
 def _known_share(header: _Header, layout: ColumnMap) -> float:
     """Compute the share of a layout's columns that a header names, whatever the letter case."""
-    wanted = {name.casefold() for name in layout.column_names()}
+    wanted = {name.casefold() for name in layout.column_names(with_truth=False)}
     named = {name.casefold() for name in header.names}
     return len(wanted & named) / len(wanted)
 
