@@ -13,6 +13,7 @@ from true_top_helpers import as_vectors, assert_same_values, source_of, system_b
 from coffea_pol import ttbar
 from coffea_pol.core.columns import Status
 from coffea_pol.inputs.conversion import convert_text
+from coffea_pol.inputs.nanoaod import VERSION_BRANCH
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.generator_tops import true_tops
 from coffea_pol.ttbar.simulation.generator import generate
@@ -46,6 +47,8 @@ OTHERS = {
     ],
     "undecayed": TOP[:1],
     "two leptonic tops": [*TOP, (6, "x", None), (24, "x", 5), (-13, "x", 6), (14, "x", 6)],
+}  # fmt: skip
+DAMAGED = {
     "a loop": [(6, "t", None), (24, "W+", 2), (24, "W+", 1), (-11, "l+", 2), (12, "nu", 2)],
     "mothers beyond the event": [(6, "t", None), (-11, "l+", 900), (12, "nu", 900)],
 }  # fmt: skip
@@ -104,6 +107,18 @@ def test_other_events_get_a_status(momenta, shape, prefix):
     assert all(len(values) == 0 for values in tops.columns().values.values())
 
 
+@pytest.mark.parametrize("shape", DAMAGED)
+def test_damaged_links_give_a_status(momenta, shape):
+    assert (tops_of(record(momenta, DAMAGED[shape])).status == Status.NO_CANDIDATE).all()
+
+
+def test_lhepart_serves_where_a_skim_has_dropped_genparts_links(momenta, expected):
+    skim = record(momenta, TOP, without=["genPartIdxMother"])
+    assert not tops_of(skim).good.any()
+    both = {f: each[f] for each in (skim, record(momenta, TOP, "LHEPart")) for f in each.fields}
+    assert_same_values(tops_of(ak.Array(both)).values(), expected, 1e-8)
+
+
 @pytest.mark.parametrize(
     ("top_side", "antitop_side", "without"),
     [
@@ -155,7 +170,7 @@ def test_every_level_gives_the_same_tops_from_the_record_alone(ttbar_file):
     tops = true_tops(source)
     assert tops.good.all()
     fields = ("pt", "eta", "phi", "mass", "pdgId", "status", "statusFlags", "genPartIdxMother")
-    assert source.branches.read == {f"GenPart_{field}" for field in fields}
+    assert source.branches.read - {VERSION_BRANCH} == {f"GenPart_{field}" for field in fields}
     for level in ("gen", "lhe"):
         assert_same_values(tops_of(events, level=level).values(), tops.values(), 1e-4)
 
@@ -180,6 +195,7 @@ def polar(particles):
     return vector.array(fields).to_pxpypzenergy()
 
 
+@pytest.mark.filterwarnings("ignore:Branch Photon_.* already exists")
 def test_real_nanoaod_agrees_with_its_status_flags_and_with_lhepart(public):
     events = nanoevents(public / "nanoaod/NanoAODv5_sample.root")
     particles = events.GenPart
@@ -226,7 +242,8 @@ def lhe_tables(path):
 
 def converted(path, folder):
     convert_text("lhe", path, folder / "lhe.root", None, ())
-    return nanoevents(folder / "lhe.root")
+    with uproot.open(folder / "lhe.root") as file:
+        return file["Events"].arrays()
 
 
 def test_an_lhe_file(data, tmp_path):

@@ -54,14 +54,16 @@ def partons_of(source: Source) -> Partons | None:
         return None
     # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
     levels = ["lhe"] if source.level == "lhe" else ["gen", "lhe"]
-    for level in levels:
-        if source.has_partons(level):
-            record = source.record(level)
-            mothers = record.mothers() if record.mothers else np.full(len(record.prompt), NO_ROW)
-            # A hard process may be written without its resonances. A whole record never is.
-            outgoing = record.prompt & (level == "lhe")
-            return Partons(record.particles, mothers.astype(np.int64), outgoing)
-    return None
+    levels = [level for level in levels if source.has_partons(level)]
+    if not levels:
+        return None
+    # A showered record that a skim has left without its links shows no decay.
+    level = levels[0] if source.record(levels[0]).mothers else levels[-1]
+    record = source.record(level)
+    mothers = record.mothers() if record.mothers else np.full(len(record.prompt), NO_ROW)
+    # A hard process may be written without its resonances. A whole record never is.
+    outgoing = record.prompt & (level == "lhe")
+    return Partons(record.particles, mothers.astype(np.int64), outgoing)
 
 
 @kernel
@@ -208,9 +210,12 @@ def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Deca
             neutrino = _only(neutrino, row)
     if lepton < 0 or top == _SEVERAL_ROWS or neutrino == _SEVERAL_ROWS:
         return _no_decay()
-    has_daughters = top >= 0 and (mothers[first:last] == top - first).any()
-    if has_daughters and _parent_top(codes, mothers, first, last, lepton, sign) != top:
-        return _no_decay()
+    if top >= 0 and (mothers[first:last] == top - first).any():
+        # The top's decay is linked, so it gave quarks unless only the neutrino was left out.
+        is_its_own = _parent_top(codes, mothers, first, last, lepton, sign) == top
+        is_of_a_pair = _sister(codes, mothers, first, last, lepton, -codes[lepton]) >= 0
+        if is_of_a_pair or not is_its_own:
+            return _no_decay()
     bottom = _best_bottom(partons, first, last, sign, lepton, neutrino)
     if top < 0 and (bottom < 0 or neutrino < 0):
         return _no_decay()
