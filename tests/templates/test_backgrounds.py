@@ -78,7 +78,7 @@ def by_hand(file, mask, weights):
 def test_a_background_is_weighted_data_less_simulation(config, files, made, opened):
     variations = {
         "weights": {
-            "rate": {"up": "varied", "replaces": "factor", "samples": "fakes"},
+            "fake_rate": {"up": "varied", "replaces": "factor", "samples": "fakes"},
             "efficiency": {"up": 1.1},
         }
     }
@@ -88,7 +88,7 @@ def test_a_background_is_weighted_data_less_simulation(config, files, made, open
     def control(name, weights):
         return by_hand(files[name], lambda events: events.loose, weights)
 
-    for nuisance, column in ((None, "factor"), ("rate", "varied")):
+    for nuisance, column in ((None, "factor"), ("fake_rate", "varied")):
         data, simulation = (control(name, lambda e, c=column: e[c]) for name in ("data", "signal"))
         assert (simulation > 0).all()
         np.testing.assert_allclose(out.events("4l", "fakes", nuisance), data - WEIGHT * simulation)

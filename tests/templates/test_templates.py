@@ -151,6 +151,16 @@ def test_the_templates_add_up_to_the_sample_in_every_variation(built, columns):
         shifted = zz.attach(events, muons=ak.with_field(events.Muon, pt, "pt"), model="default")
         expected[f"momenta/muon_scale/{side}"] = by_hand(summary, shifted, weight)
     found = read(folder / "templates.json")["samples"]["signal"]
+    # The higher orders change the sum of the states, and so each event's weight.
+    corrections = [
+        np.array(found["sums"].pop(f"{name}/up")) for name in ("nnlo_qcd", "electroweak")
+    ]
+    corrected = zz.attach(events, model="default", higher_orders=True).GenZZPol
+    factor = ak.fill_none(corrected.weight_factor, 1).to_numpy()
+    change = by_hand(summary, scored, weight * (factor - 1))
+    both = np.sum(corrections, axis=0)[:, -1] - 2 * expected["nominal"]
+    # The product of two corrections of a few per cent is their sum, to a few per cent of that.
+    np.testing.assert_allclose(both, change, atol=0.05 * np.abs(change).max())
     assert set(found["sums"]) == set(expected)
     for name, sums in found["sums"].items():
         np.testing.assert_allclose(

@@ -21,7 +21,7 @@ def test_three_eras_with_gg_and_a_background_from_data():
     # These samples are smaller than the example's.
     observable = {"bins": [4, 2], "max_mc_error": 0.1}
     summary = templates(configuration, "out", observable=observable, unblind=True)
-    assert len(summary["sources"]) == 30
+    assert len(summary["sources"]) == 31
 
     measurement, _ = load("out")
     likelihood = measurement.likelihood
