@@ -25,7 +25,7 @@ from coffea_pol.workflows.templates import templates
 
 LUMINOSITY = 3000
 BOUNDARY = 240
-BINS = (f"m4l < {BOUNDARY}", f"m4l > {BOUNDARY}")
+BINS = (f"m4l < {BOUNDARY}", f"m4l >= {BOUNDARY}")
 STATES = ("LL", "LT", "TL", "TT")
 INTERFERENCE = "interference"
 # Each component's strength below and above the boundary, for q q̄ and gg alike.

@@ -18,7 +18,7 @@ K_FACTORS = {"qqZZ": 1, "ggZZ": 4}
 TEMPLATE_EVENTS = {"qqZZ": 100_000, "ggZZ": 50_000}
 LL_EVENTS = 20_000
 # Of LL. They give fractions that are far apart too, about 0.3 and 0.05.
-STRENGTHS = {"m4l < 240": 5, "m4l > 240": 1.5}
+STRENGTHS = {"m4l < 240": 5, "m4l >= 240": 1.5}
 # Three errors leave 0.3% for each comparison.
 BOUND = 3
 # It keeps the first events of a sample, up to a number for each bin. The block is the seed plus 1.

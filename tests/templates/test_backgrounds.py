@@ -106,6 +106,32 @@ def test_a_background_is_weighted_data_less_simulation(config, files, made, open
     assert len(opened) == 4
 
 
+def test_a_control_samples_identification_replaces_the_others(config, made):
+    fakes = FAKES | {"settings": FAKES["settings"] | {"muon_id": {}}}
+    config["backgrounds"] = {"fakes": fakes}
+    expected = made(config, "plain").events("4l", "fakes")
+    no_muons = {"muon_id": {"pt": {"max": 0}}}
+    for changes in ({"settings": no_muons}, {"signal": {"settings": no_muons}}):
+        np.testing.assert_allclose(made(config, **changes).events("4l", "fakes"), expected)
+
+
+def test_what_a_control_sample_could_not_follow_is_refused(config, made):
+    config["backgrounds"] = {"fakes": FAKES}
+    with pytest.raises(ConfigError, match="not split into states in a control sample"):
+        made(config, signal={"k_factors": {"factor": 2, "states": "LL"}})
+    Path("own.py").write_text("def control(events):\n    return {'weights': events.varied}\n")
+    with pytest.raises(ConfigError, match="take no `weights` from the hook"):
+        made(config, backgrounds={"fakes": {"hook": "own.py:control"}})
+
+
+def test_a_histogram_of_something_else_is_refused(config, made):
+    with uproot.recreate("fakes.root") as file:
+        file["m4l"] = hist.Hist.new.Regular(10, 180, 1000).Weight().fill([200])
+    config["backgrounds"] = {"fakes": {"histogram": "fakes.root:m4l", "uncertainty": 0.3}}
+    with pytest.raises(ConfigError, match="Is it a histogram of r_LL"):
+        made(config | {"observable": "r_LL"})
+
+
 def test_a_trial_leaves_out_a_background_from_data(config, made):
     out = made(config | {"backgrounds": {"fakes": FAKES}}, limit_events=2000)
     assert out.summary["regions"]["4l"]["yields"]["fakes"] == 0
@@ -148,7 +174,8 @@ def test_a_control_region_measures_a_free_normalisation(config, files, made):
 MISTAKES = {
     "fakes: selects some of the same events as data": {"settings": {}, "transfer_factor": 0.1},
     "transfer factor factor is not finite": {"settings": {"mask_branches": []}},
-    "samples to subtract have data": {"subtract": "data"},
+    "cannot subtract data": {"subtract": "data"},
+    "its control sample has no events": {"settings": {"mask_branches": ["tight", "loose"]}},
     "has no use for cross_section": {"cross_section": 1},
     "only a background with a transfer_factor": {"transfer_factor": None},
 }

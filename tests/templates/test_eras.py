@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import awkward as ak
+import hist
 import numpy as np
 import pytest
+import uproot
 from helpers import as_data, branches, write_events, write_slices
 
 from coffea_pol.core.errors import CoffeaPolError, ConfigError
@@ -218,6 +220,13 @@ def test_a_background_may_be_absent_from_an_era(config, zz_columns, made):
     yields = [region["yields"]["rare"] for region in out.summary["regions"].values()]
     assert yields[0] > 5
     assert yields[1:] == [0, 0]
+
+
+def test_one_histogram_cannot_serve_two_eras(config, made):
+    with uproot.recreate("fakes.root") as file:
+        file["r_LL"] = hist.Hist.new.Variable(OBSERVABLE["edges"]).Weight().fill([0.01])
+    with pytest.raises(ConfigError, match="would count twice"):
+        made(config, backgrounds={"fakes": {"histogram": "fakes.root:r_LL", "uncertainty": 0.3}})
 
 
 MISTAKES = {

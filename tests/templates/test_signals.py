@@ -1,9 +1,11 @@
 """Several signals, direct samples, theory by state, and generator-level bins."""
 
+from pathlib import Path
+
 import awkward as ak
 import numpy as np
 import pytest
-from helpers import branches, nanoevents, write_events
+from helpers import add_runs, branches, nanoevents, write_events
 
 from coffea_pol import zz
 from coffea_pol.core.errors import CoffeaPolError
@@ -71,7 +73,9 @@ def direct_samples(files, *states):
 
 def test_direct_samples_are_a_cross_check(config, files, made):
     plain = made(config, "plain")
-    direct = direct_samples(files, "LL", "TT") | {"LT": {"files": files["second"]}}
+    direct = direct_samples(files, "LL", "TT") | {
+        "LT": {"files": files["LT"], "cross_section": 0.02}
+    }
     out = made(config | {"signal": config["signal"] | {"direct": direct}})
     np.testing.assert_allclose(out.events("4l", "LL"), plain.events("4l", "LL"))
     checks = out.summary["cross_checks"]["signal"]
@@ -80,8 +84,56 @@ def test_direct_samples_are_a_cross_check(config, files, made):
             assert ratio["error"] < 0.05
             assert abs(ratio["value"] - 1) < 3 * ratio["error"]
         assert checks[state]["p_value"] > 0.003
-    # The third sample is unpolarised, and the check must say so.
-    assert checks["LT"]["fiducial_ratio"]["value"] < 0.2
+    # The third sample was given 3.5 times its cross section.
+    assert [note.split()[2] for note in out.summary["notes"] if "direct sample." in note] == ["LT"]
+
+
+@pytest.mark.parametrize(
+    ("state", "file", "expected"),
+    [
+        ("TT", "second", "simulated unpolarised"),
+        ("LT+TL", "LT", "simulated as LT. List it under that state alone"),
+        ("TT", "unmarked", "mean cos² θ. is 0.2"),
+    ],
+)
+def test_a_direct_sample_of_another_state(config, files, made, state, file, expected):
+    unmarked = {k: v for k, v in branches(files["LL"]).items() if k != "CoffeaPol_LL"}
+    entries = {name: {"files": path} for name, path in files.items()}
+    entries["unmarked"] = {"files": write_events("a.root", unmarked), "cross_section": 0.01}
+    with pytest.raises(CoffeaPolError, match=expected):
+        made(config, signal={"direct": {state: entries[file]}}, is_skim=False)
+
+
+def test_fiducial_files_take_the_cross_section_of_their_skim(config, zz_file, zz_columns, made):
+    kept = (zz.attach(nanoevents(zz_file)).ZZPol.status == 0).to_numpy()
+    skim = write_events("skim.root", {name: values[kept] for name, values in zz_columns.items()})
+    add_runs(skim, genEventSumw=np.sum(zz_columns["genWeight"].to_numpy(), dtype=float))
+    whole = made(config, "whole", signal={"cross_section": 0.1}).summary["fiducial_events"]
+    fileset = {"skim": {"files": [skim], "xsec": 0.1}, "full": {"files": [zz_file]}}
+    signal = {"files": fileset, "datasets": "sk*"}
+    for more in (
+        {"fiducial_files": zz_file},
+        {"fiducial_files": fileset, "fiducial_datasets": "full"},
+    ):
+        out = made(config | {"signal": signal | more})
+        assert out.summary["fiducial_events"] == pytest.approx(whole)
+    with pytest.raises(CoffeaPolError, match="name the unskimmed datasets"):
+        made(config | {"signal": signal | {"fiducial_files": fileset}})
+    fileset["full"]["xsec"] = 0.05
+    with pytest.raises(
+        CoffeaPolError, match="give 10000 events, and those of its fiducial_files 5000"
+    ):
+        made(config | {"signal": signal | more})
+
+
+def test_an_alternative_has_the_nominal_samples_hook(config, files, made):
+    Path("own.py").write_text("def objects(events):\n    return {'mask': events.event % 2 == 0}\n")
+    alternatives = {"seed": {"up": {"files": files["second"]}}}
+    out = made(config, signal={"hook": "own.py:objects"}, variations={"alternatives": alternatives})
+    # Each has about 800 selected events. Without the hook the ratio would be 2.
+    assert out.events("4l", nuisance="seed").sum() / out.events("4l").sum() == pytest.approx(
+        1, abs=0.15
+    )
 
 
 def test_direct_samples_are_the_templates(config, files, made):
@@ -173,9 +225,9 @@ def test_generator_level_bins_with_their_migration(config, zz_file, made):
     true_mass = column(events.GenZZPol.m4l)
     mass = column(events.ZZPol.m4l)
     migration = out.summary["generator_bins"]["migration"]
-    truly = {"m4l < 200": true_mass < 200, "m4l > 200": true_mass >= 200}
+    truly = {"m4l < 200": true_mass < 200, "m4l >= 200": true_mass >= 200}
     for number, (name, in_bin) in enumerate(truly.items(), 1):
-        for region, in_region in (("4l, m4l < 200", mass < 200), ("4l, m4l > 200", mass >= 200)):
+        for region, in_region in (("4l, m4l < 200", mass < 200), ("4l, m4l >= 200", mass >= 200)):
             expected = weights[in_bin & in_region].sum()
             assert expected > 0
             assert out.events(region, f"LL ({name})").sum() == pytest.approx(expected, rel=1e-6)
@@ -189,6 +241,8 @@ def test_generator_level_bins_with_their_migration(config, zz_file, made):
 
 MISTAKES = {
     "give the `uncertainty` of its rate": {"signals": {"gg": {"files": "a", "process": "ggZZ"}}},
+    "Is yours in fb": {"signal": {"cross_section": 48}},
+    "write 1.02": {"variations": {"weights": {"a": {"up": 0.02}}}},
     "its rate is measured": {"signal": {"uncertainty": 0.1}},
     "has no sample of the state LT": {
         "signal": {"templates": "direct", "direct": {"LL": {"files": "a"}}}

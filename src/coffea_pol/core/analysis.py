@@ -2,7 +2,7 @@
 
 import abc
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -226,6 +226,15 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
             A mask of the events that pass. By default all do.
         """
         return Cutflow(source.count).alive
+
+    def require_states(self, source: Source, states: Sequence[str], process: str | None) -> None:
+        """Refuse a directly simulated sample which shows that it is not what it is said to be.
+
+        Args:
+            source: A chunk of that sample.
+            states: The components that it is said to hold.
+            process: The process that its signal states, if it states one.
+        """
 
     def generator_observable(self, source: Source, name: str) -> Array:
         """Compute a quantity from the generator's particles, so that a signal can be binned in it.

@@ -1,11 +1,12 @@
 """The settings that every analysis has."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, NotNegative, Option, Text, setting
+from coffea_pol.core.config import Config, NotNegative, Option, Text, merged, setting
 
 Level = Literal["reco", "gen", "lhe"]
 DEFAULT_SQRT_S = 13000.0
@@ -82,6 +83,13 @@ class Settings(Config):
         "Corrections that multiply the generator's weight. One that already holds that weight is "
         "refused.",
     )
+
+    @classmethod
+    def overridden(cls, base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Apply changes to unparsed settings. An identification is replaced, and never merged."""
+        fields = cls.model_fields
+        replaced = [key for key in fields if fields[key].annotation == Identification]
+        return merged(base, changes) | {key: changes[key] for key in replaced if key in changes}
 
     def collections(self) -> tuple[str, ...]:
         """List the NanoAOD collections into which the output's indices point."""

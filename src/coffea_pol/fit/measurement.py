@@ -342,6 +342,12 @@ class Measurement:
                 for subject, ratio in self._over_prediction(parameters)
                 if not 0.5 < ratio < 2
             ]
+        notes += [
+            f"The normalisation of {name} is fitted to {parameters[index]:.2g}, which is not "
+            "physical. Give that background a control region, or an uncertainty."
+            for name, index in self.roles.normalisations.items()
+            if parameters[index] < 0
+        ]
         stopped = np.array(likelihood.names)[likelihood.at_bound(parameters)].tolist()
         if stopped:
             notes.append(f"These parameters are fitted to a bound: {', '.join(stopped)}.")

@@ -61,8 +61,12 @@ def _size(nuisance: str, templates: Sequence[Any], regions: Mapping[str, slice])
     """Describe what a nuisance does to the sum of some templates."""
     if any(nuisance in template.shapes for template in templates):
         changes = np.sum([_changes(nuisance, template, regions) for template in templates], axis=0)
+        nominal = np.sum([template.nominal for template in templates], axis=0)
         # The sum of a signed template may vanish, and the sum of its bins' sizes does not.
-        scale = np.abs(np.sum([template.nominal for template in templates], axis=0)).sum() or 1
+        scale = (
+            sum(np.abs(nominal[bins]).sum() for bins in regions.values() if changes[:, bins].any())
+            or 1
+        )
         return f"{changes[0].sum() / scale:+z.1%} ({np.abs(changes).sum(axis=1).max() / scale:.1%})"
     factors = {
         template.norms.get(nuisance, {}).get(region, 1)

@@ -1,6 +1,7 @@
 """coffea's filesets, plain or preprocessed, as JSON, YAML or a dict."""
 
 import dataclasses
+import fnmatch
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -235,9 +236,21 @@ def _datasets(
     if "" in fileset:
         raise ConfigError(f"{origin or 'fileset'}: a dataset has no name")
     wanted = {
-        str(name): written for name, written in fileset.items() if not only or str(name) in only
+        str(name): written
+        for name, written in fileset.items()
+        if not only or matches(str(name), only)
     }
     return [_dataset(name, written, origin, is_output) for name, written in wanted.items()]
+
+
+def is_fileset(inputs: Sequence[str] | Mapping[str, Any]) -> bool:
+    """Tell whether inputs name datasets, and not just files."""
+    return isinstance(inputs, Mapping) or any(_FILESET.search(str(name)) for name in inputs)
+
+
+def matches(name: str, patterns: Collection[str]) -> bool:
+    """Tell whether a name is one of these, in which `*` stands for any text."""
+    return name in patterns or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def read_inputs(
@@ -255,9 +268,10 @@ def read_inputs(
         datasets = [d for path in paths for d in _datasets(_load(path), path, is_output, only)]
         if loose := [name for name in named if not _FILESET.search(str(name))]:
             datasets.append(_dataset("", loose, named_in, is_output))
-    if absent := set(only) - {dataset.name for dataset in datasets}:
-        raise ConfigError(f"no fileset has the dataset {min(absent)}")
     names = [dataset.name for dataset in datasets]
+    for pattern in only:
+        if not any(matches(name, [pattern]) for name in names):
+            raise ConfigError(f"no fileset has the dataset {pattern}")
     if "" in names and len(names) > 1:
         raise ConfigError("files without a dataset's name cannot be given beside a fileset")
     if twice := [name for name in names if names.count(name) > 1]:

@@ -52,6 +52,7 @@ class Assembler:
         nuisances_of: By the name of each of the user's variations, the nuisances that it became.
         repeated: The variations of a hook's `Weights` that were left out, each with the
             configuration's variation that is the same.
+        left_out: The samples of data of which a trial has read a part, which cannot be scaled.
     """
 
     def __init__(
@@ -74,8 +75,7 @@ class Assembler:
                     sums, fiducial=whole.fiducial, fiducial_products=whole.fiducial_products
                 )
             self._sums[piece] = sums
-        # A trial has read only a part of these, which cannot be scaled.
-        self._left_out = {
+        self.left_out = {
             piece.sample
             for piece, of_piece in tallies.items()
             if piece.is_data and any(tally.is_cut_short for tally in of_piece)
@@ -203,7 +203,7 @@ class Assembler:
         """Make a background or the data, or return None if the era has none."""
         own = {piece: sums for piece, sums in pieces.items() if piece.sample == name}
         parts = [sums for piece, sums in own.items() if piece.role is not Role.ALTERNATIVE]
-        if name in self._left_out or not parts:
+        if name in self.left_out or not parts:
             return None
         return self._with_alternatives(_sum_of(name, parts), own)
 

@@ -96,6 +96,7 @@ def _merged(region: str, grid: Grid, sums: Array, observable: Observable | None)
     if observable and not observable.edges and variance > (observable.max_mc_error * total) ** 2:
         raise ConfigError(
             f"the region {region} has an MC error of {variance**0.5 / total:.1%} even as one bin. "
-            "Simulate more events, or raise observable.max_mc_error."
+            "Simulate more events, check the errors of any histogram, or raise "
+            "observable.max_mc_error."
         )
     return grid.merged(is_enough)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.core.errors import ConfigError
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.filling_spec import Cells
 from coffea_pol.templates.grid import Grid
@@ -15,6 +16,7 @@ from coffea_pol.templates.spec import Observable
 _DRAWN_BINS = 20
 # The share of the pilot's events that may lie beyond each end of a drawn axis, in its outer bin.
 _DRAWN_TAIL = 0.005
+_MOST_OUTSIDE = 0.9
 _SINGLE_CELL = Grid(cuts=(), within=((),))
 
 
@@ -42,6 +44,7 @@ def choose_cells(
             grids.append(Grid.of_edges(region.observable.edges))
         else:
             assert pilot is not None
+            _require_covered(pilot[pilot[:, 0] == number, 3:], observable, histograms)
             grids.append(
                 _grid_of(pilot[pilot[:, 0] == number], observable, shared_cuts(histograms))
             )
@@ -59,6 +62,20 @@ def choose_cells(
     if not ready:
         distributions = {**config.templating.distributions, **distributions, **config.distributions}
     return Cells(grids=tuple(grids), distributions=distributions)
+
+
+def _require_covered(
+    values: Array, observable: Observable, histograms: Sequence[ReadyHistogram]
+) -> None:
+    """Refuse a histogram that most of the signal lies outside of, since it is of something else."""
+    for histogram in histograms:
+        for name, on_axis, edges in zip(observable.axes, values.T, histogram.edges, strict=True):
+            is_outside = (on_axis < edges[0]) | (on_axis > edges[-1])
+            if is_outside.sum() > _MOST_OUTSIDE * len(on_axis):
+                raise ConfigError(
+                    f"{histogram.origin}: runs from {edges[0]:g} to {edges[-1]:g}, and nearly all "
+                    f"the signal has its {name} outside that. Is it a histogram of {name}?"
+                )
 
 
 def _grid_of(pilot: Array, observable: Observable, allowed: Sequence[Array] | None) -> Grid:

@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from coffea_pol.core.cutflow import describe_unscored, unscored_share
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.running.datasets import Dataset
+from coffea_pol.running.filesets import matches
+from coffea_pol.running.generated import GeneratorSums
 from coffea_pol.running.tally import Tally
 from coffea_pol.storage.addresses import Address, refuse_repeats
 from coffea_pol.templates.config import LUMINOSITY_ROUNDING, TemplateConfig
 from coffea_pol.templates.names import DATA, SIGNAL
 from coffea_pol.templates.pieces import Piece, Role
+from coffea_pol.templates.ready import ReadyHistogram
 from coffea_pol.templates.samples import SimulatedConfig
 from coffea_pol.templates.sources import own_name
 from coffea_pol.templates.spec import NOMINAL
-from coffea_pol.templates.variations import matches
 
 WHY_NO_CUT_DATA = "a part of the data has less than their luminosity, and nothing shows how much."
 # Two runs of a generator give one process the same cross section within this.
@@ -38,8 +40,26 @@ def require_each_file_once(datasets: Mapping[Piece, Sequence[Dataset]]) -> None:
                     "needs its own files: put {era} in their names, list them under the sample's "
                     "`eras`, or give each dataset its `era`."
                 )
+            if first is not piece and DATA in (first.sample, piece.sample):
+                raise ConfigError(
+                    f"{file.address.name}: is listed twice, in {first.title} and {piece.title}. A "
+                    "background from data needs its transfer_factor."
+                )
     for addresses in by_purpose.values():
         refuse_repeats(addresses)
+
+
+def require_each_histogram_once(ready: Mapping[Piece, Sequence[ReadyHistogram]]) -> None:
+    """Refuse a histogram that a sample has in two eras or regions."""
+    seen = set()
+    for piece, histograms in ready.items():
+        for histogram in histograms:
+            if (piece.identity, histogram.origin) in seen:
+                raise ConfigError(
+                    f"{piece.title}: {histogram.origin} would count twice. Each era and region "
+                    "needs its own histogram; {era} in its name stands for the era's."
+                )
+            seen.add((piece.identity, histogram.origin))
 
 
 def require_known_datasets(
@@ -87,6 +107,7 @@ def check_tallies(
             luminosity = config.luminosity_of(piece.era)
             require_each_process_once(piece.title, datasets[piece], of_piece, luminosity)
     _require_cross_sections_by_energy(config, tallies)
+    _require_control_data(config, tallies)
 
 
 def _require_energy_of_era(tallies: Mapping[Piece, Sequence[Tally]], sqrt_s: float) -> None:
@@ -105,6 +126,7 @@ def _require_whole(config: TemplateConfig, piece: Piece, tallies: Sequence[Tally
         tally.require_files()
         require_placed(tally, config.max_unscored)
         _require_variations_throughout(tally)
+        _require_picobarns(tally)
         if piece.is_data and tally.is_cut_short and config.unblind:
             raise ConfigError(f"data cannot be unblinded in a trial: {WHY_NO_CUT_DATA}")
     if not any(tally.totals.events_read for tally in tallies):
@@ -116,6 +138,34 @@ def _require_variations_throughout(tally: Tally) -> None:
     for name, count in events.items():
         if count != events[NOMINAL]:
             raise ConfigError(f"{tally.name}: only some of its chunks have the variation {name}")
+
+
+def _require_picobarns(tally: Tally) -> None:
+    """Refuse a cross section that is a thousand times the one which its files state."""
+    stated = tally.scaling.cross_section
+    stored = [
+        GeneratorSums.parse(entry["generator"]) for entry in tally.inputs if entry["generator"]
+    ]
+    in_files = next((row[0] for sums in stored for row in sums.cross_sections), None)
+    if stated and in_files and 500 < stated / in_files < 2000:
+        raise ConfigError(
+            f"{tally.name}: its cross section is {stated:g} pb, and its files state {in_files:g} "
+            "pb. Is yours in fb?"
+        )
+
+
+def _require_control_data(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]) -> None:
+    """Refuse a background from data whose selection keeps no event in any era."""
+    for name, background in config.backgrounds.items():
+        pieces = [piece for piece in tallies if piece.sample == name and piece.is_data]
+        data = [tally for piece in pieces for tally in tallies[piece]]
+        is_empty = not any(tally.totals.events_selected or tally.is_cut_short for tally in data)
+        if background.is_from_data and is_empty:
+            raise ConfigError(
+                f"{name}: its control sample has no events. Leptons that fail the identification "
+                "are dropped before the hook's mask, so loosen it in this background's `settings`, "
+                "or return the leptons from its hook."
+            )
 
 
 def _marks(tallies: Sequence[Tally]) -> set[int]:

@@ -112,6 +112,11 @@ def _check_background(config: TemplateConfig, name: str) -> None:
     simulated = [each for each, signal in config.all_signals.items() if signal.is_reweighted]
     simulated += filter(config.is_simulated, config.backgrounds)
     named = [each for each in background.subtract if isinstance(each, str)]
+    for each in set(named) & set(config.samples) - set(simulated):
+        raise ConfigError(
+            f"{name}: cannot subtract {each}, which is not one simulated sample. Describe what is "
+            "to be subtracted by a table with its files and cross_section."
+        )
     require_known(name, "samples to subtract", named, simulated)
     if len(set(named)) < len(named):
         raise ConfigError(f"{name}: subtracts a sample twice")
@@ -131,6 +136,11 @@ def _check_limits(config: TemplateConfig, name: str, variation: Variation) -> No
             samples.append(sample)
     if variation.states:
         samples = list(config.all_signals)
+    for sample in set(variation.samples) & set(config.samples) - set(samples):
+        raise ConfigError(
+            f"{name}: cannot apply to {sample}. Only signals have states. A background from data "
+            "takes only weights with an `up`, and alternatives; a histogram only alternatives."
+        )
     require_known(name, "samples", variation.samples, samples)
     require_known(name, "eras", variation.eras, config.eras)
     require_components(config, name, variation.states)

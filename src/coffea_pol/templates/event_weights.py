@@ -40,7 +40,10 @@ def k_factor_of(source: Source, factor: Factor) -> Array:
     """Return a correction of the theory, which every event needs, selected or not."""
     values = factor_of(source, factor)
     if not np.isfinite(values).all():
-        raise InputError(f"{source.origin}: the k-factor {factor} is not finite")
+        raise InputError(
+            f"{source.origin}: the k-factor {factor} is not finite. It enters the fiducial cross "
+            "sections, so give it a value in every event, selected or not."
+        )
     return values
 
 

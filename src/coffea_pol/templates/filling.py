@@ -4,21 +4,24 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import awkward as ak
 import numpy as np
 
 from coffea_pol.core.analysis import AnyAnalysis, Evaluation, Reconstruction
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError
+from coffea_pol.core.objects import WHOLE_WEIGHTS
 from coffea_pol.core.processor import AnalysisProcessor, Collector
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
+from coffea_pol.running.filesets import matches
 from coffea_pol.templates import event_weights
 from coffea_pol.templates.filling_spec import Filling
 from coffea_pol.templates.placing import Placed, place, summing_matrix
 from coffea_pol.templates.shifts import require_repeatable_hook, shifted_source
 from coffea_pol.templates.spec import NOMINAL
 from coffea_pol.templates.truth import ChunkTruth
-from coffea_pol.templates.variations import SIDES, WeightVariation, matches
+from coffea_pol.templates.variations import SIDES, WeightVariation
 
 # The energy that the partons of a file show is good to this, and those of the LHC differ by more.
 _SAME_ENERGY = 0.01
@@ -49,6 +52,10 @@ class TemplateCollector(Collector):
         source = evaluation.source
         if source.settings.is_data:
             _require_counts(source)
+        if source.settings.is_data and self.filling.transfer_factor is not None:
+            _require_no_weights(source)
+        if self.filling.states:
+            processor.analysis.require_states(source, self.filling.states, self.filling.process)
         if self.filling.sqrt_s:
             _require_energy(source, self.filling.sqrt_s)
         sums = _ChunkSums(self.filling, processor, evaluation).totals()
@@ -69,7 +76,8 @@ def template_processor(
         elif weights.replaces not in (None, *processor.analysis.settings.weight_branches):
             raise ConfigError(
                 f"{name}: replaces {weights.replaces}, not in weight_branches. With coffea's "
-                "Weights, add the variation to that object."
+                "Weights, add the variation to that object. For a transfer factor, name its "
+                "background in `samples`."
             )
     for key, shift in filling.shifts.items():
         if unused := set(shift.names) - set(analysis_type.object_names):
@@ -86,6 +94,16 @@ def _require_counts(source: Source) -> None:
             f"{source.origin}: is given as data, but is simulation with negative weights. "
             "Pseudo-data must be unweighted."
         )
+
+
+def _require_no_weights(source: Source) -> None:
+    """Refuse a hook's weights for a control sample's data, which only simulation takes."""
+    for name in {"weights", WHOLE_WEIGHTS} & source.objects.keys():
+        if ak.any(source.objects[name] != 1):
+            raise ConfigError(
+                f"{source.origin}: is data, which take no `weights` from the hook. Return the fake "
+                "factor among the `columns`, and name it as the transfer_factor."
+            )
 
 
 def _require_energy(source: Source, sqrt_s: float) -> None:

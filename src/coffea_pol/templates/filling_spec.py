@@ -48,7 +48,7 @@ class Filling(Config):
         sqrt_s: The energy of the era, which the files must not contradict.
         fiducial: The generator-level cuts. Only the pieces of a signal have them.
         measured: The component that gets the finest bins.
-        state: The component that all events are, if they are not split by weights.
+        states: The components that a direct sample holds, of the signal's `process`.
         feature: The generator-level feature in which a signal is binned, at the `boundaries`.
         transfer_factor: The weight of a control sample's events.
         weights: The variations of the weight. One without an `up` is of the hook's `Weights`.
@@ -62,7 +62,8 @@ class Filling(Config):
     sqrt_s: float | None = None
     fiducial: FiducialCuts | None = None
     measured: str | None = None
-    state: str | None = None
+    states: tuple[str, ...] = ()
+    process: str | None = None
     feature: str | None = None
     boundaries: tuple[float, ...] = ()
     k_factors: tuple[KFactor, ...] = ()
@@ -107,8 +108,9 @@ def _of_signal(config: TemplateConfig, piece: Piece) -> dict[str, Any]:
         "measured": config.templating.components.floating[0],
     }
     if piece.role is Role.DIRECT:
-        # The components of one such sample are never told apart, so the first holds them all.
-        values["state"] = components_of(piece.label)[0]
+        assert isinstance(piece.entry, SimulatedConfig)
+        values["states"] = components_of(piece.label)
+        values["process"] = piece.entry.process or config.all_signals[piece.sample].process
     if bins := config.generator_bins:
         values |= {"feature": bins.feature, "boundaries": bins.boundaries}
     return values

@@ -1,5 +1,6 @@
 """What a reader of the templates and of their fit should know."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 
 from coffea_pol.core.cutflow import describe_unscored
@@ -8,7 +9,7 @@ from coffea_pol.running.tally import Tally
 from coffea_pol.templates.assembling import Assembler
 from coffea_pol.templates.building import BinnedEra
 from coffea_pol.templates.checks import WHY_NO_CUT_DATA
-from coffea_pol.templates.comparisons import alternatives_against_nominal
+from coffea_pol.templates.comparisons import alternatives_against_nominal, cross_checks
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.differences import differences
 from coffea_pol.templates.filling_spec import Cells
@@ -19,6 +20,8 @@ from coffea_pol.templates.spec import NOMINAL
 
 # Above this p-value, two samples' shapes differ no more than their MC errors explain.
 _LIKE_NOISE = 0.01
+# No higher order makes two predictions of a state differ by this share.
+_GROSS = 0.3
 
 
 def notes_on_samples(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]) -> list[str]:
@@ -31,8 +34,8 @@ def notes_on_samples(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Ta
     for name, signal in config.all_signals.items():
         if signal.uses_direct:
             notes.append(
-                f"The states of {name} are those of its direct samples, so the settings and the "
-                "variations of the weights do not apply to them."
+                f"The states of {name} are those of its direct samples, so the method's own "
+                "corrections and nuisances do not apply to them."
             )
             continue
         split = [each for each in tallies if each.sample == name and each.role is Role.MAIN]
@@ -73,7 +76,9 @@ def notes_on_model(
 ) -> list[str]:
     """Say what the model lacks, and what became of the variations and the bins."""
     notes = [
-        *_on_control_samples(eras),
+        *_on_control_samples(eras, assembler.left_out),
+        *_on_cross_checks(config, eras),
+        *_on_large_variations(model),
         *_on_absent_variations(config, eras),
         *_on_users_variations(config, model, eras, assembler),
         *differences(model),
@@ -89,7 +94,34 @@ def notes_on_model(
     return notes
 
 
-def _on_control_samples(eras: Sequence[BinnedEra]) -> Iterator[str]:
+def _on_cross_checks(config: TemplateConfig, eras: Sequence[BinnedEra]) -> Iterator[str]:
+    for signal, by_state in cross_checks(config, eras).items():
+        for state, check in by_state.items():
+            ratio = check["fiducial_ratio"]
+            if ratio and abs(ratio["value"] - 1) > _GROSS + 3 * ratio["error"]:
+                yield (
+                    f"The reweighted {state} of {signal} has {ratio['value']:.2f} times the cross "
+                    "section of its direct sample. Check that sample's state and normalisation."
+                )
+
+
+def _on_large_variations(model: StatisticalModel) -> Iterator[str]:
+    """Point to a shape nuisance that changes a whole sample by more than half."""
+    nominal: dict[str, float] = collections.defaultdict(float)
+    changes: dict[tuple[str, str], float] = collections.defaultdict(float)
+    for template in model.templates:
+        nominal[template.sample] += template.nominal.sum()
+        for nuisance, (up, _) in template.shapes.items():
+            changes[nuisance, template.sample] += (up - template.nominal).sum()
+    for (nuisance, sample), change in changes.items():
+        if abs(change) > nominal[sample] / 2 > 0:
+            yield (
+                f"The variation {nuisance} changes {sample} by {change / nominal[sample]:+.0%}. If "
+                "its column is to take the place of another factor, say so with `replaces`."
+            )
+
+
+def _on_control_samples(eras: Sequence[BinnedEra], left_out: set[str]) -> Iterator[str]:
     """Say how much of each background from data the simulation takes away."""
     weighted: dict[str, float] = {}
     subtracted: dict[str, float] = {}
@@ -98,7 +130,7 @@ def _on_control_samples(eras: Sequence[BinnedEra]) -> Iterator[str]:
             events = float(sums.total[: era.bins.fitted].sum())
             if piece.role is Role.SUBTRACTED:
                 subtracted[piece.sample] = subtracted.get(piece.sample, 0) - events
-            elif piece.is_data and piece.sample != DATA:
+            elif piece.is_data and piece.sample not in (DATA, *left_out):
                 weighted[piece.sample] = weighted.get(piece.sample, 0) + events
     for name, events in weighted.items():
         less = f"less {subtracted[name]:.4g} of" if name in subtracted else "and subtracts no"

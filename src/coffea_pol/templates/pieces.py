@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from coffea_pol.core.config import merged
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.consistency import require_components, require_known
@@ -81,6 +80,8 @@ class _SampleInEra:
         self._config = config
         self._name = name
         self._era = era
+        self._settings_type = config.analysis_type.settings_type
+        self._overridden = self._settings_type.overridden
 
     def pieces(self) -> list[Piece]:
         sample = self._config.samples[self._name]
@@ -95,11 +96,11 @@ class _SampleInEra:
             own = self._of_control_sample(entry)
         else:
             own = iter([self._piece(Role.MAIN, self._name, entry)])
-        return [*own, *self._alternatives()]
+        return [*own, *self._alternatives(entry)]
 
     def _in_era(self, entry: SampleConfig, title: str) -> SampleConfig | None:
         require_known(title, "eras", entry.eras, self._config.eras)
-        return entry.in_era(self._era, qualified(title, self._era))
+        return entry.in_era(self._era, qualified(title, self._era), self._settings_type)
 
     def _piece(
         self, role: Role, title: str, entry: SampleConfig, label: str = "", side: str = ""
@@ -116,11 +117,16 @@ class _SampleInEra:
             entry = self._in_era(direct, title)
             if entry is None:
                 raise ConfigError(f"{title}: only a background may be absent from an era")
-            inherited = {key: getattr(whole, key) for key in ("hook", "k_factors")}
-            changes = {key: inherited[key] for key in inherited.keys() - entry.model_fields_set}
             settings = _without_signal_settings(self._config, whole.settings)
-            changes["settings"] = merged(settings, entry.settings)
-            yield self._piece(Role.DIRECT, title, entry.model_copy(update=changes), state)
+            entry = self._inheriting(entry, whole.model_copy(update={"settings": settings}))
+            yield self._piece(Role.DIRECT, title, entry, state)
+
+    def _inheriting(self, entry: SampleConfig, nominal: SampleConfig) -> SampleConfig:
+        """Give a sample that stands for another that one's selection and corrections."""
+        unset = {"hook", "k_factors"} - entry.model_fields_set
+        changes = {key: getattr(nominal, key) for key in unset}
+        changes["settings"] = self._overridden(nominal.settings, entry.settings)
+        return entry.model_copy(update=changes)
 
     def _of_control_sample(self, control: BackgroundConfig) -> Iterator[Piece]:
         """Yield the data of a background's control sample, and the simulation to take off them."""
@@ -129,8 +135,8 @@ class _SampleInEra:
             data = self._config.data and self._in_era(self._config.data, DATA)
             if not (data and data.files):
                 raise ConfigError(f"{self._name}: give its files, or those of [data]")
-            changes = {"files": data.files, "datasets": data.datasets}
-            changes["settings"] = merged(data.settings, control.settings)
+            changes: dict[str, Any] = {"files": data.files, "datasets": data.datasets}
+            changes["settings"] = self._overridden(data.settings, control.settings)
             own = control.model_copy(update=changes)
         yield self._piece(Role.MAIN, self._name, own)
 
@@ -139,9 +145,14 @@ class _SampleInEra:
             title = f"{self._name}, less {label}"
             sample = self._config.samples[written] if isinstance(written, str) else written
             if simulated := self._in_era(sample, title):
-                yield self._piece(Role.SUBTRACTED, title, _as_control(simulated, control), label)
+                changes = {
+                    "hook": control.hook or simulated.hook,
+                    "settings": self._overridden(simulated.settings, control.settings),
+                }
+                entry = simulated.model_copy(update=changes)
+                yield self._piece(Role.SUBTRACTED, title, entry, label)
 
-    def _alternatives(self) -> Iterator[Piece]:
+    def _alternatives(self, nominal: SampleConfig) -> Iterator[Piece]:
         for name, variation in self._config.variations.alternatives.items():
             if not variation.applies_to(Place(self._name, self._era)):
                 continue
@@ -149,18 +160,9 @@ class _SampleInEra:
                 title = f"{name}.{side}"
                 written = getattr(variation, side)
                 if written and (entry := self._in_era(written, title)):
+                    if self._config.is_simulated(self._name) and entry.files:
+                        entry = self._inheriting(entry, nominal)
                     yield self._piece(Role.ALTERNATIVE, title, entry, name, side)
-
-
-def _as_control(simulated: SampleConfig, control: BackgroundConfig) -> SampleConfig:
-    """Give a simulated sample a control sample's selection. It is not split into states there."""
-    assert isinstance(simulated, SimulatedConfig)
-    changes = {
-        "hook": control.hook or simulated.hook,
-        "settings": merged(simulated.settings, control.settings),
-        "k_factors": tuple(each for each in simulated.k_factors if not each.states),
-    }
-    return simulated.model_copy(update=changes)
 
 
 def _check_piece(config: TemplateConfig, piece: Piece) -> None:
@@ -179,6 +181,12 @@ def _check_piece(config: TemplateConfig, piece: Piece) -> None:
             raise ConfigError(f"{piece.title} needs one histogram for each of {listed}")
     for k_factor in entry.k_factors if isinstance(entry, SimulatedConfig) else ():
         require_components(config, f"{piece.title}: k_factors", k_factor.states)
+        if k_factor.states and piece.role is Role.SUBTRACTED:
+            raise ConfigError(
+                f"{piece.title}: is not split into states in a control sample, so its k_factors "
+                "cannot name any. In `subtract`, describe it by a table with its files, "
+                "cross_section and k_factors for all states."
+            )
         if k_factor.states and not is_of_signal:
             raise ConfigError(f"{piece.title}: has no states, so its k_factors cannot name any")
 
@@ -194,10 +202,11 @@ def is_split(config: TemplateConfig, piece: Piece) -> bool:
 
 def settings_of(config: TemplateConfig, piece: Piece) -> dict[str, Any]:
     """Return the analysis's settings for a piece. Only one that is split is marked as a process."""
+    overridden = config.analysis_type.settings_type.overridden
     common = config.settings
     if piece.era is not None:
         era = config.eras[piece.era]
-        common = merged({**common, "sqrt_s": era.sqrt_s}, era.settings)
+        common = overridden({**common, "sqrt_s": era.sqrt_s}, era.settings)
     role = dict(config.templating.signal_settings)
     own = piece.entry.settings
     if is_split(config, piece):
@@ -210,4 +219,4 @@ def settings_of(config: TemplateConfig, piece: Piece) -> dict[str, Any]:
         role = dict.fromkeys(role)
         if piece.role is Role.SUBTRACTED:
             own = _without_signal_settings(config, own)
-    return merged(common, own) | role | {"is_data": piece.is_data}
+    return overridden(common, own) | role | {"is_data": piece.is_data}

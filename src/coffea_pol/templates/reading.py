@@ -27,6 +27,7 @@ from coffea_pol.templates.ready import in_all_cells
 from coffea_pol.templates.samples import FiducialSampleConfig
 from coffea_pol.templates.sources import SampleFinder, own_name
 from coffea_pol.templates.sums import SampleSums
+from coffea_pol.templates.unskimmed import with_cross_sections
 
 Tallies = Mapping[Piece, Sequence[Tally]]
 _PILOT_EVENTS = 200_000
@@ -69,6 +70,7 @@ class SampleReader:
         listed = itertools.chain(*self._datasets.values(), *self._unskimmed.values())
         require_present(list(listed), config)
         self._ready = {piece: finder.histograms(piece) for piece in pieces if piece.entry.histogram}
+        checks.require_each_histogram_once(self._ready)
 
     def _find_unskimmed(self, finder: SampleFinder, piece: Piece) -> list[Dataset]:
         """Find the `fiducial_files` of a signal's piece, if it names any."""
@@ -76,7 +78,7 @@ class SampleReader:
         is_of_signal = piece.sample in self._config.all_signals
         if not (is_of_signal and isinstance(entry, FiducialSampleConfig) and entry.fiducial_files):
             return []
-        datasets = finder.datasets(piece, entry.fiducial_files)
+        datasets = finder.datasets(piece, unskimmed=True)
         datasets = first_files(datasets, self._config.limit_files)
         if _keys(datasets) == _keys(self._datasets[piece]):
             return self._datasets[piece]  # with the sums that were given for them
@@ -170,10 +172,10 @@ class SampleReader:
             if piece.sample in self._config.all_signals and not self._unskimmed[piece]:
                 checks.require_unskimmed(of_piece)
 
-    def unskimmed_tallies(self, workers: Workers) -> dict[Piece, list[Tally]]:
+    def unskimmed_tallies(self, skims: Tallies, workers: Workers) -> dict[Piece, list[Tally]]:
         """Read the `fiducial_files`, at generator level and for the fiducial sums alone."""
         return {
-            piece: self._read_unskimmed(piece, workers)
+            piece: with_cross_sections(piece, self._read_unskimmed(piece, workers), skims[piece])
             for piece, datasets in self._unskimmed.items()
             if datasets
         }
@@ -188,7 +190,10 @@ class SampleReader:
             SampleToRun(dataclasses.replace(sample.dataset, scaling=Scaling()), sample.processor)
             for sample in samples
         ]
-        tallies = run_files(unscaled, self._config, workers)
+        try:
+            tallies = run_files(unscaled, self._config, workers)
+        except InputError as error:
+            raise InputError(f"{error} These are fiducial_files, which get no hook.") from None
         for sample, tally in zip(samples, tallies, strict=True):
             # Naming a file without `Runs` here says that it is no skim.
             stored_sums = filter(None, (entry["generator"] for entry in tally.inputs))

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Text, merged, unknown_key
+from coffea_pol.core.config import Config, Text, unknown_key
+from coffea_pol.core.settings import Settings
 from coffea_pol.running.scaling import Scaling
-from coffea_pol.templates.values import Factor, Files, Name, Names, OneOrMore, Uncertainty
+from coffea_pol.templates.values import Factor, Files, Name, Names, OneOrMoreTables, Uncertainty
 
 # In the name of a file, a dataset or a histogram, this stands for the name of each era.
 ERA_MARK = "{era}"
-_MARKED_KEYS = ("files", "fiducial_files", "datasets", "histogram")
+_MARKED_KEYS = ("files", "datasets", "fiducial_files", "fiducial_datasets", "histogram")
 # What an era may say differently of a sample: where its events are, and how they are weighted.
 _KEYS_OF_AN_ERA = (*_MARKED_KEYS, "settings", "hook", "k_factors", *Scaling.model_fields)
 FREE = "free"
@@ -57,13 +58,13 @@ class SampleConfig(Config):
         by_era = [changes for changes in self.eras.values() if changes]
         return bool(getattr(self, key)) or any(key in changes for changes in by_era)
 
-    def in_era(self, era: str | None, origin: str) -> Self | None:
+    def in_era(self, era: str | None, origin: str, settings_type: type[Settings]) -> Self | None:
         """Describe the sample in one era, or return None if that era lacks it."""
         changes = self.eras.get(era or "", {})
         if changes is False:
             return None
         values = {key: getattr(self, key) for key in self.model_fields_set - {"eras"}}
-        settings = merged(self.settings, changes.get("settings", {}))
+        settings = settings_type.overridden(self.settings, changes.get("settings", {}))
         values |= changes
         if settings:
             values["settings"] = settings
@@ -88,14 +89,18 @@ class SimulatedConfig(SampleConfig, Scaling):
     """
 
     process: str | None = None
-    k_factors: Annotated[tuple[KFactor, ...], OneOrMore] = ()
+    k_factors: Annotated[tuple[KFactor, ...], OneOrMoreTables] = ()
     separate_processes: bool = False
 
 
 class FiducialSampleConfig(SimulatedConfig):
-    """A sample that may stand for a signal. `fiducial_files` are the sample before its skim."""
+    """A sample that may stand for a signal. `fiducial_files` are the sample before its skim.
+
+    `fiducial_datasets` chooses among those of a fileset, where `datasets` does not suit them.
+    """
 
     fiducial_files: Files = ()
+    fiducial_datasets: Names = ()
 
 
 class SignalConfig(FiducialSampleConfig):
@@ -110,6 +115,13 @@ class SignalConfig(FiducialSampleConfig):
     uncertainty: Uncertainty | None = None
     direct: dict[str, FiducialSampleConfig] = pydantic.Field(default_factory=dict)
     templates: Literal["reweighted", "direct"] | None = None
+
+    @pydantic.field_validator("uncertainty", mode="before")
+    @classmethod
+    def _is_not_free(cls, written: Any) -> Any:
+        if written == FREE:
+            raise ValueError("the signals share the strengths, so only a background can be free")
+        return written
 
     @pydantic.model_validator(mode="after")
     def _has_its_templates(self) -> Self:
@@ -140,7 +152,7 @@ class BackgroundConfig(SimulatedConfig):
     uncertainty: Uncertainty | Literal["free"]
     theory: bool = False
     transfer_factor: Factor | None = None
-    subtract: Annotated[tuple[str | SimulatedConfig, ...], OneOrMore] = ()
+    subtract: Annotated[tuple[str | SimulatedConfig, ...], OneOrMoreTables] = ()
 
     @pydantic.model_validator(mode="after")
     def _has_keys_of_one_kind(self) -> Self:

@@ -8,12 +8,13 @@ from typing import Any
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.running.datasets import OF_ALL_DATASETS, Dataset
 from coffea_pol.running.file_lists import IsOutput, find
-from coffea_pol.running.filesets import read_inputs
+from coffea_pol.running.filesets import is_fileset, read_inputs
 from coffea_pol.running.hooks import NamedHook
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.templates.config import TemplateConfig
 from coffea_pol.templates.pieces import Piece
 from coffea_pol.templates.ready import ReadyHistogram
+from coffea_pol.templates.samples import FiducialSampleConfig
 from coffea_pol.templates.values import Files
 
 # The keys of a dataset's metadata that may name its era. Some filesets keep `era` for a run period.
@@ -25,6 +26,20 @@ def own_name(piece: Piece, dataset_name: str) -> str:
     return dataset_name.removeprefix(piece.title).removeprefix(": ")
 
 
+def _before_the_skim(piece: Piece) -> tuple[Files, tuple[str, ...]]:
+    """Give a piece's `fiducial_files`, and the datasets to take of them."""
+    entry = piece.entry
+    assert isinstance(entry, FiducialSampleConfig)
+    if entry.fiducial_datasets or not is_fileset(entry.fiducial_files):
+        return entry.fiducial_files, entry.fiducial_datasets
+    if entry.datasets and entry.fiducial_files == entry.files:
+        raise ConfigError(
+            f"{piece.title}: its fiducial_files are its fileset, so name the unskimmed datasets "
+            "in fiducial_datasets; or the same ones, if the skim kept every fiducial event."
+        )
+    return entry.fiducial_files, entry.datasets
+
+
 @dataclasses.dataclass(frozen=True)
 class SampleFinder:
     """Finds a configuration's files: in the working folder, or else beside the configuration."""
@@ -33,10 +48,11 @@ class SampleFinder:
     origin: Path | None
     is_output: IsOutput
 
-    def datasets(self, piece: Piece, unskimmed: Files | None = None) -> list[Dataset]:
-        """Find a piece's datasets, or those of the files from which it was skimmed."""
+    def datasets(self, piece: Piece, *, unskimmed: bool = False) -> list[Dataset]:
+        """Find a piece's datasets, or those of its `fiducial_files`."""
         entry = piece.entry
-        listed = read_inputs(unskimmed or entry.files, self.is_output, self.origin, entry.datasets)
+        files, chosen = _before_the_skim(piece) if unskimmed else (entry.files, entry.datasets)
+        listed = read_inputs(files, self.is_output, self.origin, chosen)
         datasets = self._of_era(piece, listed)
         scaling = entry.model_dump(include=set(Scaling.model_fields), exclude_none=True)
         if len(datasets) > 1 and (of_one_dataset := set(scaling) - OF_ALL_DATASETS):

@@ -113,9 +113,9 @@ class GeneratorBins(Config):
     def names(self, column: str | None = None) -> list[str]:
         """Name the bins, as ranges of the feature or of another column."""
         column = column or self.feature
-        inner = [f"{low:.12g} < {column} < {high:.12g}" for low, high in self.ranges[1:-1]]
+        inner = [f"{low:.12g} <= {column} < {high:.12g}" for low, high in self.ranges[1:-1]]
         first = f"{column} < {self.boundaries[0]:.12g}"
-        last = f"{column} > {self.boundaries[-1]:.12g}"
+        last = f"{column} >= {self.boundaries[-1]:.12g}"
         return [first, *inner, last]
 
 

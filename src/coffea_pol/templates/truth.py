@@ -52,7 +52,9 @@ class ChunkTruth:
         count = self._source.count
         if self._filling.fiducial is None:
             return np.ones((count, 1))
-        if state := self._filling.state:
+        if self._filling.states:
+            # The components of one direct sample are never told apart, so the first holds them all.
+            state = self._filling.states[0]
             names = self._components.names
             return self._as_categories({name: np.full(count, name == state) for name in names})
         if self._truth is None:

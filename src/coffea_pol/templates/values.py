@@ -23,6 +23,9 @@ Uncertainty = Annotated[float, pydantic.Field(ge=0, le=10)]
 Name = Annotated[str, pydantic.BeforeValidator(_as_text)]
 # A single entry needs no list around it.
 OneOrMore = pydantic.BeforeValidator(_as_list)
+OneOrMoreTables = pydantic.BeforeValidator(
+    lambda value: [value] if isinstance(value, dict) else _as_list(value)
+)
 Names = Annotated[tuple[Name, ...], OneOrMore]
 # A factor on the event weight: a column, or one number for all events.
 Factor = str | Finite

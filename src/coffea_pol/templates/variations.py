@@ -1,6 +1,5 @@
 """The table `[variations]` of the configuration."""
 
-import fnmatch
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -8,11 +7,14 @@ import pydantic
 
 from coffea_pol.core.config import Config
 from coffea_pol.inputs.shifts import Shift
+from coffea_pol.running.filesets import matches
 from coffea_pol.templates.names import LUMINOSITY, SIGNAL
 from coffea_pol.templates.samples import FiducialSampleConfig
 from coffea_pol.templates.values import Factor, Name, Names, Uncertainty
 
 SIDES = ("up", "down")
+# A smaller number is a relative uncertainty that was taken for a factor.
+_LEAST_FACTOR = 0.5
 
 
 class Place(NamedTuple):
@@ -21,11 +23,6 @@ class Place(NamedTuple):
     sample: str
     era: str | None
     dataset: str | None = None
-
-
-def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Tell whether a name is one of these, in which `*` stands for any text."""
-    return name in patterns or any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 class ScaleWeights(Config):
@@ -68,7 +65,7 @@ class Variation(Config):
         suffixes: dict[str | None, str | None] = {
             "eras": place.era,
             "samples": place.sample,
-            "datasets": place.dataset or place.sample,
+            "datasets": place.dataset or "_".join(filter(None, (place.sample, place.era))),
         }
         suffix = suffixes.get(self.separate)
         return f"{name}_{suffix}" if suffix else name
@@ -89,6 +86,8 @@ class WeightVariation(Variation):
     def _is_whole(self) -> Self:
         if self.up is None and (self.down is not None or self.replaces):
             raise ValueError("give its `up`")
+        if isinstance(self.up, float) and not self.replaces and 0 < self.up < _LEAST_FACTOR:
+            raise ValueError(f"`up` is a factor, so for {self.up:+.1%} write {1 + self.up:g}")
         if self.theory and self.replaces:
             raise ValueError("a theory variation is a factor, and replaces nothing")
         return self

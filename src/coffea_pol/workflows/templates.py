@@ -93,7 +93,7 @@ def templates(
         in_order = iter(all_tallies)
         tallies = {piece: [next(in_order) for _ in parts] for piece, parts in samples.items()}
         reader.check(tallies)
-        assembler = Assembler(config, tallies, reader.unskimmed_tallies(workers), ready)
+        assembler = Assembler(config, tallies, reader.unskimmed_tallies(tallies, workers), ready)
 
         eras = []
         for in_cells in map(assembler.era, config.era_names):

@@ -1,7 +1,7 @@
 """The ZZ analysis: `ZZPol` from the selected leptons, and `GenZZPol` from the generator's."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Status
 from coffea_pol.core.components import Components, Templating
 from coffea_pol.core.cutflow import Cutflow
-from coffea_pol.core.errors import ModelError
+from coffea_pol.core.errors import ConfigError, ModelError
 from coffea_pol.core.histograms import Binning
 from coffea_pol.core.settings import AUTO
 from coffea_pol.core.sums import Normalisation, Sums, fraction
@@ -274,6 +274,12 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
         cutflow = Cutflow(source.count)
         selection.select(leptons, cuts, cutflow)
         return cutflow.alive
+
+    def require_states(self, source: Source, states: Sequence[str], process: str | None) -> None:
+        """Refuse a polarised sample whose marks, partons or decay angles are those of another."""
+        cosines = [self.generator_observable(source, f"cos_theta_star_{n}") for n in "12"]
+        if cause := sample_origin.contradiction_of_states(source, states, process, cosines):
+            raise ConfigError(f"{source.origin}: is given as {'+'.join(states)}, but {cause}")
 
     def generator_observable(self, source: Source, name: str) -> Array:
         """Compute a feature of the leptons from which `GenZZPol` is made."""

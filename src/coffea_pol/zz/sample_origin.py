@@ -1,10 +1,12 @@
 """What a sample shows of its own origin, which decides whose weights suit it."""
 
 import re
+from collections.abc import Sequence
 
 import awkward as ak
 import numpy as np
 
+from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.nanoaod import POLARISED_BRANCH, VERSION_BRANCH
 from coffea_pol.inputs.source import Source
 from coffea_pol.zz.constants import (
@@ -13,6 +15,7 @@ from coffea_pol.zz.constants import (
     GLUON_PROCESSES,
     PROCESSES,
     QUARK_PAIR,
+    STATES,
 )
 
 DESCRIPTIONS = {
@@ -22,6 +25,8 @@ DESCRIPTIONS = {
 }
 # Our own unpolarised simulation has the branch of its process.
 MARKS = {process: f"CoffeaPol_{process}" for process in PROCESSES}
+# And a polarised one that of its state.
+STATE_MARKS = {state: f"CoffeaPol_{state}" for state in STATES}
 # How a dataset's metadata state each process. Filesets give the plain name `ggZZ` to samples with
 # and without the Higgs boson alike, so there it states neither.
 IN_METADATA = {
@@ -43,6 +48,9 @@ _GLUON = 21
 _QUARKS = range(1, 7)
 # Higher orders give each process some of the other's partons, so a handful of events shows nothing.
 _FEWEST_PAIRS = 5
+# These give ⟨cos² θ*⟩ to 0.007. The leeway allows for cuts on the leptons, and for another frame.
+_FEWEST_DECAYS = 1000
+_ANGULAR_LEEWAY = 0.085
 
 
 def marked_process(source: Source) -> str | None:
@@ -127,6 +135,34 @@ def contradiction(source: Source, process: str) -> str | None:
     if marked and marked != process:
         return f"it was simulated as {DESCRIPTIONS[marked]}. Set its process to {marked}."
     return _contradiction_by_partons(source, process)
+
+
+def contradiction_of_states(
+    source: Source, states: Sequence[str], process: str | None, cosines: Sequence[Array]
+) -> str | None:
+    """Say how a sample shows that it does not hold just these states.
+
+    `cosines` are the generator's cos θ* of both bosons, with NaN where an event has none.
+    """
+    if marked_process(source):
+        return "it was simulated unpolarised."
+    for state, mark in STATE_MARKS.items():
+        if mark in source.branches and list(states) != [state]:
+            return f"it was simulated as {state}. List it under that state alone."
+    if process and (cause := _contradiction_by_partons(source, process)):
+        return cause
+    squares = np.square(cosines).mean(axis=0)
+    squares = squares[np.isfinite(squares)]
+    if len(squares) < _FEWEST_DECAYS or not set(states) <= set(STATES):
+        return None
+    # ⟨cos² θ*⟩ is 1/5 for a longitudinal boson and 2/5 for a transverse one.
+    expected = [0.4 - 0.1 * state.count("L") for state in states]
+    if min(expected) - _ANGULAR_LEEWAY < squares.mean() < max(expected) + _ANGULAR_LEEWAY:
+        return None
+    return (
+        f"its mean cos² θ* is {squares.mean():.2f}, where LL has 0.2, the mixed states 0.3 and "
+        "TT 0.4. Check which sample is which."
+    )
 
 
 def _contradiction_by_partons(source: Source, process: str) -> str | None:
