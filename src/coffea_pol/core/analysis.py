@@ -117,7 +117,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         task: What it asks of a model, or None if it needs none.
         object_names: The user's own objects that it takes, and so also those that may be shifted.
         observable_names: What `Reconstruction.observable` knows.
-        generator_observable_names: What `generator_observable` knows.
+        generator_observable_names: What `generator_observables` knows.
         binnings: The histograms of a run, by observable.
         identifying: The observables whose values together tell one selected event from any other.
         parts: The categories that add up to the whole sample, as the report draws them.
@@ -242,17 +242,17 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
             process: The process that its signal states, if it states one.
         """
 
-    def generator_observable(self, source: Source, name: str) -> Array:
-        """Compute a quantity from the generator's particles, so that a signal can be binned in it.
+    def generator_observables(self, source: Source, names: Sequence[str]) -> Mapping[str, Array]:
+        """Compute quantities from the generator's particles, in which a signal can be binned.
 
         Args:
             source: A chunk of a signal. It may be of one state alone, and so have no `Truth`.
-            name: One of `generator_observable_names`.
+            names: Some of `generator_observable_names`.
 
         Returns:
-            The value in every event, inside the cuts or not. It is NaN where there is none.
+            Each one's value in every event, inside the cuts or not. It is NaN where there is none.
         """
-        raise ConfigError(f"the analysis {self.name} has no generator-level {name}")
+        raise ConfigError(f"the analysis {self.name} has no generator-level {names[0]}")
 
     def require_uncut(self, source: Source) -> None:
         """Refuse a sample whose generator has cut the phase space over which coefficients hold.

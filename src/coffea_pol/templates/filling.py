@@ -93,8 +93,7 @@ def _own_sums(filling: Filling, analysis: AnyAnalysis, source: Source) -> Array:
     assert analysis.templating is not None
     templating = analysis.templating.named(filling.measurement)
     analysis.require_uncut(source)
-    names = coefficients.variables_of(templating)
-    values = {name: analysis.generator_observable(source, name) for name in names}
+    values = analysis.generator_observables(source, coefficients.variables_of(templating))
     weights = source.generator_weights * _k_factor_of_all_states(filling, source)
     return coefficients.own_sums(templating, values, weights)
 

@@ -26,7 +26,7 @@ def generator_values_of(name: str, source: Source, analysis: AnyAnalysis) -> Arr
     if name != unsigned(name):
         return np.abs(generator_values_of(unsigned(name), source, analysis))
     if name in analysis.generator_observable_names:
-        return analysis.generator_observable(source, name)
+        return analysis.generator_observables(source, [name])[name]
     if name in analysis.observable_names:
         raise ConfigError(f"generator_bins: {name} is not known at generator level")
     with _suggesting(name, analysis.generator_observable_names):

@@ -1,5 +1,6 @@
 """Each signal event's shares of the components, and its generator-level bin."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,10 @@ class ChunkTruth:
         self._components = self._templating.components
         self._source = evaluation.source
         self._truth = evaluation.truth
-        is_signal = filling.fiducial is not None
-        self._values = {
-            name: analysis.generator_observable(self._source, name)
-            for name in (coefficients.variables_of(self._templating) if is_signal else ())
-        }
+        self._values: Mapping[str, Array] = {}
+        if filling.own_values:
+            names = coefficients.variables_of(self._templating)
+            self._values = analysis.generator_observables(self._source, names)
         self.shares = self._nominal_shares()
         self.bin_indices = self._bin_indices()
 

@@ -1,7 +1,7 @@
 """The tt̄ analysis: the chosen pairing and the top quarks, and the generator's."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
-from coffea_pol.ttbar import own_selection
+from coffea_pol.ttbar import own_selection, spin_templates
 from coffea_pol.ttbar.columns import (
     assigned_jets,
     pair_values,
@@ -87,6 +87,8 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
     table_titles: ClassVar = {"purity": "Pairing purity"}
     binnings: ClassVar = BINNINGS
     observable_names = tuple(dict.fromkeys([*BINNINGS, *SYSTEM_FIELDS]))
+    generator_observable_names = spin_templates.GENERATOR_NAMES
+    templating = spin_templates.TEMPLATING
     independent_sets = ("GenTTSystem",)
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -195,6 +197,19 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
             true_jets=matched,
             tops=tops,
         )
+
+    def generator_observables(self, source: Source, names: Sequence[str]) -> dict[str, Array]:
+        """Compute fields of `GenTTSystem`."""
+        values = spin_templates.tops_of_signal(source).values()
+        return {name: values[name] for name in names}
+
+    def fiducial(self, source: Source, cuts: Any) -> Array:
+        """Mark the dilepton events. The spin coefficients are defined without cuts."""
+        return spin_templates.tops_of_signal(source).good
+
+    def require_uncut(self, source: Source) -> None:
+        """Refuse a sample whose generator has cut on the leptons."""
+        spin_templates.require_uncut(source)
 
     @classmethod
     def tables(

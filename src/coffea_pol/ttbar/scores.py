@@ -20,8 +20,8 @@ from coffea_pol.ttbar.expected_tops import (
 )
 from coffea_pol.ttbar.folds import fold_of
 from coffea_pol.ttbar.jet_pairs import JetPairs
-from coffea_pol.ttbar.model_inputs.top_features import Hypotheses
 from coffea_pol.ttbar.model_inputs.features import FEATURE_NAMES, FRAME, PairingFeatures
+from coffea_pol.ttbar.model_inputs.top_features import Hypotheses
 
 # The odds that two jets are the b jets, against the event's having no such two.
 PAIR_LOGIT = "pair_logit"

@@ -6,9 +6,16 @@ import numpy as np
 
 from coffea_pol.core.components import Coefficient, Coefficients, Components, Templating
 from coffea_pol.core.errors import InputError
+from coffea_pol.inputs.source import Source
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.ttbar.generator_tops import TrueTops
+from coffea_pol.ttbar.generator_tops import TrueTops, true_tops
+from coffea_pol.ttbar.spin import SPIN_NAMES
 
+GENERATOR_NAMES = (
+    "m_tt",
+    *(f"{top}_{part}" for top in ("top", "antitop") for part in ("pt", "eta", "phi", "mass")),
+    *SPIN_NAMES,
+)
 # D = −3⟨cos φ⟩ and C = −9⟨cos θ⁺ cos θ⁻⟩ (arXiv:1508.05271). Their units keep the rest positive.
 _D = Coefficient(
     variable="cos_phi",
@@ -64,8 +71,20 @@ _OF_C = dataclasses.replace(
 TEMPLATING = dataclasses.replace(_OF_D, variants=(_OF_C,))
 
 
-def require_uncut(tops: TrueTops, origin: str) -> None:
+def tops_of_signal(source: Source) -> TrueTops:
+    """Find the generator's tops, without which a sample cannot be the signal."""
+    tops = true_tops(source)
+    if tops is None:
+        raise InputError(
+            f"{source.origin}: is the signal, but has no generator particles. For a flat table, "
+            "name its truth columns in the column map."
+        )
+    return tops
+
+
+def require_uncut(source: Source) -> None:
     """Refuse events whose leptons were cut, which bends the densities that define D and C."""
+    tops = tops_of_signal(source)
     leptons = tops.leptons[tops.good]
     if len(leptons) < _FEWEST_EVENTS:
         return
@@ -73,6 +92,6 @@ def require_uncut(tops: TrueTops, origin: str) -> None:
     has_forward = (np.abs(kin.pseudorapidities(leptons)) > _FORWARD_ETA).any()
     if not (has_soft and has_forward):
         raise InputError(
-            f"{origin}: its generator's leptons are cut in pT or η, and the spin coefficients are "
+            f"{source.origin}: its generator's leptons are cut in pT or η, and the spin coefficients are "
             "defined without cuts. Name files from before any filter or skim in fiducial_files."
         )

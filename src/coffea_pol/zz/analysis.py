@@ -277,19 +277,22 @@ class ZZAnalysis(Analysis[ZZSettings, ZZReconstruction, ZZTruth]):
 
     def require_states(self, source: Source, states: Sequence[str], process: str | None) -> None:
         """Refuse a polarised sample whose marks, partons or decay angles are those of another."""
-        cosines = [self.generator_observable(source, f"cos_theta_star_{n}") for n in "12"]
+        angles = self.generator_observables(source, ["cos_theta_star_1", "cos_theta_star_2"])
+        cosines = list(angles.values())
         if cause := sample_origin.contradiction_of_states(source, states, process, cosines):
             raise ConfigError(f"{source.origin}: is given as {'+'.join(states)}, but {cause}")
 
-    def generator_observable(self, source: Source, name: str) -> Array:
-        """Compute a feature of the leptons from which `GenZZPol` is made."""
+    def generator_observables(self, source: Source, names: Sequence[str]) -> dict[str, Array]:
+        """Compute features of the leptons from which `GenZZPol` is made."""
         origin = label_origin(source, self.settings)
         leptons = accept(prompt_leptons(source, self.settings, origin), [(0.0, np.inf)] * 2)
         candidates = selection.best_candidates(leptons)
         rows = np.flatnonzero(candidates.channel >= 0)
         momenta = selection.momenta_of(leptons.rows, candidates.rows[rows])
-        values = np.full(source.count, np.nan)
-        values[rows] = ZZFeatures(momenta, source.sqrt_s[rows])[name]
+        features = ZZFeatures(momenta, source.sqrt_s[rows])
+        values = {name: np.full(source.count, np.nan) for name in names}
+        for name in names:
+            values[name][rows] = features[name]
         return values
 
     @classmethod

@@ -1,23 +1,11 @@
 """The network that also chooses the two b jets, and its loss."""
 
-from typing import Self
-
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ModelError
 from coffea_pol.inference.model import Model
-from coffea_pol.learning.export import in_blocks
 from coffea_pol.learning.perceptron import Perceptron, stored_perceptron
-from coffea_pol.learning.recipe_parts import NetworkShape
-from coffea_pol.learning.trainer import device
-from coffea_pol.ttbar.jet_pairs import CONTEXT, MOST_PAIRS
-from coffea_pol.ttbar.model_inputs.features import PairingFeatures, of_both
+from coffea_pol.ttbar.jet_pairs import CONTEXT
+from coffea_pol.ttbar.model_inputs.features import of_both
 from coffea_pol.ttbar.model_inputs.observables import PAIRING_FEATURES
-from coffea_pol.ttbar.scores import chooses_jets
-from coffea_pol.ttbar.training.labelled import PairedEvents
 
 _PAIRINGS = of_both(PAIRING_FEATURES)
 INPUTS = (*_PAIRINGS, *CONTEXT)
