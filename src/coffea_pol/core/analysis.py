@@ -2,7 +2,7 @@
 
 import abc
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -117,7 +117,7 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         task: What it asks of a model, or None if it needs none.
         object_names: The user's own objects that it takes, and so also those that may be shifted.
         observable_names: What `Reconstruction.observable` knows.
-        generator_observable_names: What `generator_observable` knows.
+        generator_observable_names: What `generator_observables` knows.
         binnings: The histograms of a run, by observable.
         identifying: The observables whose values together tell one selected event from any other.
         parts: The categories that add up to the whole sample, as the report draws them.
@@ -233,17 +233,26 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         """
         return Cutflow(source.count).alive
 
-    def generator_observable(self, source: Source, name: str) -> Array:
-        """Compute a quantity from the generator's particles, so that a signal can be binned in it.
+    def require_states(self, source: Source, states: Sequence[str], process: str | None) -> None:
+        """Refuse a directly simulated sample which shows that it is not what it is said to be.
+
+        Args:
+            source: A chunk of that sample.
+            states: The components that it is said to hold.
+            process: The process that its signal states, if it states one.
+        """
+
+    def generator_observables(self, source: Source, names: Sequence[str]) -> Mapping[str, Array]:
+        """Compute quantities from the generator's particles, in which a signal can be binned.
 
         Args:
             source: A chunk of a signal. It may be of one state alone, and so have no `Truth`.
-            name: One of `generator_observable_names`.
+            names: Some of `generator_observable_names`.
 
         Returns:
-            The value in every event, inside the cuts or not. It is NaN where there is none.
+            Each one's value in every event, inside the cuts or not. It is NaN where there is none.
         """
-        raise ConfigError(f"the analysis {self.name} has no generator-level {name}")
+        raise ConfigError(f"the analysis {self.name} has no generator-level {names[0]}")
 
     def require_uncut(self, source: Source) -> None:
         """Refuse a sample whose generator has cut the phase space over which coefficients hold.

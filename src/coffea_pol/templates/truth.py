@@ -1,5 +1,6 @@
 """Each signal event's shares of the components, and its generator-level bin."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,10 @@ class ChunkTruth:
         self._components = self._templating.components
         self._source = evaluation.source
         self._truth = evaluation.truth
-        is_signal = filling.fiducial is not None
-        self._values = {
-            name: analysis.generator_observable(self._source, name)
-            for name in (coefficients.variables_of(self._templating) if is_signal else ())
-        }
+        self._values: Mapping[str, Array] = {}
+        if filling.own_values:
+            names = coefficients.variables_of(self._templating)
+            self._values = analysis.generator_observables(self._source, names)
         self.shares = self._nominal_shares()
         self.bin_indices = self._bin_indices()
 
@@ -63,7 +63,9 @@ class ChunkTruth:
         count = self._source.count
         if self._filling.fiducial is None:
             return np.ones((count, 1))
-        if state := self._filling.state:
+        if self._filling.states:
+            # The components of one direct sample are never told apart, so the first holds them all.
+            state = self._filling.states[0]
             names = self._components.names
             return self._as_categories({name: np.full(count, name == state) for name in names})
         if own := self._filling.own_values:

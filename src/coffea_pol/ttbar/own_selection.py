@@ -5,7 +5,6 @@ hidden from it, but only for as long as two others remain.
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
