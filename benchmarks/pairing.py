@@ -29,6 +29,7 @@ from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
 from coffea_pol.ttbar.kinematics.pairing_variables import m_bl
 from coffea_pol.ttbar.kinematics.smeared_solver import CMS_MASSES
+from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.methods import METHODS, SOLVERS, Assumptions
 from coffea_pol.ttbar.scores import TASK, score_columns
 from coffea_pol.ttbar.scores import assign as assign_jets
@@ -261,12 +262,14 @@ def _print_solvers(paths, model, settings):
 
     This is how pepper's figures were made. `compare ttbar` lets the solver choose its own jets.
     """
-    sample, products = read_with_products(paths, settings)
+    sample, bottoms = read_with_products(paths, settings)
     events = sample.events
     chosen = events.pairs.candidates[assign_jets(load_model(model, TASK), events.pairs).row]
-    arguments = chosen, tables_of(events, products), CMS_MASSES
+    arguments = chosen, tables_of(events, bottoms), CMS_MASSES
     systems = {name: solver(*arguments).system(chosen.leptons) for name, solver in SOLVERS.items()}
-    for row in tops_summary(systems, products.system(), events.weight)["methods"]:
+    for row in tops_summary(systems, system_values(events.tops, events.leptons), events.weight)[
+        "methods"
+    ]:
         figures = row["figures"]
         print(f"{row['name']}: {_best_rate(SOLVERS[row['name']], *arguments):,.0f} events/s")
         print(f"  solved: {plus_minus(row['solved'], '.1f', 100)}%")

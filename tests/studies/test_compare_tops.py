@@ -20,6 +20,8 @@ from coffea_pol.ttbar.methods import Assumptions
 from coffea_pol.ttbar.training.true_decays import read_with_products
 from coffea_pol.workflows.compare_ttbar import compare_ttbar
 
+RELEASED_SUMMARY = Path(__file__).parents[1] / "released/compare_ttbar_0.3.0.json"
+
 
 @pytest.fixture
 def no_figures(monkeypatch):
@@ -107,13 +109,13 @@ def test_too_few_effective_events_give_no_figures():
 
 
 def test_no_event_is_judged_with_tables_that_it_filled(ttbar_file):
-    sample, products = read_with_products([ttbar_file], {})
+    sample, bottoms = read_with_products([ttbar_file], {})
     events = sample.events
     is_training = events.entry % 5 < 3
     everything = np.ones(len(events), bool)
-    usual = TablePlan.of(events, products, everything, Assumptions())
-    products.bottoms[is_training] *= 2
-    plan = TablePlan.of(events, products, everything, Assumptions())
+    usual = TablePlan.of(events, bottoms, everything, Assumptions())
+    bottoms[is_training] *= 2
+    plan = TablePlan.of(events, bottoms, everything, Assumptions())
     assert plan.origin == "measured"
     (others, of_others), (training, of_training) = plan.parts
     assert training.tolist() == is_training.tolist() == (~others).tolist()
@@ -122,14 +124,14 @@ def test_no_event_is_judged_with_tables_that_it_filled(ttbar_file):
     np.testing.assert_allclose(of_others.tables.jets.energy, doubled, rtol=2e-3)  # four digits
 
     is_test = events.entry % 5 == 4
-    ((served, of_test),) = TablePlan.of(events, products, is_test, Assumptions()).parts
+    ((served, of_test),) = TablePlan.of(events, bottoms, is_test, Assumptions()).parts
     assert served.tolist() == [True] * is_test.sum()
     assert of_test == of_others
     given = Assumptions(tables=shipped_tables())
-    assert TablePlan.of(events, products, everything, given).origin == "given"
+    assert TablePlan.of(events, bottoms, everything, given).origin == "given"
     few = np.arange(len(events)) < 300
     assert (
-        TablePlan.of(events.where(few), products[few], few[few], Assumptions()).origin == "shipped"
+        TablePlan.of(events.where(few), bottoms[few], few[few], Assumptions()).origin == "shipped"
     )
 
 
@@ -173,7 +175,8 @@ def test_the_report_agrees_with_attach(ttbar_file, tmp_path):
 
 
 def test_a_small_sample_is_called_so_and_shows_no_figures(command, ttbar_file, capsys):
-    assert command("compare", "ttbar", ttbar_file, "-o", "out", "--events", "30") == 0
+    few = "--events", "30", "--method", "smeared_solver", "--method", "m_bl_likelihood"
+    assert command("compare", "ttbar", ttbar_file, "-o", "out", *few) == 0
     page = Path("out/report.html").read_text()
     assert "too small to judge the methods. It has 30 selected events" in page
     assert "±" not in page
@@ -194,9 +197,7 @@ def test_a_summary_keeps_all_that_0_3_0_stored(ttbar_file, tmp_path, capsys):
             return set()
         return {(key, *below) for key, value in tree.items() for below in {(), *keys(value)}}
 
-    stored = json.loads(
-        (Path(__file__).parents[1] / "released/compare_ttbar_0.3.0.json").read_text()
-    )
+    stored = json.loads(RELEASED_SUMMARY.read_text())
     print_pairing(stored, "out")
     assert "min_m_bl" in capsys.readouterr().out
     study = stored["study"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pytest
+import vector
 from helpers import vectors
 
 from coffea_pol import ttbar
@@ -19,6 +20,7 @@ from coffea_pol.ttbar.kinematics.neutrino_weighting import weigh_neutrinos
 from coffea_pol.ttbar.kinematics.neutrinos import neutrino_solutions
 from coffea_pol.ttbar.kinematics.smeared_solver import solve, solve_pairs
 from coffea_pol.ttbar.kinematics.smearings import smeared_event, smearings_of
+from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.kinematics.solver_tables import (
     M_BL_CENTRES,
     ErrorTable,
@@ -45,6 +47,11 @@ def partons():
 @pytest.fixture(scope="module")
 def seen(partons):
     return smear_candidates(candidates_of(partons), np.tile([-11, 13], (len(partons), 1)), 0)
+
+
+def user_arrays(candidates):
+    met = np.pad(candidates.met, [(0, 0), (0, 2)])
+    return vectors(candidates.jets), vectors(candidates.leptons), vectors(met)
 
 
 def tops_of(partons):
@@ -148,7 +155,7 @@ def test_the_m_bl_likelihood_follows_its_density(seen):
     masses = np.hstack([kin.masses(each.jets + each.leptons) for each in (seen, seen.swapped())])
     lead = masses[:, 2:].sum(axis=1) - masses[:, :2].sum(axis=1)
     kept = (masses.max(axis=1) < 195) & (np.abs(lead) > 1)
-    arrays = [vectors(p[kept]) for p in (seen.jets, seen.leptons, seen.met)]
+    arrays = user_arrays(seen[kept])
     found = ttbar.choose(*arrays, "m_bl_likelihood", tables=falling)
     assert found.choice.tolist() == np.sign(lead[kept]).tolist()
     np.testing.assert_allclose(found.confidence, np.abs(lead[kept]) / 50, atol=0.003)
@@ -180,7 +187,7 @@ def test_tables_are_measured_stored_and_used(ttbar_file, seen, tmp_path):
     assert 0.01 < np.std(tables.leptons.energy) < 0.03
     assert np.median(tables.jets.angle) < 0.01
     tables.write(tmp_path / "tables.toml")
-    arrays = [vectors(p) for p in (seen.jets, seen.leptons, seen.met)]
+    arrays = user_arrays(seen)
     stored = solve_tops(*arrays, tables=str(tmp_path / "tables.toml"))
     assert stored.tolist() == solve_tops(*arrays, tables=tables).tolist()
     assert stored.m_tt.tolist() != solve_tops(*arrays).m_tt.tolist()
@@ -197,7 +204,8 @@ def test_solve_tops_gives_each_event_its_tops_or_a_status(seen, method):
     seen = seen[np.arange(50)]
     seen.met[1] = np.nan
     seen.jets[2] *= 30  # far beyond the endpoint of m_bℓ
-    jets, leptons, met = (vectors(p) for p in (seen.jets, seen.leptons, seen.met))
+    seen.leptons[2] *= 5
+    jets, leptons, met = user_arrays(seen)
     found = solve_tops(ak.mask(jets, np.arange(50) > 0), leptons, met, method)
     assert found.status[:3].tolist() == [1, 3, 1]
     good = found.status == 0
@@ -209,7 +217,7 @@ def test_solve_tops_gives_each_event_its_tops_or_a_status(seen, method):
         ak.zip(
             {axis: found[f"{name}_{axis}"] for axis in ("pt", "eta", "phi")} | {"mass": 173.0},
             with_name="Momentum4D",
-            behavior=jets.behavior,
+            behavior=vector.backends.awkward.behavior,
         )
         for name in ("top", "antitop")
     )
@@ -238,11 +246,11 @@ def test_the_solver_matches_pepper_on_delphes(data, tmp_path):
     """
     with zipfile.ZipFile(RELEASED_MODELS) as archive:
         released = load_model(archive.extract("ttbar_tuned.onnx", tmp_path), TASK)
-    sample, products = read_with_products([data / "data/simulated/ttbar_delphes.root"], {})
+    sample, bottoms = read_with_products([data / "data/simulated/ttbar_delphes.root"], {})
     events = sample.events
     chosen = events.pairs.candidates[assign(released, events.pairs).row]
-    found = solve(chosen, tables_of(events, products))
-    truth = products.system()
+    found = solve(chosen, tables_of(events, bottoms))
+    truth = system_values(events.tops, events.leptons)
     solved = found.solved & np.isfinite(truth["m_tt"])
     ours, true = (
         {name: column[solved] for name, column in system.items()}

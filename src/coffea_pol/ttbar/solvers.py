@@ -87,8 +87,8 @@ def measure_tables(files: str | Path | Sequence[str | Path], **options: Any) -> 
         >>> measure_tables("sample.root").write("tables.toml")
     """
     names = [files] if isinstance(files, str | Path) else files
-    sample, products = read_with_products([Path(name) for name in names], options)
-    tables = tables_of(sample.events, products)
+    sample, bottoms = read_with_products([Path(name) for name in names], options)
+    tables = tables_of(sample.events, bottoms)
     if tables is None:
         raise InputError(
             f"{sample.origin}: the tables need {FEWEST_FOR_TABLES} selected events, counted by "

@@ -13,7 +13,7 @@ from coffea_pol.ttbar.jet_pairs import JetPairs
 from coffea_pol.ttbar.kinematics.smeared_solver import solve_pairs
 from coffea_pol.ttbar.methods import METHODS, SOLVERS, Assumptions, Verdict
 from coffea_pol.ttbar.training.labelled import PairedEvents
-from coffea_pol.ttbar.training.true_decays import TrueProducts, tables_of
+from coffea_pol.ttbar.training.true_decays import tables_of
 
 NEED_TABLES = ("m_bl_likelihood", *SOLVERS)
 
@@ -46,7 +46,7 @@ class TablePlan:
 
     @classmethod
     def of(
-        cls, events: PairedEvents, products: TrueProducts, judged: Array, assumptions: Assumptions
+        cls, events: PairedEvents, bottoms: Array, judged: Array, assumptions: Assumptions
     ) -> Self:
         """Measure tables on the training split, for the other events of the mask `judged`.
 
@@ -61,7 +61,7 @@ class TablePlan:
             served = ~measured_on[judged]
             if not served.any():
                 continue
-            tables = tables_of(events.where(measured_on), products[measured_on])
+            tables = tables_of(events.where(measured_on), bottoms[measured_on])
             if tables is None:
                 return cls("shipped", one_part)
             parts.append((served, assumptions.model_copy(update={"tables": tables})))

@@ -22,6 +22,7 @@ from coffea_pol.studies.ttbar_paper.sampling_errors import (
     weighted_mean,
     with_errors,
 )
+from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.methods import CEILING_METHOD, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import RAW, Assignment, assign, chooses_jets, has_tops, model_columns
@@ -133,10 +134,10 @@ def _described(method: ComparedMethod) -> dict[str, Any]:
     """Return the part of a method's row that needs no bootstrap."""
     choices = method.choices
     resolved = choices.confidence > 0
-    points = choices.working_points()
+    points = choices.card_figures()  # with no cut that rests on too few events
     cuts = {}
     for purity in PURITIES:
-        is_reached = points[f"efficiency_at_{purity}"] > 0
+        is_reached = points[f"validation_efficiency_at_{purity}"] > 0
         cuts[str(purity)] = points[f"cut_for_{purity}"] if is_reached else None
     return {
         "name": method.name,
@@ -161,7 +162,6 @@ class TTbarSampleResult:
         smeared: Whether a parton table was smeared. It is None for other files, which the
             paper's figures do not describe.
         test_split: Whether the events are only those of the test split.
-        truth: The generator's tops in those events.
         tables: Where the solver's tables came from, if a method needed them.
     """
 
@@ -170,8 +170,12 @@ class TTbarSampleResult:
     methods: Sequence[ComparedMethod]
     smeared: bool | None
     test_split: bool
-    truth: System
     tables: str | None
+
+    @functools.cached_property
+    def truth(self) -> System:
+        """The fields of GenTTSystem in each event, which are NaN where the tops are not known."""
+        return system_values(self.events.tops, self.events.leptons)
 
     @property
     def is_too_small(self) -> bool:

@@ -38,7 +38,7 @@ from coffea_pol.ttbar.training.data import PartonTable
 from coffea_pol.ttbar.training.labelled import PairedEvents
 from coffea_pol.ttbar.training.parton_table import is_parton_table, read_parton_table
 from coffea_pol.ttbar.training.recipes import PartonTableRecipe
-from coffea_pol.ttbar.training.true_decays import TrueProducts, read_with_products
+from coffea_pol.ttbar.training.true_decays import read_with_products
 
 logger = logging.getLogger(__name__)
 
@@ -102,22 +102,22 @@ class _TTbarSampleRunner:
             model.card.level and model.sha256 != shipped for model in self._ready_models.values()
         )
 
-    def _table_events(self) -> tuple[PairedEvents, TrueProducts]:
-        """Read the sample's parton table."""
+    def _table_events(self) -> tuple[PairedEvents, Array]:
+        """Read the sample's parton table: its events, and their true b quarks."""
         momenta, lepton_ids = read_parton_table(self._paths[0])
         events = PairedEvents.of_partons(momenta, lepton_ids, smear=self._sample.smear)
-        return events, TrueProducts.of_partons(momenta)
+        return events, momenta[:, :2]
 
-    def _file_events(self) -> tuple[PairedEvents, TrueProducts]:
+    def _file_events(self) -> tuple[PairedEvents, Array]:
         """Select the events of the sample's files, after simulating them if need be."""
         sample = self._sample
         if sample.simulate and not self._paths[0].exists():
             logger.info("%s: simulating", self.name)
             simulate_ttbar(self._paths[0], **sample.simulate.model_dump())
-        paired, products = read_with_products(self._paths, self._options)
+        paired, bottoms = read_with_products(self._paths, self._options)
         for model, tagger in itertools.product(self._ready_models.values(), paired.taggers):
             require_same_tagger(model, tagger, paired.origin)
-        return paired.events, products
+        return paired.events, bottoms
 
     def _judged(self, events: PairedEvents, *, test_split: bool) -> Array:
         """Mark the events on which the methods are compared."""
@@ -161,7 +161,7 @@ class _TTbarSampleRunner:
     def compare(self) -> TTbarSampleResult:
         """Run every model and classical method on the sample's events."""
         test_split = self._needs_test_split()
-        all_events, products = self._table_events() if self._is_table else self._file_events()
+        all_events, bottoms = self._table_events() if self._is_table else self._file_events()
         judged = self._judged(all_events, test_split=test_split)
         events = all_events.where(judged)
         leading = PairingFeatures(events.pairs.candidates[events.pairs.first])
@@ -170,7 +170,7 @@ class _TTbarSampleRunner:
         plan = None
         for name in self._sample.methods:
             if name in NEED_TABLES:
-                plan = plan or TablePlan.of(all_events, products, judged, self._assumptions)
+                plan = plan or TablePlan.of(all_events, bottoms, judged, self._assumptions)
                 logger.info("%s: running %s", self.name, name)
                 methods.append(plan.run(name, events))
             else:
@@ -181,7 +181,6 @@ class _TTbarSampleRunner:
             methods=methods,
             smeared=self._smeared if self._is_table else None,
             test_split=test_split,
-            truth=products[judged].system(),
             tables=plan.origin if plan else None,
         )
 

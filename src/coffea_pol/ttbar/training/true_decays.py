@@ -1,9 +1,9 @@
-"""Selected events with the true products of their tops, from which the solver's tables are made."""
+"""Selected events with the true b quarks of their tops, from which the solver's tables are made."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
 from coffea_pol.ttbar.decays import Partons, find_decay, momentum_of, partons_of, top_momentum
-from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.kinematics.solver_tables import SolverTables
 from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector, PairedSample
 
@@ -24,34 +23,9 @@ from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollect
 FEWEST_FOR_TABLES = 300
 
 
-@dataclass(frozen=True)
-class TrueProducts:
-    """The generator's t and t̄, and their b quarks and charged leptons, each as (events, 2, 4).
-
-    What the record lacks is NaN. So is a b quark whose W decays to a τ, as the tables omit those.
-    """
-
-    tops: Array
-    bottoms: Array
-    leptons: Array
-
-    def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.tops[rows], self.bottoms[rows], self.leptons[rows])
-
-    @classmethod
-    def of_partons(cls, momenta: Array) -> Self:
-        """Take them from the momenta of a parton table."""
-        bottoms, leptons, neutrinos = np.split(momenta, 3, axis=1)
-        return cls(tops=bottoms + leptons + neutrinos, bottoms=bottoms, leptons=leptons)
-
-    def system(self) -> dict[str, Array]:
-        """Compute the fields of GenTTSystem, which are NaN where the tops are not known."""
-        return system_values(self.tops, self.leptons)
-
-
 @kernel
 def _bottoms(partons: Partons, events: Array) -> Array:
-    """Find the b quarks of these events.
+    """Find the b and b̄ of these events, as (events, 2, 4); NaN if unknown, or if W → τν.
 
     A b quark is its top less the W. Its own last copy has lost what it radiated into its jet.
     """
@@ -74,14 +48,14 @@ class _Chunk:
     """What is kept of one chunk."""
 
     events: PairedEvents
-    products: TrueProducts
+    bottoms: Array
 
     def __len__(self) -> int:
         return len(self.events)
 
 
-class _ProductsCollector(PairedEventsCollector):
-    """Collects the true products beside each chunk's selected events."""
+class _BottomsCollector(PairedEventsCollector):
+    """Collects the true b quarks beside each chunk's selected events."""
 
     def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
         """Return what the base class does, with a `_Chunk` in place of the events."""
@@ -89,26 +63,19 @@ class _ProductsCollector(PairedEventsCollector):
         ((key, (events,)),) = collected["events"].items()
         selected = np.flatnonzero(evaluation.cutflow.alive)
         partons = partons_of(evaluation.source)
-        assert evaluation.truth is not None  # the base class has refused such a file
-        assert partons is not None
-        true = evaluation.truth.tops
-        products = TrueProducts(
-            tops=true.tops[selected],
-            bottoms=_bottoms(partons, selected),
-            leptons=true.leptons[selected],
-        )
-        return collected | {"events": {key: [_Chunk(events, products)]}}
+        assert partons is not None  # the base class has refused such a file
+        return collected | {"events": {key: [_Chunk(events, _bottoms(partons, selected))]}}
 
 
 def read_with_products(
     paths: Sequence[Path], options: Mapping[str, Any]
-) -> tuple[PairedSample, TrueProducts]:
-    """Read into memory the selected events, with their true pairing and their true products."""
+) -> tuple[PairedSample, Array]:
+    """Read into memory the selected events, with their truth and their true b and b̄."""
     # The model only decides which events are in range, and the quickest will do.
     run_options, settings = split_options(
         RunOptions, {"model": "smeared", **options}, TTbarAnalysis
     )
-    processor = AnalysisProcessor(TTbarAnalysis, collector=_ProductsCollector(), **settings)
+    processor = AnalysisProcessor(TTbarAnalysis, collector=_BottomsCollector(), **settings)
     totals = process(processor, paths, run_options)
     chunks = in_order(totals)
     sample = PairedSample(
@@ -117,20 +84,15 @@ def read_with_products(
         origin=listing(paths),
         taggers=frozenset(totals["taggers"]),
     )
-    products = TrueProducts(
-        tops=np.concatenate([chunk.products.tops for chunk in chunks]),
-        bottoms=np.concatenate([chunk.products.bottoms for chunk in chunks]),
-        leptons=np.concatenate([chunk.products.leptons for chunk in chunks]),
-    )
-    return sample, products
+    return sample, np.concatenate([chunk.bottoms for chunk in chunks])
 
 
-def tables_of(events: PairedEvents, products: TrueProducts) -> SolverTables | None:
+def tables_of(events: PairedEvents, bottoms: Array) -> SolverTables | None:
     """Measure the solver's tables on the events that have both true jets, if there are enough."""
     pairs = events.pairs
-    is_known = np.isfinite(products.bottoms + products.leptons).all(axis=(1, 2))
+    is_known = np.isfinite(bottoms + events.leptons).all(axis=(1, 2))
     # Rounding in the record can leave a very soft b quark without energy.
-    is_known &= (products.bottoms[..., 3] > 0).all(axis=1)
+    is_known &= (bottoms[..., 3] > 0).all(axis=1)
     rows = np.flatnonzero((events.truth != 0) & pairs.spread(is_known))
     owners = pairs.spread(np.arange(len(events)))[rows]
     weight = events.weight[owners]
@@ -139,5 +101,4 @@ def tables_of(events: PairedEvents, products: TrueProducts) -> SolverTables | No
     seen = pairs.candidates[rows]
     is_swapped = events.truth[rows] < 0
     seen.jets[is_swapped] = seen.jets[is_swapped, ::-1]
-    true = products[owners]
-    return SolverTables.measured(seen, true.bottoms, true.leptons, weight)
+    return SolverTables.measured(seen, bottoms[owners], events.leptons[owners], weight)
