@@ -15,6 +15,7 @@ from helpers import branches, nanoevents, summary_of, write_slices
 
 from coffea_pol import friends
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.templates.config import config_type
 from coffea_pol.workflows.fit import fit
 from coffea_pol.workflows.templates import templates
 
@@ -252,6 +253,10 @@ def test_slips_of_its_author_are_named(halves, command, monkeypatch):
     assert "must declare identifying" in command("toy", halves[0], "-o", "run")
 
 
-def test_a_process_without_templates_says_so(halves):
-    with pytest.raises(ConfigError, match="the analysis ttbar has no templates"):
-        templates(configuration(halves, analysis="ttbar"), "out")
+def test_a_process_without_templates_says_so(halves, monkeypatch):
+    from toy_process import ToyAnalysis
+
+    monkeypatch.setattr(ToyAnalysis, "templating", None)
+    config_type.cache_clear()
+    with pytest.raises(ConfigError, match="the analysis toy has no templates"):
+        templates(configuration(halves), "out")

@@ -49,7 +49,7 @@ def place(
     axes = {name for region in regions.values() for name in region.axes}
     drawn = filling.cells.distributions if filling.cells else ()
     values = {
-        name: values_of(name, source, reconstruction, observable_names)
+        name: values_of(name, source, reconstruction, observable_names).astype(float)
         for name in sorted({*cut_on, *axes, *drawn})
     }
     is_finite = {name: np.isfinite(column) for name, column in values.items()}

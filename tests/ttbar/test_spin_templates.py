@@ -1,0 +1,140 @@
+"""Spin templates, against closed forms and against events with the correlation switched off."""
+
+import json
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+from helpers import branches, nanoevents, write_events
+
+from coffea_pol import ttbar
+from coffea_pol.core.errors import CoffeaPolError
+from coffea_pol.templates import coefficients
+from coffea_pol.ttbar.spin_templates import TEMPLATING
+from coffea_pol.workflows.fit import fit
+from coffea_pol.workflows.simulate import simulate_ttbar
+from coffea_pol.workflows.templates import templates
+
+pytestmark = pytest.mark.usefixtures("quick", "command")
+EVENTS = 60_000
+CROSS_SECTION = 80
+
+
+def drawn(correlations, count, rng):
+    """Draw both leptons' directions from the density 1 − Σ C c⁺c⁻, by rejection."""
+    plus, minus = rng.normal(size=(2, count, 3))
+    products = plus * minus / np.prod(np.linalg.norm([plus, minus], axis=2), axis=0)[:, None]
+    products = products[2 * rng.random(count) < 1 - products @ correlations]
+    values = dict(zip(("cos_kk", "cos_rr", "cos_nn"), products.T, strict=True))
+    # The second lepton is measured on the opposite axes.
+    return values | {"cos_phi": -products.sum(axis=1), "m_tt": np.full(len(products), 390.0)}
+
+
+@pytest.mark.parametrize("measurement", ["D", "C"])
+def test_the_weights_turn_one_density_into_another(measurement):
+    """With the spins uncorrelated the mean of x is 0, and that of x³ too, unlike at first order."""
+    templating = TEMPLATING.named(measurement)
+    correlations = np.array([0.6, 0.4, 0.6])
+    values = drawn(correlations, 2_000_000, np.random.default_rng(0))
+    sums = coefficients.own_sums(templating, values, np.ones(len(values["m_tt"])))
+    own = coefficients.own_values([sums], "sample")
+    expected = correlations if measurement == "C" else [-correlations.sum() / 3]
+    # A million events give C to 0.003.
+    np.testing.assert_allclose(own, np.tile(expected, (len(own), 1)), atol=0.01)
+
+    shares = coefficients.shares_of(templating, values, own)
+    measured = coefficients.with_templates(templating)
+    weights = 1
+    for (name, coefficient), value in zip(measured.items(), own[0], strict=True):
+        weights = weights - value / coefficient.unit * shares[name]
+    for coefficient in measured.values():
+        x = values[coefficient.variable]
+        for power, flat in ((1, 0), (2, -1 / coefficient.scale), (3, 0)):
+            error = (weights * (x**power - flat)).std() / len(x) ** 0.5
+            assert abs(np.average(x**power, weights=weights) - flat) < 3.5 * error
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spin")
+    simulate_ttbar(folder / "on.root", EVENTS, seed=51, shower=False)
+    simulate_ttbar(folder / "off.root", EVENTS, seed=52, shower=False, spin_correlation=False)
+    return folder / "on.root", folder / "off.root"
+
+
+def configuration(signal, **more):
+    return {
+        "analysis": "ttbar",
+        "luminosity": EVENTS / CROSS_SECTION / 1e3,
+        "signal": {"files": signal, "cross_section": CROSS_SECTION, "is_skim": False},
+        "observable": {"max_mc_error": 0.1},
+        "generator_bins": {"feature": "m_tt", "boundaries": 450},
+    } | more
+
+
+@pytest.mark.parametrize("measurement", ["D", "C"])
+def test_uncorrelated_pseudo_data_are_fitted_to_zero(samples, measurement):
+    on, off = samples
+    summary = templates(configuration(on, data={"files": off}, measurement=measurement), "out")
+    truth = ttbar.attach(nanoevents(on), tops=False).GenTTSystem
+    assert summary["coefficients"]["D"]["value"] == pytest.approx(
+        -3 * ak.mean(truth.cos_phi), abs=1e-5
+    )
+    fitted = fit("out", unblind=True)
+    expected, observed = (fitted[name]["bins"]["m_tt < 450"] for name in ("expected", "observed"))
+    at_threshold = -3 * ak.mean(truth.cos_phi[truth.m_tt < 450])
+    assert expected["coefficients"]["D"]["value"] == pytest.approx(at_threshold, abs=1e-3)
+    # The prediction is more than four errors from zero, so this tells the two samples apart.
+    assert at_threshold < -4 * observed["coefficients"]["D"]["error"]
+    for result in (observed, fitted["observed"]):
+        for coefficient in result["coefficients"].values():
+            assert abs(coefficient["value"]) < 3 * coefficient["error"]
+        assert result["significance"] == 0
+
+    # D is so nearly Gaussian that its significance is its distance from −1/3 in errors.
+    distance = (-1 / 3 - at_threshold) / expected["coefficients"]["D"]["error"]
+    assert distance > 0.3
+    assert expected["significance"] == pytest.approx(distance, rel=0.05)
+    assert "entanglement" in Path("out/fit/report.html").read_text()
+
+
+def test_a_theory_variation_leaves_the_coefficient_as_it_is(samples):
+    """Weights that only change D are no uncertainty on a measurement of D."""
+    cos_phi = ttbar.attach(nanoevents(samples[0]), tops=False).GenTTSystem.cos_phi.to_numpy(False)
+    signal = write_events("a.root", branches(samples[0]) | {"tilt": 1 + 0.1 * cos_phi})
+    impacts = {}
+    for theory in (False, True):
+        variations = {"weights": {"tilt": {"up": "tilt", "theory": theory}}}
+        config = configuration(signal, variations=variations, generator_bins=False)
+        templates(config, "out", overwrite=True)
+        breakdown = fit("out", overwrite=True)["expected"]["uncertainties"][0]
+        impacts[theory] = next(
+            abs(i["prefit"]) for i in breakdown["impacts"] if i["name"] == "tilt"
+        )
+    # The factor 1 + 0.1 cos φ changes D by 0.1, and differs from our own weights at the order D/10.
+    assert impacts[False] == pytest.approx(0.1, rel=0.15)
+    assert impacts[True] < 0.015
+
+
+def test_a_sample_with_cuts_needs_its_fiducial_files(samples):
+    columns = branches(samples[0])
+    is_lepton = np.isin(np.abs(ak.flatten(columns["GenPart_pdgId"])), [11, 13])
+    is_soft = ak.unflatten(is_lepton & (ak.flatten(columns["GenPart_pt"]) < 10), 10)
+    kept = ~ak.any(is_soft, axis=1)
+    config = configuration(write_events("cut.root", {k: v[kept] for k, v in columns.items()}))
+    with pytest.raises(CoffeaPolError, match=r"cut\.root: its generator's leptons are cut"):
+        templates(config, "out")
+    config["signal"] |= {"fiducial_files": samples[0], "sum_of_weights": EVENTS, "is_skim": True}
+    whole = templates(configuration(samples[0]), "whole")
+    assert templates(config, "out")["coefficients"] == whole["coefficients"]
+    regions = (
+        json.loads(Path(name, "summary.json").read_text())["regions"] for name in ("out", "whole")
+    )
+    for of_skim, of_whole in zip(*(each.values() for each in regions), strict=True):
+        assert of_skim["yields"] == pytest.approx(of_whole["yields"])
+
+
+def test_an_unknown_measurement(samples):
+    with pytest.raises(CoffeaPolError, match="'B' is none of D, C"):
+        templates(configuration(samples[0], measurement="B"), "out")
