@@ -64,9 +64,18 @@ def test_released_friends_read_back():
         stored = friends.attach(nanoevents(f"{name}.root"), folder)
         today = analysis.attach(nanoevents(f"{name}.root"), model="default")
         for columns in {"ZZPol", "GenZZPol", "TTPair", "GenTTPair"} & set(today.fields):
-            for field in today[columns].fields:
+            added_since = {"delta_r_bl_plus", "delta_r_bl_minus"}
+            for field in set(today[columns].fields) - added_since:
                 found, expected = (ak.fill_none(e[columns][field], -9) for e in (stored, today))
                 np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("stored")
+def test_released_friends_give_their_objects():
+    stored = friends.attach(nanoevents("ttbar.root"), "ttbar")
+    chosen = ttbar.objects(stored)
+    masses = (chosen.jet_plus + chosen.lepton_plus).mass, stored.TTPair.m_bl_plus
+    np.testing.assert_allclose(*(ak.fill_none(mass, -9) for mass in masses), rtol=5e-3)
 
 
 @pytest.mark.usefixtures("stored")

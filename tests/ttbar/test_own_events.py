@@ -1,5 +1,6 @@
 """`cuts=False` and `leptons=`: every event that the user selected is scored."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -142,3 +143,27 @@ def test_a_hook_in_the_command_the_processor_and_training(ttbar_file, one_tag, c
         assert from_file[name].pt.tolist() == from_lists[name].pt.tolist()
     with pytest.raises(InputError, match="does not point into these"):
         ttbar.objects(attached)
+
+
+@pytest.mark.usefixtures("quick")
+def test_templates_hold_all_that_the_hook_selected(ttbar_file, one_tag, command, tmp_path):
+    config = f"""
+        analysis = "ttbar"
+        luminosity = 1
+        settings = {{ cuts = false }}
+        hook = "{EXAMPLE}:objects"
+        signal = {{ files = "{ttbar_file}", cross_section = 8, is_skim = false }}
+        variations.momenta.jet_scale = {{ up = {{ jets = 1.02 }} }}
+    """
+    (tmp_path / "fit.toml").write_text(config)
+    assert command("templates", "fit.toml", "-o", "out") == 0
+    workspace = json.loads((tmp_path / "out/workspace.json").read_text())
+    print(
+        [
+            (c["name"], [(s["name"], sum(s["data"])) for s in c["samples"]])
+            for c in workspace["channels"]
+        ]
+    )
+    observed = sum(sum(channel["data"]) for channel in workspace["observations"])
+    # 8 pb and 1/fb make 8000 events, as many as the file has.
+    assert observed == pytest.approx(ak.sum(one_tag(nanoevents(ttbar_file))["mask"]))

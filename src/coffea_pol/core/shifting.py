@@ -1,28 +1,35 @@
 """A chunk under a shift of its momenta, with all that a hook makes of the shifted objects."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import awkward as ak
 import numpy as np
 
+from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.core.objects import SOURCE_INDEX
+from coffea_pol.core.objects import SOURCE_INDEX, Objects
 from coffea_pol.core.settings import JetSettings
 from coffea_pol.inputs.branches import ArrayBranches, scaled_field
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
-if TYPE_CHECKING:
-    from coffea_pol.core.processor import AnalysisProcessor
-
 # A hook that gives only these has nothing else that could follow a shift. A candidate is not among
 # them: shifted afterwards, it would never cross the hook's cuts.
 _MOMENTA = {*FLAVOURS, "leptons", "jets", "met"}
 
 
-def shifted_source(processor: "AnalysisProcessor", source: Source, shift: Shift) -> Source:
+class HookCaller(Protocol):
+    """What a shift needs of a processor."""
+
+    analysis: AnyAnalysis
+
+    def objects(self, events: ak.Array) -> Objects:
+        """Call the user's functions on the events."""
+
+
+def shifted_source(processor: HookCaller, source: Source, shift: Shift) -> Source:
     """Return the chunk under a shift.
 
     A hook is called again on events whose objects are shifted, so that its cuts, mask, weights and
@@ -49,7 +56,7 @@ def shifted_source(processor: "AnalysisProcessor", source: Source, shift: Shift)
     )
 
 
-def require_repeatable_hook(processor: "AnalysisProcessor", source: Source) -> None:
+def require_repeatable_hook(processor: HookCaller, source: Source) -> None:
     """Refuse a hook that draws new random numbers in each call, which would pass for a shift."""
     if not source.objects:
         return
@@ -70,7 +77,7 @@ def _events_of(source: Source) -> ak.Array:
     return source.branches.events
 
 
-def _reopened(processor: "AnalysisProcessor", source: Source, events: ak.Array) -> Source:
+def _reopened(processor: HookCaller, source: Source, events: ak.Array) -> Source:
     """Call the hook on changed events, and open them with its objects."""
     reopened = processor.analysis.reader.open(events, processor.objects(events))
     reopened.sqrt_s = source.sqrt_s  # a shift does not change the beams

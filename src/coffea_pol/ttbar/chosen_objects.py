@@ -42,7 +42,7 @@ def chosen_objects(events: Any, own: Mapping[str, Any], name: str | None) -> Any
 
 def _gathered(pair: ak.Array, arrays: Objects) -> ak.Array:
     """Make a chunk's records of objects."""
-    members = {}
+    members: dict[str, ak.Array] = {}
     for side in SIDES:
         jet = _at(arrays["jets"], pair[f"jet_{side}"], "jets")
         lepton = _lepton(arrays, pair[f"lepton_{side}"], pair[f"lepton_{side}_pdgId"])
