@@ -1,9 +1,9 @@
-"""Selected events with the true products of their tops, from which the solver's tables are made."""
+"""Selected events with the true b quarks of their tops, from which the solver's tables are made."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -23,46 +23,24 @@ from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollect
 FEWEST_FOR_TABLES = 300
 
 
-@dataclass(frozen=True)
-class TrueProducts:
-    """The b quarks and charged leptons of t and t̄, each as (events, 2, 4).
-
-    They are NaN where the record lacks the decay, or the lepton is a τ.
-    """
-
-    bottoms: Array
-    leptons: Array
-
-    def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.bottoms[rows], self.leptons[rows])
-
-    @classmethod
-    def of_partons(cls, momenta: Array) -> Self:
-        """Take them from the momenta of a parton table."""
-        return cls(bottoms=momenta[:, :2], leptons=momenta[:, 2:4])
-
-
 @kernel
-def _products(partons: Partons, events: Array) -> tuple[Array, Array]:
-    """Find the b quarks and the leptons of these events.
+def _bottoms(partons: Partons, events: Array) -> Array:
+    """Find the b and b̄ of these events, as (events, 2, 4); NaN if unknown, or if W → τν.
 
     A b quark is its top less the W. Its own last copy has lost what it radiated into its jet.
     """
     record = partons.particles
     bottoms = np.full((len(events), 2, 4), np.nan)
-    leptons = np.full((len(events), 2, 4), np.nan)
     for number, event in enumerate(events):
         for side in range(2):
             decay = find_decay(partons, event, side)
             if decay.lepton < 0 or decay.neutrino < 0 or abs(record.pdg_id[decay.lepton]) == TAU:
                 continue
-            lepton = momentum_of(record, decay.lepton)
-            w_boson = add(lepton, momentum_of(record, decay.neutrino))
+            w_boson = add(momentum_of(record, decay.lepton), momentum_of(record, decay.neutrino))
             bottom = subtract(top_momentum(record, decay), w_boson)
             for component in range(4):
                 bottoms[number, side, component] = bottom[component]
-                leptons[number, side, component] = lepton[component]
-    return bottoms, leptons
+    return bottoms
 
 
 @dataclass(frozen=True)
@@ -70,14 +48,14 @@ class _Chunk:
     """What is kept of one chunk."""
 
     events: PairedEvents
-    products: TrueProducts
+    bottoms: Array
 
     def __len__(self) -> int:
         return len(self.events)
 
 
-class _ProductsCollector(PairedEventsCollector):
-    """Collects the true products beside each chunk's selected events."""
+class _BottomsCollector(PairedEventsCollector):
+    """Collects the true b quarks beside each chunk's selected events."""
 
     def collect(self, processor: AnalysisProcessor, evaluation: TTbarEvaluation) -> dict[str, Any]:
         """Return what the base class does, with a `_Chunk` in place of the events."""
@@ -85,22 +63,19 @@ class _ProductsCollector(PairedEventsCollector):
         ((key, (events,)),) = collected["events"].items()
         selected = np.flatnonzero(evaluation.cutflow.alive)
         partons = partons_of(evaluation.source)
-        if partons is None:
-            products = TrueProducts(*np.full((2, len(selected), 2, 4), np.nan))
-        else:
-            products = TrueProducts(*_products(partons, selected))
-        return collected | {"events": {key: [_Chunk(events, products)]}}
+        assert partons is not None  # the base class has refused such a file
+        return collected | {"events": {key: [_Chunk(events, _bottoms(partons, selected))]}}
 
 
 def read_with_products(
     paths: Sequence[Path], options: Mapping[str, Any]
-) -> tuple[PairedSample, TrueProducts]:
-    """Read into memory the selected events, with their true pairing and their true products."""
+) -> tuple[PairedSample, Array]:
+    """Read into memory the selected events, with their truth and their true b and b̄."""
     # The model only decides which events are in range, and the quickest will do.
     run_options, settings = split_options(
         RunOptions, {"model": "smeared", **options}, TTbarAnalysis
     )
-    processor = AnalysisProcessor(TTbarAnalysis, collector=_ProductsCollector(), **settings)
+    processor = AnalysisProcessor(TTbarAnalysis, collector=_BottomsCollector(), **settings)
     totals = process(processor, paths, run_options)
     chunks = in_order(totals)
     sample = PairedSample(
@@ -109,19 +84,15 @@ def read_with_products(
         origin=listing(paths),
         taggers=frozenset(totals["taggers"]),
     )
-    products = TrueProducts(
-        bottoms=np.concatenate([chunk.products.bottoms for chunk in chunks]),
-        leptons=np.concatenate([chunk.products.leptons for chunk in chunks]),
-    )
-    return sample, products
+    return sample, np.concatenate([chunk.bottoms for chunk in chunks])
 
 
-def tables_of(events: PairedEvents, products: TrueProducts) -> SolverTables | None:
+def tables_of(events: PairedEvents, bottoms: Array) -> SolverTables | None:
     """Measure the solver's tables on the events that have both true jets, if there are enough."""
     pairs = events.pairs
-    is_known = np.isfinite(products.bottoms + products.leptons).all(axis=(1, 2))
+    is_known = np.isfinite(bottoms + events.leptons).all(axis=(1, 2))
     # Rounding in the record can leave a very soft b quark without energy.
-    is_known &= (products.bottoms[..., 3] > 0).all(axis=1)
+    is_known &= (bottoms[..., 3] > 0).all(axis=1)
     rows = np.flatnonzero((events.truth != 0) & pairs.spread(is_known))
     owners = pairs.spread(np.arange(len(events)))[rows]
     weight = events.weight[owners]
@@ -130,5 +101,4 @@ def tables_of(events: PairedEvents, products: TrueProducts) -> SolverTables | No
     seen = pairs.candidates[rows]
     is_swapped = events.truth[rows] < 0
     seen.jets[is_swapped] = seen.jets[is_swapped, ::-1]
-    true = products[owners]
-    return SolverTables.measured(seen, true.bottoms, true.leptons, weight)
+    return SolverTables.measured(seen, bottoms[owners], events.leptons[owners], weight)
