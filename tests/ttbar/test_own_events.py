@@ -150,6 +150,7 @@ def test_templates_hold_all_that_the_hook_selected(ttbar_file, one_tag, command,
     config = f"""
         analysis = "ttbar"
         luminosity = 1
+        observable.max_mc_error = 0.2
         settings = {{ cuts = false }}
         hook = "{EXAMPLE}:objects"
         signal = {{ files = "{ttbar_file}", cross_section = 8, is_skim = false }}
