@@ -41,7 +41,9 @@ DILEPTON = {
 }  # fmt: skip
 OTHERS = {
     "hadronic": [*TOP[:3], (2, "l+", 2), (-1, "nu", 2)],
-    "hadronic with a conversion": [*TOP[:3], (2, "l+", 2), (-1, "nu", 2), (-11, "x", 2)],
+    "hadronic with a conversion": [
+        *TOP[:3], (2, "l+", 2), (-1, "nu", 2), (-11, "x", 2), (11, "x", 2),
+    ],
     "hadronic beside a W": [
         *TOP[:3], (2, "x", 2), (-1, "x", 2), (24, "W+", None), (-11, "l+", 5), (12, "nu", 5),
     ],
@@ -260,10 +262,11 @@ def test_an_lhe_file(data, tmp_path):
 
 def test_tops_beside_a_higgs_boson_that_gives_leptons_too(public, tmp_path):
     path = public / "lhe/ttH_tautau.lhe"
-    is_dilepton = [
-        (np.isin(abs(codes), (11, 13, 15)) & (abs(codes[mothers]) == 24)).sum() == 2
-        for codes, mothers, _ in lhe_tables(path)
-    ]
+    is_dilepton = []
+    for codes, mothers, _ in lhe_tables(path):
+        # Its τ leptons decay through a W too.
+        from_top = (abs(codes[mothers]) == 24) & (abs(codes[mothers[mothers]]) == 6)
+        is_dilepton.append((np.isin(abs(codes), (11, 13, 15)) & from_top).sum() == 2)
     assert sum(is_dilepton) >= 5
     assert tops_of(converted(path, tmp_path)).good.tolist() == is_dilepton
 
