@@ -23,8 +23,8 @@ def read_paired(
 
     Without a `valid_range`, that of the models for partons decides which are kept.
     """
-    # The model only decides which events are in range, and the quickest will do.
-    options = {"model": "smeared", **options}
+    # The run's own scores are not used. Its model only says which events it finds out of range.
+    options = {"model": "default" if valid_range else "smeared", "tops": False, **options}
     run_options, settings = split_options(RunOptions, options, TTbarAnalysis)
     processor = AnalysisProcessor(
         TTbarAnalysis, collector=PairedEventsCollector(valid_range), **settings
