@@ -116,9 +116,9 @@ class GeneratorBins(Config):
 def _ranges(column: str, boundaries: tuple[float, ...]) -> dict[str, tuple[float, float]]:
     """Name the ranges of a column between boundaries. Each includes its lower end."""
     ends = list(itertools.pairwise((-math.inf, *boundaries, math.inf)))
-    inner = [f"{low:.12g} < {column} < {high:.12g}" for low, high in ends[1:-1]]
+    inner = [f"{low:.12g} <= {column} < {high:.12g}" for low, high in ends[1:-1]]
     first = f"{column} < {boundaries[0]:.12g}"
-    last = f"{column} > {boundaries[-1]:.12g}"
+    last = f"{column} >= {boundaries[-1]:.12g}"
     return dict(zip([first, *inner, last], ends, strict=True))
 
 
