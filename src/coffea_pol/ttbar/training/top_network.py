@@ -43,6 +43,8 @@ _COSINE_ERROR = 0.25
 _LOST_WEIGHT = 0.25
 # An event of negative weight gains from a wrong answer. The gain stops at this loss.
 _LOSS_CAP = 50.0
+# A b and a lepton that are nearly parallel have a vast ellipse. This keeps exponentials finite.
+_LARGEST_LOG = 4.0
 _CHECKED_ROWS = 2048
 
 
@@ -90,10 +92,13 @@ class TopNetwork(nn.Module):
             pt = (px * px + py * py + 1e-4).sqrt() + (next(changes) - 2).sigmoid()
             energy = _feature(features, f"log_energy_{side}").exp()
             outputs += [px * scale, py * scale, pz * energy, pt * scale]
-        m_tt = (_feature(features, "log_m_tt") + _MASS_ERROR * next(changes)).exp()
+        log_change = (_MASS_ERROR * next(changes)).clamp(-_LARGEST_LOG, _LARGEST_LOG)
+        m_tt = (_feature(features, "log_m_tt") + log_change).exp()
         phi, kk, nn_ = (_feature(features, name) for name in ("cos_phi", "cos_kk", "cos_nn"))
         products = [rough + 0.2 * next(changes) for rough in (kk, -phi - kk - nn_, nn_)]
-        deviation = _MASS_ERROR * m_tt * (0.5 * next(changes)).exp()
+        deviation = (
+            _MASS_ERROR * m_tt * (0.5 * next(changes)).clamp(-_LARGEST_LOG, _LARGEST_LOG).exp()
+        )
         error_factor = self.error_factor.expand_as(m_tt)
         return torch.stack([*outputs, m_tt, *products, deviation, error_factor]).T
 
