@@ -1,4 +1,4 @@
-"""A hook that gives templates the cos φ and the m(tt̄) of CMS's solver, on our jets."""
+"""A hook that gives templates the angles and the m(tt̄) of CMS's solver, on our jets."""
 
 import awkward as ak
 
@@ -23,6 +23,7 @@ def columns(events):
         m_top=172.5,
     )
     m_tt = ak.where(ak.is_none(solved.m_tt), events.TTSystem.m_tt, solved.m_tt)
-    return {
-        "columns": {"solver_cos_phi": ak.fill_none(solved.cos_phi, UNSOLVED), "solver_m_tt": m_tt}
+    angles = {
+        f"solver_{name}": ak.fill_none(solved[name], UNSOLVED) for name in ("cos_phi", "cos_nn")
     }
+    return {"columns": angles | {"solver_m_tt": m_tt}}

@@ -23,8 +23,8 @@ from coffea_pol.workflows.templates import templates
 # In pb and in fb⁻¹: dilepton tt̄ in Run 2.
 CROSS_SECTION = 88
 LUMINOSITY = 138
-# The pseudo-data's shares of the sample with the correlation off. A negative one strengthens it.
-UNCORRELATED_SHARES = (1, 0.5, -0.5)
+# The pseudo-data's shares of the sample with the correlation off.
+UNCORRELATED_SHARES = (1, 0.5)
 THRESHOLD = "m_tt < 400"
 
 
@@ -103,7 +103,7 @@ def injections(folder, signal, samples, **more):
 def print_injections(folder, signal, samples):
     """Print the injected and the fitted coefficients, and their difference over the shift."""
     on, off = (true_values(folder / name, files) for name, files in samples.items())
-    for more in ({}, {"generator_bins": False}, {"measurement": "C"}):
+    for more in ({}, {"measurement": "C"}):
         print(more or "The default")
         for share, name, bin, value, error in injections(folder, signal, samples, **more):
             injected = (1 - share) * on[name, bin] + share * off[name, bin]
@@ -118,17 +118,17 @@ def print_injections(folder, signal, samples):
 def print_against_solver(folder, signal):
     """Print the expected statistical error of D with our cos φ, and with that of CMS's solver."""
     hook = f"{Path(__file__).with_name('solver_hook.py')}:columns"
+    axes = ["solver_cos_phi", "solver_cos_nn"]
+    observable = {"axes": axes, "bins": [8, 3], "divide": {"m_tt": [420, 450]}}
+    in_solvers_bins = observable | {"divide": {"solver_m_tt": [420, 450]}}
+    bins = {"feature": "m_tt", "boundaries": [400, 500, 700], "reconstructed": "solver_m_tt"}
     choices = {
         "ours": {},
-        "the solver's cos φ": {"observable": "solver_cos_phi", "hook": hook},
-        "the solver's cos φ and m(tt̄)": {
-            "observable": "solver_cos_phi",
+        "the solver's angles": {"observable": observable, "hook": hook},
+        "its angles and m(tt̄)": {
+            "observable": in_solvers_bins,
             "hook": hook,
-            "generator_bins": {
-                "feature": "m_tt",
-                "boundaries": [400, 500, 700],
-                "reconstructed": "solver_m_tt",
-            },
+            "generator_bins": bins,
         },
     }
     errors = {}

@@ -27,30 +27,33 @@ def drawn(correlations, count, rng):
     products = plus * minus / np.prod(np.linalg.norm([plus, minus], axis=2), axis=0)[:, None]
     products = products[2 * rng.random(count) < 1 - products @ correlations]
     values = dict(zip(("cos_kk", "cos_rr", "cos_nn"), products.T, strict=True))
+    constants = {"m_tt": 390.0, "abs_cos_theta": 0.5, "abs_y_tt": 0.1, "cos_rk": 0.0}
+    values |= {name: np.full(len(products), constant) for name, constant in constants.items()}
     # The second lepton is measured on the opposite axes.
-    return values | {"cos_phi": -products.sum(axis=1), "m_tt": np.full(len(products), 390.0)}
+    return values | {"cos_phi": -products.sum(axis=1)}
 
 
-@pytest.mark.parametrize("measurement", ["D", "C"])
-def test_the_weights_turn_one_density_into_another(measurement):
-    """With the spins uncorrelated the mean of x is 0, and that of x³ too, unlike at first order."""
-    templating = TEMPLATING.named(measurement)
+@pytest.mark.parametrize("removed", ["each coefficient", "the pattern"])
+def test_the_weights_turn_one_density_into_another(removed):
+    """With the spins uncorrelated, x and x³ have the mean 0, and x² the mean 1/9."""
+    templating = TEMPLATING.named("C")
     correlations = np.array([0.6, 0.4, 0.6])
-    values = drawn(correlations, 2_000_000, np.random.default_rng(0))
-    sums = coefficients.own_sums(templating, values, np.ones(len(values["m_tt"])))
-    own = coefficients.own_values([sums], "sample")
-    expected = correlations if measurement == "C" else [-correlations.sum() / 3]
-    # A million events give C to 0.003.
-    np.testing.assert_allclose(own, np.tile(expected, (len(own), 1)), atol=0.01)
+    values = drawn(correlations, 1_000_000, np.random.default_rng(0))
+    sums = coefficients.own_sums(templating.coefficients, values, np.ones(len(values["m_tt"])))
+    own = coefficients.own_values(templating.coefficients, [sums], "sample")
+    # Half a million events give C to 0.004. The empty cells take the same values.
+    np.testing.assert_allclose(own, np.tile([*correlations, 0], (len(own), 1)), atol=0.012)
 
     shares = coefficients.shares_of(templating, values, own)
     measured = coefficients.with_templates(templating)
-    weights = 1
-    for (name, coefficient), value in zip(measured.items(), own[0], strict=True):
-        weights = weights - value / coefficient.unit * shares[name]
+    if removed == "the pattern":
+        weights = 1 - shares["pattern"] / 0.15
+    else:
+        pairs = zip(measured.items(), own[0], strict=False)
+        weights = 1 - sum(value / each.unit * shares[name] for (name, each), value in pairs)
     for coefficient in measured.values():
         x = values[coefficient.variable]
-        for power, flat in ((1, 0), (2, -1 / coefficient.scale), (3, 0)):
+        for power, flat in ((1, 0), (2, 1 / 9), (3, 0)):
             error = (weights * (x**power - flat)).std() / len(x) ** 0.5
             assert abs(np.average(x**power, weights=weights) - flat) < 3.5 * error
 

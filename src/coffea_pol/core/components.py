@@ -16,6 +16,7 @@ class Components:
         floating: The components whose strengths the fit measures.
         fixed: Those that stay at their prediction, each with its default relative uncertainty.
         signed: Those, of either kind, whose templates may be negative or sum to zero.
+        shared: The floating ones that have one strength for all generator-level bins.
 
     Example:
         >>> Components(floating=("flat", "slope"), signed=("slope",)).names
@@ -25,6 +26,7 @@ class Components:
     floating: tuple[str, ...]
     fixed: Mapping[str, float] = field(default_factory=dict)
     signed: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -48,27 +50,31 @@ class Coefficient:
 
     variable: str
     scale: float
-    unit: float = 1
+    unit: float = 0.2
     bound: float | None = None
     bound_text: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Coefficients:
-    """The coefficients that a fit measures, in place of fractions.
-
-    Those that are floating components have a signed template each. The one other floating component
-    takes the rest of the weight, and the first fixed one the events that lack the variables.
+    """The coefficients that a fit measures in place of fractions, and the density behind them.
 
     Attributes:
-        measured: By name. The variables of those with a template must be uncorrelated.
-        along: The generator-level observable on which the sample's own coefficients depend.
-        boundaries: Those of the bins in which the sample's own are found.
+        measured: By name. Those that are floating components have a signed template each, which
+            changes them by the same amount everywhere.
+        density: All the terms of the density 1 − Σ C x. Their variables must be uncorrelated.
+        cells: The generator-level observables on which those C depend, each with the boundaries
+            of the cells in which the sample's own are found. The first matters most.
+        pattern: The floating component that scales all of the sample's own C together.
+        rest: The floating component that takes the rest of the weight. The first fixed one takes
+            the events that lack the variables.
     """
 
     measured: Mapping[str, Coefficient]
-    along: str
-    boundaries: tuple[float, ...]
+    density: tuple[Coefficient, ...]
+    cells: Mapping[str, tuple[float, ...]]
+    pattern: str
+    rest: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,34 @@
 """Templates for the coefficients of an angular density, from the one sample that has them.
 
-The sample has the density 1 − Σ C₀ x. Changing each C by ΔC multiplies an event's weight by
+The sample has the density ρ = 1 − Σ C₀ x, with its own C₀ in each cell of phase space. Two kinds of
+change are linear in the events' weights, and bounded. They hold at any order.
 
-    1 − Σ ΔC x / (1 − Σ C₀ x),
+- One coefficient changes by ΔC everywhere: the weight gains −ΔC x / ρ.
+- All C₀ are scaled by 1 + α, as if uncorrelated events were taken out: it gains α (1 − 1/ρ).
 
-which is linear in ΔC, and bounded. It holds at any order, as it takes the sample's own C₀.
+The second is needed although it measures nothing new, since the acceptance depends on all the C.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from coffea_pol.core.analysis import Shares
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.components import Coefficient, Templating
+from coffea_pol.core.components import Coefficient, Coefficients, Templating
 from coffea_pol.core.errors import InputError
 
-# For each bin along the dependence, the sample's own value of each coefficient with a template.
+# For each cell, the sample's own value of each term of the density.
 OwnValues = tuple[tuple[float, ...], ...]
 # A smaller sample gives its own coefficients an error of more than 0.1.
 _FEWEST_EVENTS = 1000
+# A cell's values lean on those of its wider surroundings, as if these were so many of its events.
+_PRIOR_EVENTS = 300
 # A fluctuation must not take the density near zero, which would give an event a huge weight.
-_LARGEST_VALUE = 0.8
+_LEAST_DENSITY = 0.1
+# The α of the pattern's strength 2. It is small, so that the bins' own rates hardly change α.
+_PATTERN_UNIT = 0.15
 
 
 def with_templates(templating: Templating) -> dict[str, Coefficient]:
@@ -34,77 +41,77 @@ def variables_of(templating: Templating) -> list[str]:
     """List the generator-level observables that the coefficients need."""
     if templating.coefficients is None:
         return []
-    of_each = [each.variable for each in templating.coefficients.measured.values()]
-    return [templating.coefficients.along, *of_each]
+    coefficients = templating.coefficients
+    terms = (*coefficients.measured.values(), *coefficients.density)
+    return list(dict.fromkeys([*coefficients.cells, *(term.variable for term in terms)]))
 
 
-def _bin_indices(templating: Templating, values: Mapping[str, Array]) -> Array:
-    assert templating.coefficients is not None
-    along = values[templating.coefficients.along]
-    return np.searchsorted(templating.coefficients.boundaries, along, side="right")
+def _shape(coefficients: Coefficients) -> list[int]:
+    return [len(boundaries) + 1 for boundaries in coefficients.cells.values()]
+
+
+def _cell_indices(coefficients: Coefficients, values: Mapping[str, Array]) -> Array:
+    along = [
+        np.searchsorted(boundaries, values[name], side="right")
+        for name, boundaries in coefficients.cells.items()
+    ]
+    return np.asarray(np.ravel_multi_index(along, _shape(coefficients)))
 
 
 def _is_known(values: Mapping[str, Array]) -> Array:
-    return np.isfinite(list(values.values())).all(axis=0)
+    return np.asarray(np.isfinite(list(values.values())).all(axis=0))
 
 
-def own_sums(templating: Templating, values: Mapping[str, Array], weights: Array) -> Array:
-    """Sum w, w², and w times each coefficient's estimator, as (bins, 2 + coefficients)."""
-    assert templating.coefficients is not None
+def own_sums(coefficients: Coefficients, values: Mapping[str, Array], weights: Array) -> Array:
+    """Sum w, w², and w times each term's estimator, as (cells, 2 + terms of the density)."""
     rows = np.flatnonzero(_is_known(values) & np.isfinite(weights))
-    estimators = [
-        each.scale * values[each.variable] for each in with_templates(templating).values()
-    ]
-    columns = np.column_stack([np.ones(len(weights)), weights, *estimators])
-    sums = np.zeros((len(templating.coefficients.boundaries) + 1, columns.shape[1]))
-    np.add.at(sums, _bin_indices(templating, values)[rows], (weights[:, None] * columns)[rows])
-    return sums
+    cells = _cell_indices(coefficients, values)[rows]
+    estimators = [term.scale * values[term.variable] for term in coefficients.density]
+    factors = [np.ones(len(weights)), weights, *estimators]
+    count = math.prod(_shape(coefficients))
+    return np.column_stack([np.bincount(cells, (weights * each)[rows], count) for each in factors])
 
 
-def own_values(by_dataset: Sequence[Array], title: str) -> OwnValues:
-    """Find the sample's own coefficients from its datasets' `own_sums`, which count alike.
-
-    A bin with few events takes in the bins below it, or else those above.
-    """
+def own_values(coefficients: Coefficients, by_dataset: Sequence[Array], title: str) -> OwnValues:
+    """Find the sample's own coefficients from its datasets' `own_sums`."""
     sums = np.zeros_like(by_dataset[0])
     for each in by_dataset:
-        if (total := each[:, 0].sum()) > 0:
-            scales = np.full(each.shape[1], 1 / total)
-            scales[1] **= 2
-            sums += each * scales
-
-    def has_enough(bins: slice) -> bool:
-        sumw, sumw2 = sums[bins, :2].sum(axis=0)
-        return bool(sumw > 0 and sumw**2 >= _FEWEST_EVENTS * sumw2)
-
-    count = len(sums)
-    if not has_enough(slice(None)):
+        sumw, sumw2 = each[:, :2].sum(axis=0)
+        if sumw > 0:
+            sums += each * sumw / sumw2  # in effective events
+    # As (the first observable's bins, the cells in each, sums).
+    sums = np.delete(sums, 1, axis=1).reshape(_shape(coefficients)[0], -1, sums.shape[1] - 1)
+    whole = sums.sum(axis=(0, 1))
+    if whole[0] < _FEWEST_EVENTS:
         raise InputError(
             f"{title}: has fewer than {_FEWEST_EVENTS} effective events with the generator's "
             "particles that the coefficients need, and so does not show its own"
         )
-    rows = []
-    for index in range(count):
-        downwards = [slice(low, index + 1) for low in range(index, -1, -1)]
-        upwards = [slice(0, high) for high in range(index + 2, count + 1)]
-        joined = sums[next(filter(has_enough, downwards + upwards))].sum(axis=0)
-        values = np.clip(joined[2:] / joined[0], -_LARGEST_VALUE, _LARGEST_VALUE)
-        rows.append(tuple(values.tolist()))
-    return tuple(rows)
+    along_first = _leaning(sums.sum(axis=1, keepdims=True), whole[1:] / whole[0])
+    values = _leaning(sums, along_first).reshape(-1, len(coefficients.density))
+    return tuple(map(tuple, values.tolist()))
+
+
+def _leaning(sums: Array, prior: Array) -> Array:
+    """Average the estimators, whose sums follow the number of events, together with a prior."""
+    events = np.maximum(sums[..., :1], 0)
+    return (sums[..., 1:] + _PRIOR_EVENTS * prior) / (events + _PRIOR_EVENTS)
 
 
 def shares_of(templating: Templating, values: Mapping[str, Array], own: OwnValues) -> Shares:
-    """Split each event's weight among the coefficients' templates and the rest."""
-    coefficients = with_templates(templating)
+    """Split each event's weight among the coefficients' templates, the pattern and the rest."""
+    coefficients = templating.coefficients
+    assert coefficients is not None
     is_known = _is_known(values)
-    variables = np.column_stack([values[each.variable] for each in coefficients.values()])
-    variables[~is_known] = 0
-    density = 1 - (np.array(own)[_bin_indices(templating, values)] * variables).sum(axis=1)
+    known = {name: np.where(is_known, column, 0) for name, column in values.items()}
+    variables = np.column_stack([known[term.variable] for term in coefficients.density])
+    correlation = (np.array(own)[_cell_indices(coefficients, known)] * variables).sum(axis=1)
+    density = np.maximum(1 - correlation, _LEAST_DENSITY)
     shares = {name: np.zeros(len(density)) for name in templating.components.names}
-    for (name, coefficient), variable in zip(coefficients.items(), variables.T, strict=True):
-        shares[name] = -coefficient.unit * variable / density
-    (rest,) = (name for name in templating.components.floating if name not in coefficients)
-    shares[rest] = is_known - np.sum(list(shares.values()), axis=0)
+    for name, coefficient in with_templates(templating).items():
+        shares[name] = -coefficient.unit * known[coefficient.variable] / density
+    shares[coefficients.pattern] = _PATTERN_UNIT * (1 - 1 / density)
+    shares[coefficients.rest] = is_known - np.sum(list(shares.values()), axis=0)
     shares[next(iter(templating.components.fixed))] = ~is_known
     return shares
 
@@ -130,9 +137,7 @@ def keeping_coefficients(templating: Templating, nominal: Array, varied: Array) 
     names = templating.components.names
     columns = [names.index(name) for name in coefficients]
     moments = [1 + list(templating.coefficients.measured).index(name) for name in coefficients]
-    (rest,) = (
-        names.index(name) for name in templating.components.floating if name not in coefficients
-    )
+    rest = names.index(templating.coefficients.rest)
     for matrix, before, after in zip(matrices, nominal, varied, strict=True):
         wanted = before[moments, -1] / before[0, -1]
         # Each category's moments, less what they would be at the wanted coefficients.

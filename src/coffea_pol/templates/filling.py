@@ -95,7 +95,8 @@ def _own_sums(filling: Filling, analysis: AnyAnalysis, source: Source) -> Array:
     analysis.require_uncut(source)
     values = analysis.generator_observables(source, coefficients.variables_of(templating))
     weights = source.generator_weights * _k_factor_of_all_states(filling, source)
-    return coefficients.own_sums(templating, values, weights)
+    assert templating.coefficients is not None
+    return coefficients.own_sums(templating.coefficients, values, weights)
 
 
 def _k_factor_of_all_states(filling: Filling, source: Source) -> Array:

@@ -27,7 +27,8 @@ class SignalPart(NamedTuple):
 
 def strength_in_bin(config: TemplateConfig, state: str, bin_index: int) -> str:
     """Name the parameter that scales a state in one generator-level bin."""
-    return strength_name(state, bin_index + 1 if config.generator_bins else None)
+    is_binned = config.generator_bins and state not in config.templating.components.shared
+    return strength_name(state, bin_index + 1 if is_binned else None)
 
 
 def signal_parts(config: TemplateConfig) -> list[SignalPart]:

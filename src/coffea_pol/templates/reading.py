@@ -33,6 +33,7 @@ from coffea_pol.templates.unskimmed import with_cross_sections
 
 Tallies = Mapping[Piece, Sequence[Tally]]
 _PILOT_EVENTS = 200_000
+_OWN_VALUES_EVENTS = 500_000
 _PILOT_MARGIN = 10
 _DETECTOR_SETTINGS = ("hook", "mask_branches", "weight_branches")
 
@@ -117,7 +118,7 @@ class SampleReader:
         config = self._config
         if config.templating.coefficients is None:
             return
-        samples = []
+        samples: list[SampleToRun] = []
         for piece, datasets in self._datasets.items():
             if piece.sample != SIGNAL or piece.role is not Role.MAIN:
                 continue
@@ -127,16 +128,16 @@ class SampleReader:
                 settings = _for_the_generator(settings)
             first_pass = self._samples(piece, datasets, settings, None, finds_own_values=True)
             samples += map(_unscaled, first_pass)
-        tallies = run_files(samples, self._for_a_pilot(), workers)
+        tallies = run_files(samples, self._limited_to(_OWN_VALUES_EVENTS), workers)
         for tally in tallies:
             tally.require_files()
         sums = [each.totals.collected["own_sums"] for each in tallies if each.totals.events_read]
         if not sums:
             raise InputError(f"{SIGNAL}: its files hold no events")
-        self._own_values = own_values(sums, SIGNAL)
+        self._own_values = own_values(config.templating.coefficients, sums, SIGNAL)
 
-    def _for_a_pilot(self) -> TemplateConfig:
-        limit = min(self._config.limit_events or _PILOT_EVENTS, _PILOT_EVENTS)
+    def _limited_to(self, events: int) -> TemplateConfig:
+        limit = min(self._config.limit_events or events, events)
         return self._config.model_copy(update={"limit_events": limit})
 
     def cells(self, workers: Workers) -> Cells:
@@ -153,7 +154,7 @@ class SampleReader:
             if piece.sample == SIGNAL and piece.role is role:
                 samples += self._samples(piece, datasets, self._settings[piece], None)
         tables = []
-        for tally in run_files(samples, self._for_a_pilot(), workers):
+        for tally in run_files(samples, self._limited_to(_PILOT_EVENTS), workers):
             tally.require_files()
             if not tally.totals.events_read:
                 continue

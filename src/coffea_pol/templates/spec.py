@@ -211,10 +211,13 @@ class Spec(Config):
 
     def _signal_regions(self) -> dict[str, Cuts]:
         """Divide the regions as the generator-level bins are, and then as the observable asks."""
-        regions = self.regions
+        divisions = dict(self.observable.divide)
         bins = self.generator_bins
         if bins and bins.reconstructed is not False:
-            regions = _divided(regions, bins.reconstructed or bins.feature, bins.boundaries)
-        for column, boundaries in self.observable.divide.items():
+            column = bins.reconstructed or bins.feature
+            united = sorted({*bins.boundaries, *divisions.pop(column, ())})
+            divisions = {column: tuple(united), **divisions}
+        regions = self.regions
+        for column, boundaries in divisions.items():
             regions = _divided(regions, column, boundaries)
         return regions

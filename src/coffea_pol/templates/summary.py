@@ -63,7 +63,9 @@ def _strengths(config: TemplateConfig) -> dict[str, str | None]:
     strengths = {}
     for part in signal_parts(config):
         if part.component in config.states:
-            title = ", ".join(filter(None, [part.component, config.bin_names[part.bin_index]]))
+            is_shared = part.component in config.templating.components.shared
+            bin_name = None if is_shared else config.bin_names[part.bin_index]
+            title = ", ".join(filter(None, [part.component, bin_name]))
             strengths[title] = part.strength
     return strengths
 

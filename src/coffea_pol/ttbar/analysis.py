@@ -32,6 +32,7 @@ from coffea_pol.ttbar.model_choice import pairing_model, tops_model
 from coffea_pol.ttbar.scores import TASK, Assignment, assign, chooses_jets
 from coffea_pol.ttbar.selection import Selection, select
 from coffea_pol.ttbar.settings import TTbarSettings
+from coffea_pol.ttbar.spin import density_observables
 from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
 from coffea_pol.ttbar.truth import TrueJets, right_and_swapped, true_jets
 
@@ -199,8 +200,9 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         )
 
     def generator_observables(self, source: Source, names: Sequence[str]) -> dict[str, Array]:
-        """Compute fields of `GenTTSystem`."""
-        values = spin_templates.tops_of_signal(source).values()
+        """Compute fields of `GenTTSystem`, or the further variables of the spin density."""
+        tops = spin_templates.tops_of_signal(source)
+        values = tops.values() | density_observables(tops.tops, tops.leptons)
         return {name: values[name] for name in names}
 
     def fiducial(self, source: Source, cuts: Any) -> Array:

@@ -6,9 +6,13 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of
+from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of, rapidities
 
 SPIN_NAMES = ("cos_phi", "cos_kk", "cos_rr", "cos_nn")
+
+_OF_DENSITY = ("cos_rk", "abs_cos_theta")
+_ALL_NAMES = (*SPIN_NAMES, *_OF_DENSITY)
+DENSITY_NAMES = (*_OF_DENSITY, "abs_y_tt")
 
 # Below this m²/E² a mass is only rounding, as that of a vector that was meant to be massless.
 _LEAST_MASS_SHARE = 1e-12
@@ -43,7 +47,7 @@ def _cosine(a: Direction, b: Direction) -> float:
 def _helicity_axes(top: Vector) -> tuple[Direction, Direction, Direction]:
     """Return k, r and n for a top in the tt̄ rest frame.
 
-    The convention's factor sign(k·z) on r and n is left out, as it cancels in every product.
+    The convention's factor sign(k·z) on r and n is left out, as it cancels on the diagonal.
     """
     is_at_rest = top[0] == 0 and top[1] == 0 and top[2] == 0
     k = (0.0, 0.0, 1.0) if is_at_rest else _direction(top)
@@ -58,8 +62,8 @@ def _helicity_axes(top: Vector) -> tuple[Direction, Direction, Direction]:
 
 @kernel
 def _spin_table(tops: Array, leptons: Array) -> Array:
-    """Compute the observables as (4, events), in the order of `SPIN_NAMES`."""
-    table = np.empty((len(SPIN_NAMES), len(tops)))
+    """Compute the observables as (names, events), in the order of `_ALL_NAMES`."""
+    table = np.empty((len(_ALL_NAMES), len(tops)))
     for event in range(len(tops)):
         pair = add(as_vector(tops[event, 0]), as_vector(tops[event, 1]))
         top = _in_rest_frame(as_vector(tops[event, 0]), pair)
@@ -69,10 +73,27 @@ def _spin_table(tops: Array, leptons: Array) -> Array:
         plus = _direction(_in_rest_frame(plus_in_pair, top))
         minus = _direction(_in_rest_frame(minus_in_pair, antitop))
         table[0, event] = _cosine(plus, minus)
-        for number, axis in enumerate(_helicity_axes(top)):
+        axes = _helicity_axes(top)
+        for number, axis in enumerate(axes):
             # ℓ⁻ is measured on the opposite axis.
             table[1 + number, event] = -_cosine(plus, axis) * _cosine(minus, axis)
+        k, r, _ = axes
+        mixed = _cosine(plus, k) * _cosine(minus, r) + _cosine(plus, r) * _cosine(minus, k)
+        table[4, event] = -math.copysign(1, k[2]) * mixed
+        table[5, event] = abs(k[2])
     return table
+
+
+def density_observables(tops: Array, leptons: Array) -> dict[str, Array]:
+    """Compute what the whole spin density needs beside `spin_observables`, from the same arrays.
+
+    `cos_rk` is the sum of both mixed products of the axes r and k. `abs_cos_theta` is that of the
+    top against the beam, in the tt̄ frame, and `abs_y_tt` that of the pair's rapidity.
+    """
+    table = _spin_table(tops, leptons)
+    values = dict(zip(_ALL_NAMES, table, strict=True))
+    rapidity = rapidities(tops.sum(axis=1))
+    return {name: values[name] for name in _OF_DENSITY} | {"abs_y_tt": np.abs(rapidity)}
 
 
 def spin_observables(tops: Array, leptons: Array) -> dict[str, Array]:
@@ -110,4 +131,4 @@ def spin_observables(tops: Array, leptons: Array) -> dict[str, Array]:
         )
     table = _spin_table(tops, leptons)
     # Rounding can take a cosine just beyond 1, and so out of a histogram.
-    return dict(zip(SPIN_NAMES, table.clip(-1, 1), strict=True))
+    return dict(zip(SPIN_NAMES, table.clip(-1, 1), strict=False))
