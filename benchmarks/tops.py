@@ -57,7 +57,7 @@ def true_values(events):
 
 
 def resolutions(found, true, rows):
-    """Compute the RMS errors of m(tt̄), in percent, and of top pT, and cos φ's squared correlation."""
+    """Compute the RMS errors of m(tt̄), in %, and of top pT, and cos φ's squared correlation."""
     mass_errors = found["m_tt"][rows] / true["m_tt"][rows] - 1
     pt_errors = [found[name][rows] - true[name][rows] for name in ("top_pt", "antitop_pt")]
     correlation = np.corrcoef(found["cos_phi"][rows], true["cos_phi"][rows])[0, 1]

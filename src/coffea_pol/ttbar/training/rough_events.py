@@ -52,7 +52,7 @@ def _apart(jets: Array, leptons: Array) -> Array:
     delta_eta = kin.pseudorapidities(jets)[:, None] - kin.pseudorapidities(leptons)[..., None]
     delta_phi = np.abs(kin.azimuths(jets)[:, None] - kin.azimuths(leptons)[..., None])
     distance2 = delta_eta**2 + np.minimum(delta_phi, 2 * np.pi - delta_phi) ** 2
-    return (distance2 > _SEPARATION**2).all(axis=(1, 2))
+    return distance2.min(axis=(1, 2)) > _SEPARATION**2
 
 
 def worth_keeping(partons: Array) -> Array:
@@ -93,8 +93,8 @@ def as_quarks(partons: Array, rng: np.random.Generator) -> RoughEvents:
     leptons = _measured_leptons(partons[:, _LEPTONS], width, rng)
     met = (partons.sum(axis=1) - (jets + leptons).sum(axis=1))[:, :2]
     pairs = JetPairs.of_two(Candidates(jets=jets, leptons=leptons, met=met), quarks=True)
-    keep = (_accepted(jets, PT_CUTS[0]) & _accepted(leptons, _LEPTON_PT_MIN)).all(axis=1)
-    return _events(partons, pairs, np.zeros(count, bool), keep)
+    accepted = _accepted(jets, PT_CUTS[0]) & _accepted(leptons, _LEPTON_PT_MIN)
+    return _events(partons, pairs, np.zeros(count, bool), accepted[:, 0] & accepted[:, 1])
 
 
 def _b_jets(quarks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
