@@ -15,6 +15,7 @@ import pytest
 
 import coffea_pol
 from coffea_pol import friends, ttbar, zz
+from coffea_pol.ttbar import solvers
 
 PACKAGE = Path(coffea_pol.__file__).parent
 GROUND = {"core", "inputs", "storage", "inference", "physics"}
@@ -169,13 +170,14 @@ def test_the_public_names_are_these():
         "CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select",
     ]  # fmt: skip
     assert sorted(ttbar.__all__) == [
-        "Processor", "Status", "attach", "card", "choose", "predict", "smear", "variables",
+        "Processor", "Status", "attach", "card", "choose", "objects", "predict", "predict_tops",
+        "smear", "variables",
     ]  # fmt: skip
     assert friends.__all__ == ["attach"]
 
 
 def public_calls():
-    for module in (zz, ttbar, ttbar.variables, friends):
+    for module in (zz, ttbar, ttbar.variables, solvers, friends):
         for name in module.__all__:
             if name == "Processor" or inspect.isfunction(getattr(module, name)):
                 yield pytest.param(getattr(module, name), id=f"{module.__name__}.{name}")

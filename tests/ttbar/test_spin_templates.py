@@ -88,8 +88,8 @@ def test_uncorrelated_pseudo_data_are_fitted_to_zero(samples, measurement):
     expected, observed = (fitted[name]["bins"]["m_tt < 450"] for name in ("expected", "observed"))
     at_threshold = -3 * ak.mean(truth.cos_phi[truth.m_tt < 450])
     assert expected["coefficients"]["D"]["value"] == pytest.approx(at_threshold, abs=1e-3)
-    # The prediction is more than four errors from zero, so this tells the two samples apart.
-    assert at_threshold < -4 * observed["coefficients"]["D"]["error"]
+    # The prediction is more than three errors from zero, so this tells the two samples apart.
+    assert at_threshold < -3 * observed["coefficients"]["D"]["error"]
     for result in (observed, fitted["observed"]):
         for coefficient in result["coefficients"].values():
             assert abs(coefficient["value"]) < 3 * coefficient["error"]

@@ -102,12 +102,15 @@ def _with_size(method: Mapping[str, Any]) -> str:
 
 def print_pairing(summary: Mapping[str, Any], output: str) -> None:
     """Print each method's purity and efficiencies for each sample of a tt̄ study."""
-    from coffea_pol.studies.ttbar_paper.report import points
+    from coffea_pol.studies.ttbar_paper.report import points, too_small_note
 
     figures = ("purity", "efficiency_at_99", "efficiency_at_95")
     headings = "".join(f"{figure.replace('_', ' '):>18}" for figure in figures)
     for name, sample in summary["samples"].items():
         print(f"{name}: {sample['events']:,} events")
+        if note := too_small_note(sample):
+            print(f"  {note}")
+            continue
         print(f"  {'in %':<28}{headings}")
         for method in sample["methods"]:
             cells = "".join(f"{points(method[figure]):>18}" for figure in figures)

@@ -232,7 +232,7 @@ class Measurement:
         )
 
     def _of_first_state(self, bin: str | None) -> list[Measurand]:
-        """List the first state's fraction, or the coefficients, and the cross sections with them."""
+        """List the first state's fraction, or the coefficients, and their cross sections."""
         if self._is_bare:
             return []
         if coefficients := self.signal.coefficients:

@@ -278,7 +278,7 @@ class Scans:
     Attributes:
         strength: The profile of its strength, in the first generator-level bin if there are any.
         fraction: That of its fiducial fraction. It is empty if there is none, or a constant one.
-        coefficient: That of the first coefficient, in the same bin as the strength, if there is one.
+        coefficient: That of the first coefficient, if there is one, in the strength's bin.
     """
 
     strength: list[tuple[float, float]]

@@ -54,7 +54,7 @@ def significance_of_one(
 
 
 def significance_below(profile: Profile, bound: float) -> float:
-    """Compute the root of −2 Δ ln L where a quantity is at a bound; zero for a best fit above it."""
+    """Compute the root of −2 Δ ln L with a quantity at a bound; zero for a best fit above it."""
     if not profile.error:
         raise NoSignificanceError("no parameter can change it")
     if profile.value >= bound - 1e-4 * profile.error:

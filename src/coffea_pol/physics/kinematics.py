@@ -58,6 +58,19 @@ def mass_of(p: Vector) -> float:
 
 
 @kernel
+def at_rest_of(frame: Vector, mass: float, p: Vector) -> Vector:
+    """Boost `p` into the rest frame of the momentum `frame`, which has this mass."""
+    energy = dot(frame, p) / mass
+    frame_share = (p[3] + energy) / (frame[3] + mass)
+    return (
+        p[0] - frame_share * frame[0],
+        p[1] - frame_share * frame[1],
+        p[2] - frame_share * frame[2],
+        energy,
+    )
+
+
+@kernel
 def pt_of(p: Vector) -> float:
     """Compute the transverse momentum."""
     return math.sqrt(p[0] * p[0] + p[1] * p[1])

@@ -133,7 +133,7 @@ _Scan = tuple[Sequence[tuple[float, float]], float]
 
 
 def _scanned(result: FitResult) -> dict[str, _Scan]:
-    """Pick, by their symbols, the first coefficient, or else the first strength and its fraction."""
+    """Pick the first coefficient, or else the first strength and its fraction, by symbol."""
     state = result.first_state
     if result.coefficients:
         bin = next(iter(result.bins), None)

@@ -34,7 +34,7 @@ from coffea_pol.ttbar.selection import Selection, select
 from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.spin import density_observables
 from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
-from coffea_pol.ttbar.truth import TrueJets, right_and_swapped, true_jets
+from coffea_pol.ttbar.truth import right_and_swapped, true_jets
 
 _NO_TRUTH = (
     "GenTTPair and GenTTSystem were not made: at this level the input has no generator particles."
@@ -68,7 +68,7 @@ class TTbarReconstruction(Reconstruction):
 class TTbarTruth(Truth):
     """The jets that truly go with each event's ℓ⁺ and ℓ⁻, and the generator's top quarks."""
 
-    true_jets: TrueJets
+    true_jets: Array
     tops: TrueTops
 
 
@@ -176,7 +176,7 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         matched = true_jets(*partons, selection.leptons, selection.jets, selection.chosen, cone)
 
         is_selected = reconstruction.cutflow.alive
-        right, swapped = right_and_swapped(matched.jets[is_selected], reconstruction.assigned_jets)
+        right, swapped = right_and_swapped(matched[is_selected], reconstruction.assigned_jets)
         either = right | swapped
         forecasts = Forecasts(
             score=reconstruction.columns["TTPair"].values["score"],

@@ -51,7 +51,7 @@ def _mix(bits: Array) -> Array:
     return bits ^ (bits >> np.uint64(31))
 
 
-def _normal_from(p: Array, seed: int) -> Array:
+def normal_from(p: Array, seed: int) -> Array:
     """Derive a standard normal number for each particle from its own momentum and the seed.
 
     Chunking and the order of the events therefore cannot matter.
@@ -70,7 +70,7 @@ def smear_candidates(candidates: Candidates, lepton_ids: Array, seed: int) -> Ca
 
     MET takes up the change. With no recoil it is then minus the smeared visible pT.
     """
-    jets = smeared(candidates.jets, np.array(5), _normal_from(candidates.jets, seed))
-    leptons = smeared(candidates.leptons, lepton_ids, _normal_from(candidates.leptons, seed))
+    jets = smeared(candidates.jets, np.array(5), normal_from(candidates.jets, seed))
+    leptons = smeared(candidates.leptons, lepton_ids, normal_from(candidates.leptons, seed))
     gained = (jets - candidates.jets + leptons - candidates.leptons).sum(axis=1)[:, :2]
     return Candidates(jets=jets, leptons=leptons, met=candidates.met - gained)

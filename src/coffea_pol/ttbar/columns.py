@@ -10,7 +10,6 @@ from coffea_pol.ttbar.expected_tops import SYSTEM_FIELDS
 from coffea_pol.ttbar.jet_pairs import JetPairs
 from coffea_pol.ttbar.scores import Assignment
 from coffea_pol.ttbar.selection import Selection
-from coffea_pol.ttbar.truth import TrueJets
 
 SIDES = ("plus", "minus")
 
@@ -72,10 +71,10 @@ def system_columns(status: Array, rows: Array, assignment: Assignment) -> Column
     return Columns(status, values)
 
 
-def true_pair_columns(truth: TrueJets, jets: Accepted) -> Columns:
+def true_pair_columns(true_jets: Array, jets: Accepted) -> Columns:
     """Make `GenTTPair`, which has values where both b quarks have a jet of their own."""
-    matched = (truth.jets >= 0).all(axis=1) & np.not_equal(*truth.jets.T)
+    matched = (true_jets >= 0).all(axis=1) & np.not_equal(*true_jets.T)
     return Columns(
         statuses(len(matched), (~matched, Status.NO_CANDIDATE)),
-        _by_side("jet_{}", jets.rows[truth.jets[matched], INDEX], np.int32),
+        _by_side("jet_{}", jets.rows[true_jets[matched], INDEX], np.int32),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of, rapidities
+from coffea_pol.physics.kinematics import Vector, add, as_vector, at_rest_of, mass_of, rapidities
 
 SPIN_NAMES = ("cos_phi", "cos_kk", "cos_rr", "cos_nn")
 
@@ -26,9 +26,7 @@ def _in_rest_frame(p: Vector, frame: Vector) -> Vector:
     mass = mass_of(frame)
     if not (frame[3] > 0 and mass * mass > _LEAST_MASS_SHARE * frame[3] * frame[3]):
         return math.nan, math.nan, math.nan, math.nan
-    energy = dot(p, frame) / mass
-    share = (p[3] + energy) / (frame[3] + mass)
-    return p[0] - share * frame[0], p[1] - share * frame[1], p[2] - share * frame[2], energy
+    return at_rest_of(frame, mass, p)
 
 
 @kernel

@@ -120,6 +120,7 @@ def require_uncut(source: Source) -> None:
     has_forward = (np.abs(kin.pseudorapidities(leptons)) > _FORWARD_ETA).any()
     if not (has_soft and has_forward):
         raise InputError(
-            f"{source.origin}: its generator's leptons are cut in pT or η, and the spin coefficients are "
-            "defined without cuts. Name files from before any filter or skim in fiducial_files."
+            f"{source.origin}: its generator's leptons are cut in pT or η, and the spin "
+            "coefficients are defined without cuts. Name files from before any filter or skim "
+            "in fiducial_files."
         )

@@ -3,13 +3,11 @@
 In the kernels, rows first:last of the `record` are one event, and `mothers` count from its start.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import add, delta_r2, mass_of
+from coffea_pol.physics.kinematics import delta_r2
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
 from coffea_pol.ttbar.decays import (
     NO_ROW,
@@ -17,23 +15,11 @@ from coffea_pol.ttbar.decays import (
     find_decay,
     hardest_daughter,
     mother_of,
-    top_momentum,
 )
 from coffea_pol.ttbar.selection import SelectedObjects
 
 # The ΔR within which a selected lepton matches one in the record.
 _LEPTON_CONE = 0.2
-
-
-class TrueJets(NamedTuple):
-    """What the generator says of each event.
-
-    `jets`, (events, 2), are the rows of ℓ⁺'s and ℓ⁻'s jets among the accepted ones, or −1.
-    `m_tt` is that of `GenTTSystem`, but only in the events that have two chosen leptons.
-    """
-
-    jets: Array
-    m_tt: Array
 
 
 def right_and_swapped(true: Array, jets: Array) -> tuple[Array, Array]:
@@ -104,28 +90,25 @@ def true_jets(
     jets: Accepted,
     chosen: SelectedObjects,
     cone: float,
-) -> TrueJets:
+) -> Array:
     """Match each chosen lepton to the top of its charge, and that top's b quark to a jet.
 
     The first three arguments are those of `Partons`. Just one clean jet must lie within
-    ΔR = `cone` of the quark's last copy.
+    ΔR = `cone` of the quark's last copy. The result, (events, 2), has the rows of ℓ⁺'s and ℓ⁻'s
+    jets among the accepted ones, or −1.
     """
     partons = Partons(record, mothers, outgoing)
     jet_rows = np.full(chosen.leptons.shape, NO_ROW)
-    m_tt = np.full(len(chosen.leptons), np.nan)
     for event in range(len(jet_rows)):
         if chosen.leptons[event, 0] < 0:
             continue
         first, last = record.offsets[event], record.offsets[event + 1]
-        decays = (find_decay(partons, event, 0), find_decay(partons, event, 1))
-        for side, decay in enumerate(decays):
+        for side in range(2):
+            decay = find_decay(partons, event, side)
             if decay.bottom < 0:
                 continue
             lepton = leptons.rows[chosen.leptons[event, side]]
             if _matches_lepton(record, mothers, first, last, decay.lepton, lepton):
                 quark = _last_copy(record, mothers, first, last, decay.bottom)
                 jet_rows[event, side] = _only_jet(record, quark, jets, chosen.clean, event, cone)
-        if decays[0].lepton >= 0 and decays[1].lepton >= 0:
-            pair = add(top_momentum(record, decays[0]), top_momentum(record, decays[1]))
-            m_tt[event] = mass_of(pair)
-    return TrueJets(jets=jet_rows, m_tt=m_tt)
+    return jet_rows

@@ -9,7 +9,7 @@ import math
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import Vector, add, dot, mass_of
+from coffea_pol.physics.kinematics import Vector, add, at_rest_of, dot, mass_of
 from coffea_pol.physics.pdf import GLUON, interpolate_pdf
 
 
@@ -20,22 +20,9 @@ def decay_weight(b: Vector, lepton: Vector, neutrino: Vector) -> float:
 
 
 @kernel
-def _at_rest_of(frame: Vector, mass: float, p: Vector) -> Vector:
-    """Boost `p` into the rest frame of the momentum `frame`, which has this mass."""
-    energy = dot(frame, p) / mass
-    frame_share = (p[3] + energy) / (frame[3] + mass)
-    return (
-        p[0] - frame_share * frame[0],
-        p[1] - frame_share * frame[1],
-        p[2] - frame_share * frame[2],
-        energy,
-    )
-
-
-@kernel
 def _analyser(top: Vector, lepton: Vector) -> tuple[float, float, float]:
     """Compute the lepton's unit vector in its top's rest frame, which analyses the top's spin."""
-    x, y, z, energy = _at_rest_of(top, mass_of(top), lepton)
+    x, y, z, energy = at_rest_of(top, mass_of(top), lepton)
     return x / energy, y / energy, z / energy
 
 
@@ -50,10 +37,10 @@ def spin_densities(
     """
     pair = add(top, antitop)
     mass = mass_of(pair)
-    top_in_pair = _at_rest_of(pair, mass, top)
-    antitop_in_pair = _at_rest_of(pair, mass, antitop)
-    a = _analyser(top_in_pair, _at_rest_of(pair, mass, plus))
-    b = _analyser(antitop_in_pair, _at_rest_of(pair, mass, minus))
+    top_in_pair = at_rest_of(pair, mass, top)
+    antitop_in_pair = at_rest_of(pair, mass, antitop)
+    a = _analyser(top_in_pair, at_rest_of(pair, mass, plus))
+    b = _analyser(antitop_in_pair, at_rest_of(pair, mass, minus))
     px, py, pz, _ = top_in_pair
     momentum = math.sqrt(px**2 + py**2 + pz**2) + 1e-12
     beta2 = (2 * momentum / mass) ** 2

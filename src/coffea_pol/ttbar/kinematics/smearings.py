@@ -14,7 +14,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, subtract
-from coffea_pol.ttbar.candidates import Candidates, _normal_from
+from coffea_pol.ttbar.candidates import Candidates, normal_from
 from coffea_pol.ttbar.constants import Masses
 from coffea_pol.ttbar.kinematics.neutrinos import Observed, perpendiculars
 from coffea_pol.ttbar.kinematics.solver_tables import ErrorTable, SolverTables
@@ -65,7 +65,7 @@ def smearings_of(
     """Prepare the draws for these events."""
     particles = np.concatenate([candidates.jets, candidates.leptons], axis=1)
     # The low bits of a random number's mantissa are uniform.
-    starts = _normal_from(particles, seed).view(np.int64) % _POOL_ROWS
+    starts = normal_from(particles, seed).view(np.int64) % _POOL_ROWS
     return Smearings(*_pools(tables, masses, seed), starts=np.ascontiguousarray(starts))
 
 

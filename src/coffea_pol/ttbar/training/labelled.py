@@ -151,18 +151,18 @@ class PairedEventsCollector(Collector):
                 f"{source.origin}: the true pairing is needed, and at the level {source.level} "
                 "this file has no generator particles"
             )
-        truth = evaluation.truth.true_jets
+        true_jets = evaluation.truth.true_jets
         selection = evaluation.reconstruction.selection
         pairs = selection.pairs(processor.analysis.settings, choosing=selection.can_choose)
         rows = selection.rows
         start = source.metadata.get("entrystart", 0)
-        right, swapped = right_and_swapped(pairs.spread(truth.jets[rows]), pairs.jets)
+        right, swapped = right_and_swapped(pairs.spread(true_jets[rows]), pairs.jets)
         events = PairedEvents(
             pairs=pairs,
             truth=right.astype(np.int8) - swapped,
             weight=source.weights[rows],
             entry=start + rows,
-            m_tt=truth.m_tt[rows],
+            m_tt=tops.values()["m_tt"][rows],
             jet_count=selection.chosen.clean_count[rows],
             lepton_ids=selection.lepton_pairs[..., PDG_ID].astype(int),
             tops=tops.tops[rows],
