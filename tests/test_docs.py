@@ -16,6 +16,7 @@ from coffea_pol.core.config import merged
 from coffea_pol.inputs.column_map import ColumnMap
 from coffea_pol.templates.config import config_type
 from coffea_pol.templates.consistency import check_config
+from coffea_pol.ttbar.analysis import TTbarAnalysis
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.settings import ZZSettings
 
@@ -31,7 +32,8 @@ def parse_templates(fragment):
     """Check a part of a configuration, beside the least that any needs."""
     eras = {era: {"luminosity": 50, "sqrt_s": 13000} for era in ("2018", "2022")}
     whole = merged({"eras": eras, "signal": {"files": "zz.root"}}, fragment)
-    check_config(config_type(ZZAnalysis).parse(whole, "the manual"))
+    analysis = TTbarAnalysis if fragment.get("analysis") == "ttbar" else ZZAnalysis
+    check_config(config_type(analysis).parse(whole, "the manual"))
 
 
 def commands(code):

@@ -60,9 +60,13 @@ def test_released_jobs_merge_to_what_they_did(command):
 
 @pytest.mark.usefixtures("stored")
 def test_released_friends_read_back():
-    for name, folder, analysis in (("zz1", "merged", zz), ("ttbar", "ttbar", ttbar)):
+    runs = (
+        ("zz1", "merged", zz, "default"),
+        ("ttbar", "ttbar", ttbar, MODEL.with_name("ttbar_default_0.3.0.onnx")),
+    )
+    for name, folder, analysis, model in runs:
         stored = friends.attach(nanoevents(f"{name}.root"), folder)
-        today = analysis.attach(nanoevents(f"{name}.root"), model="default")
+        today = analysis.attach(nanoevents(f"{name}.root"), model=model)
         for columns in {"ZZPol", "GenZZPol", "TTPair", "GenTTPair"} & set(today.fields):
             added_since = {"delta_r_bl_plus", "delta_r_bl_minus"}
             for field in set(today[columns].fields) - added_since:
