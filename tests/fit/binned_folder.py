@@ -208,6 +208,7 @@ class BinnedModel:
                 "feature": "m",
                 "boundaries": [240],
                 "names": BINS,
+                "state": "A",
                 "migration": migration,
             },
             "normalisations": {"fakes": "k_fakes"},

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from coffea_pol.running.scaling import Scaling
@@ -27,7 +28,7 @@ class InputFile:
     uuid: str | None = None
     purpose: str = ""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """What a run and its records call this file."""
         return (

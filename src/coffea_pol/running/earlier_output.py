@@ -20,7 +20,7 @@ IsOutput = Callable[[Path], bool]
 # No input has such a name, whoever wrote the file.
 _NEVER_EVENTS = re.compile(
     r"""/(
-        (summary|workspace|templates|observed)\.json | report\.html | datacard\.txt
+        (summary|workspace|templates|distributions|observed)\.json | report\.html | datacard\.txt
         | figures/[^/]+\.(png|pdf)
         | state/(lock | writer | tallies\.json)
         | state/(replacement/state/)?(planned | files/[0-9a-f]+)\.json
