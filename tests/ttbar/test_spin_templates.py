@@ -7,12 +7,15 @@ import awkward as ak
 import numpy as np
 import pytest
 from helpers import branches, nanoevents, write_events
+from true_top_helpers import tops_of
 
 from coffea_pol import ttbar
 from coffea_pol.core.errors import CoffeaPolError
+from coffea_pol.physics import kinematics as kin
 from coffea_pol.templates import coefficients
+from coffea_pol.ttbar.generator_cuts import depleted_class
 from coffea_pol.ttbar.spin_templates import TEMPLATING
-from coffea_pol.workflows.fit import fit
+from coffea_pol.workflows.fit import fit, load
 from coffea_pol.workflows.simulate import simulate_ttbar
 from coffea_pol.workflows.templates import templates
 
@@ -47,7 +50,7 @@ def test_the_weights_turn_one_density_into_another(removed):
     shares = coefficients.shares_of(templating, values, own)
     measured = coefficients.with_templates(templating)
     if removed == "the pattern":
-        weights = 1 - shares["pattern"] / 0.15
+        weights = 1 - shares["pattern"] / 0.3
     else:
         pairs = zip(measured.items(), own[0], strict=False)
         weights = 1 - sum(value / each.unit * shares[name] for (name, each), value in pairs)
@@ -71,7 +74,6 @@ def configuration(signal, **more):
         "analysis": "ttbar",
         "luminosity": EVENTS / CROSS_SECTION / 1e3,
         "signal": {"files": signal, "cross_section": CROSS_SECTION, "is_skim": False},
-        "observable": {"max_mc_error": 0.1},
         "generator_bins": {"feature": "m_tt", "boundaries": 450},
     } | more
 
@@ -128,6 +130,9 @@ def test_a_sample_with_cuts_needs_its_fiducial_files(samples):
     config = configuration(write_events("cut.root", {k: v[kept] for k, v in columns.items()}))
     with pytest.raises(CoffeaPolError, match=r"cut\.root: its generator's leptons are cut"):
         templates(config, "out")
+    alternative = {"samples": {"mass": {"up": config["signal"]}}}
+    with pytest.raises(CoffeaPolError, match=r"cut\.root: its generator's leptons are cut"):
+        templates(configuration(samples[0], variations=alternative), "varied")
     config["signal"] |= {"fiducial_files": samples[0], "sum_of_weights": EVENTS, "is_skim": True}
     whole = templates(configuration(samples[0]), "whole")
     assert templates(config, "out")["coefficients"] == whole["coefficients"]
@@ -136,6 +141,60 @@ def test_a_sample_with_cuts_needs_its_fiducial_files(samples):
     )
     for of_skim, of_whole in zip(*(each.values() for each in regions), strict=True):
         assert of_skim["yields"] == pytest.approx(of_whole["yields"])
+
+
+def test_cuts_are_found_through_a_blurred_edge(samples):
+    for path in samples:
+        tops = tops_of(nanoevents(path))
+        assert depleted_class(tops.tops, tops.leptons, np.ones(EVENTS)) is None
+    # A boost across the beam blurs the edge, as the recoil of a shower does.
+    frames = kin.on_shell(np.random.default_rng(0).normal(size=(EVENTS, 1, 3)) * [60, 60, 0], 450)
+    showered = kin.boost(tops.tops, frames), kin.boost(tops.leptons, frames)
+    pt = kin.transverse_momenta(tops.leptons)
+    cuts = {
+        "a lepton below": pt.min(axis=1) > 10,
+        "both leptons below": pt.max(axis=1) > 30,
+        "a lepton beyond": np.abs(kin.pseudorapidities(tops.leptons)).max(axis=1) < 2.6,
+        "m(ℓℓ) below": kin.masses(tops.leptons.sum(axis=1)) > 20,
+    }
+    for lacking, kept in cuts.items():
+        assert lacking in depleted_class(*(p[kept] for p in showered), np.ones(kept.sum()))
+    # A slice of m(tt̄) has fewer soft leptons, but no cut on them.
+    heavy = tops.values()["m_tt"] > 700
+    assert depleted_class(*(p[heavy] for p in showered), np.ones(heavy.sum())) is None
+
+
+def test_slices_as_signals_and_regions_by_flavour(samples):
+    columns = branches(samples[0])
+    is_light = (
+        ttbar.attach(nanoevents(samples[0]), tops=False).GenTTSystem.m_tt.to_numpy(False) < 450
+    )
+    slices = {}
+    for name, kept in (("light", is_light), ("heavy", ~is_light)):
+        files = write_events(f"{name}.root", {k: v[kept] for k, v in columns.items()})
+        share = kept.mean()
+        slices[name] = {"files": files, "cross_section": CROSS_SECTION * share, "is_skim": False}
+    whole = configuration(samples[0], regions={"emu": {"muons": {"min": 1, "max": 1}}})
+    sliced = whole | {"signal": slices["light"], "signals": {"heavy": slices["heavy"]}}
+    errors = []
+    for config in (whole, sliced):
+        templates(config, "out", overwrite=True)
+        measurement = load("out")[0]
+        likelihood = measurement.likelihood
+        errors.append(
+            measurement.statistical_error(measurement.coefficient("D"), likelihood.initial)
+        )
+    # The same events, in bins that differ a little.
+    assert errors[1] == pytest.approx(errors[0], rel=0.15)
+    pair = ttbar.attach(nanoevents(samples[0]), tops=False).TTPair
+    mixed = ak.sum(pair.lepton_plus_pdgId != -pair.lepton_minus_pdgId)
+    assert measurement.asimov()[: likelihood.bins].sum() == pytest.approx(mixed, rel=1e-3)
+
+
+def test_no_bins_in_a_spin_observable(samples):
+    config = configuration(samples[0], generator_bins={"feature": "cos_phi", "boundaries": 0})
+    with pytest.raises(CoffeaPolError, match="no meaning in a bin of it"):
+        templates(config, "out")
 
 
 def test_an_unknown_measurement(samples):

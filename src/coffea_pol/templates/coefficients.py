@@ -27,8 +27,9 @@ _FEWEST_EVENTS = 1000
 _PRIOR_EVENTS = 300
 # A fluctuation must not take the density near zero, which would give an event a huge weight.
 _LEAST_DENSITY = 0.1
-# The α of the pattern's strength 2. It is small, so that the bins' own rates hardly change α.
-_PATTERN_UNIT = 0.15
+# The α of the pattern's strength 2. With a larger one the bins' own rates would change α, and with
+# a smaller one the strength would reach its bounds in a small sample.
+_PATTERN_UNIT = 0.3
 
 
 def with_templates(templating: Templating) -> dict[str, Coefficient]:
@@ -84,8 +85,8 @@ def own_values(coefficients: Coefficients, by_dataset: Sequence[Array], title: s
     whole = sums.sum(axis=(0, 1))
     if whole[0] < _FEWEST_EVENTS:
         raise InputError(
-            f"{title}: has fewer than {_FEWEST_EVENTS} effective events with the generator's "
-            "particles that the coefficients need, and so does not show its own"
+            f"{title}: has too few events to measure its own coefficients. That needs "
+            f"{_FEWEST_EVENTS} effective events of the process, with the generator's particles"
         )
     along_first = _leaning(sums.sum(axis=1, keepdims=True), whole[1:] / whole[0])
     values = _leaning(sums, along_first).reshape(-1, len(coefficients.density))

@@ -24,6 +24,7 @@ def check_config(config: TemplateConfig) -> None:
     """Raise ConfigError for a name that is unknown or taken, or a table that lacks something."""
     _check_sample_names(config)
     _check_scaling_with_states(config)
+    _check_generator_bins(config)
     for name, signal in config.all_signals.items():
         _check_signal(config, name, signal)
     for name in config.backgrounds:
@@ -31,6 +32,20 @@ def check_config(config: TemplateConfig) -> None:
     for _, name, variation in config.variations.named():
         _check_limits(config, name, variation)
     _check_nuisance_names(config)
+
+
+def _check_generator_bins(config: TemplateConfig) -> None:
+    """Refuse bins in an angle whose whole range defines a coefficient."""
+    coefficients = config.templating.coefficients
+    if coefficients is None or config.generator_bins is None:
+        return
+    feature = config.generator_bins.feature
+    terms = (*coefficients.measured.values(), *coefficients.density)
+    if any(feature in (term.variable, f"abs({term.variable})") for term in terms):
+        raise ConfigError(
+            f"generator_bins: the coefficients are means over all values of {feature}, and have "
+            "no meaning in a bin of it"
+        )
 
 
 def require_known(title: str, key: str, names: Iterable[str], known: Collection[str]) -> None:

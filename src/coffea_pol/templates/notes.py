@@ -1,6 +1,7 @@
 """What a reader of the templates and of their fit should know."""
 
 import collections
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from coffea_pol.core.cutflow import describe_unscored
@@ -78,6 +79,7 @@ def notes_on_model(
     notes = [
         *_on_control_samples(eras, assembler.left_out),
         *_on_cross_checks(config, eras),
+        *_on_single_bins(config, model),
         *_on_large_variations(model),
         *_on_absent_variations(config, eras),
         *_on_users_variations(config, model, eras, assembler),
@@ -103,6 +105,22 @@ def _on_cross_checks(config: TemplateConfig, eras: Sequence[BinnedEra]) -> Itera
                     f"The reweighted {state} of {signal} has {ratio['value']:.2f} times the cross "
                     "section of its direct sample. Check that sample's state and normalisation."
                 )
+
+
+def _on_single_bins(config: TemplateConfig, model: StatisticalModel) -> Iterator[str]:
+    """Point to the signal's regions whose bins were all joined, so that they measure no shape."""
+    if config.observable.edges or math.prod(config.observable.shape) == 1:
+        return
+    single = [
+        region
+        for region, bins in model.regions.items()
+        if bins.stop - bins.start == 1 and not region.startswith(tuple(config.control_regions))
+    ]
+    if single:
+        yield (
+            f"These regions have a single bin, and so measure only a rate: {'; '.join(single)}. "
+            "Simulate more events, or loosen observable.max_mc_error or observable.min_events."
+        )
 
 
 def _on_large_variations(model: StatisticalModel) -> Iterator[str]:

@@ -66,7 +66,7 @@ class SampleReader:
         if len(pieces) > 1 or len(self._datasets[pieces[0]]) > 1:
             for piece, settings in self._settings.items():
                 self._settings[piece] = dict(config.analysis_type.for_several_samples(settings))
-        self._own_values: OwnValues | None = None
+        self._own_values: dict[str, OwnValues] = {}
         self._unskimmed = {piece: self._find_unskimmed(finder, piece) for piece in from_files}
 
         checks.require_each_file_once(self._datasets)
@@ -99,8 +99,7 @@ class SampleReader:
         """Give each dataset the processor that has the variations which apply to it."""
         # The datasets already have their era's luminosity.
         options = self._config.model_copy(update={"luminosity": None})
-        if piece.sample in self._config.all_signals:
-            changes["own_values"] = self._own_values
+        changes["own_values"] = self._own_values.get(piece.sample)
 
         def filling_for(dataset: Dataset) -> Filling:
             filling = filling_of(self._config, piece, own_name(piece, dataset.name))
@@ -114,34 +113,39 @@ class SampleReader:
         return samples
 
     def find_own_coefficients(self, workers: Workers) -> None:
-        """Read the first signal's first events before any skim, if coefficients are measured."""
-        config = self._config
-        if config.templating.coefficients is None:
+        """Read each signal's first events before any skim, if coefficients are measured."""
+        coefficients = self._config.templating.coefficients
+        if coefficients is None:
             return
-        samples: list[SampleToRun] = []
-        for piece, datasets in self._datasets.items():
-            if piece.sample != SIGNAL or piece.role is not Role.MAIN:
-                continue
-            settings = self._settings[piece]
-            if self._unskimmed[piece]:
-                datasets = self._unskimmed[piece]
-                settings = _for_the_generator(settings)
-            first_pass = self._samples(piece, datasets, settings, None, finds_own_values=True)
-            samples += map(_unscaled, first_pass)
-        tallies = run_files(samples, self._limited_to(_OWN_VALUES_EVENTS), workers)
+        for signal in self._config.all_signals:
+            pieces = [piece for piece in self._datasets if piece.sample == signal]
+            # Its alternatives are read too, since that refuses any whose generator has made cuts.
+            by_piece = {piece: self._own_sums(piece, workers) for piece in pieces}
+            sums = [each for piece in pieces if piece.role is Role.MAIN for each in by_piece[piece]]
+            if not sums:
+                raise InputError(f"{signal}: its files hold no events")
+            self._own_values[signal] = own_values(coefficients, sums, signal)
+
+    def _own_sums(self, piece: Piece, workers: Workers) -> list[Array]:
+        """Sum what shows the coefficients in each of a piece's datasets."""
+        datasets = self._datasets[piece]
+        settings = self._settings[piece]
+        if self._unskimmed[piece]:
+            datasets = self._unskimmed[piece]
+            settings = _for_the_generator(settings)
+        samples = self._samples(piece, datasets, settings, None, finds_own_values=True)
+        limited = self._limited_to(_OWN_VALUES_EVENTS)
+        tallies = run_files(list(map(_unscaled, samples)), limited, workers)
         for tally in tallies:
             tally.require_files()
-        sums = [each.totals.collected["own_sums"] for each in tallies if each.totals.events_read]
-        if not sums:
-            raise InputError(f"{SIGNAL}: its files hold no events")
-        self._own_values = own_values(config.templating.coefficients, sums, SIGNAL)
+        return [each.totals.collected["own_sums"] for each in tallies if each.totals.events_read]
 
     def _limited_to(self, events: int) -> TemplateConfig:
         limit = min(self._config.limit_events or events, events)
         return self._config.model_copy(update={"limit_events": limit})
 
     def cells(self, workers: Workers) -> Cells:
-        """Choose the cells: from the user's edges, or else from a pilot of the first signal."""
+        """Choose the cells: from the user's edges, or else from a pilot of the signal."""
         read_pilot = functools.partial(self._pilot, workers)
         return choose_cells(self._config, read_pilot, list(self._ready.values()))
 
@@ -149,9 +153,11 @@ class SampleReader:
         """Tabulate the first events of each of the signal's datasets, which all count alike."""
         config = self._config
         role = Role.MAIN if config.signal.is_reweighted else Role.DIRECT
+        # With coefficients, further signals may be slices that fill regions of their own.
+        signals = config.all_signals if config.templating.coefficients else [SIGNAL]
         samples = []
         for piece, datasets in self._datasets.items():
-            if piece.sample == SIGNAL and piece.role is role:
+            if piece.sample in signals and piece.role is role:
                 samples += self._samples(piece, datasets, self._settings[piece], None)
         tables = []
         for tally in run_files(samples, self._limited_to(_PILOT_EVENTS), workers):

@@ -16,8 +16,10 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
+from coffea_pol.physics.particles import MUON
 from coffea_pol.ttbar import own_selection, spin_templates
 from coffea_pol.ttbar.columns import (
+    SIDES,
     assigned_jets,
     pair_values,
     system_columns,
@@ -87,7 +89,7 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
     parts = ("right", "swapped", "unmatched")
     table_titles: ClassVar = {"purity": "Pairing purity"}
     binnings: ClassVar = BINNINGS
-    observable_names = tuple(dict.fromkeys([*BINNINGS, *SYSTEM_FIELDS]))
+    observable_names = tuple(dict.fromkeys([*BINNINGS, *SYSTEM_FIELDS, "muons"]))
     generator_observable_names = spin_templates.GENERATOR_NAMES
     templating = spin_templates.TEMPLATING
     independent_sets = ("GenTTSystem",)
@@ -132,7 +134,12 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
             columns["TTSystem"] = system_columns(cutflow.status, selection.rows, with_tops)
 
         scored_rows = best.row[best.status == Status.OK.value]
-        observables = {**values, "met": np.hypot(*pairs.candidates.met[scored_rows].T)}
+        codes = np.abs([values[f"lepton_{side}_pdgId"] for side in SIDES])
+        observables = {
+            **values,
+            "met": np.hypot(*pairs.candidates.met[scored_rows].T),
+            "muons": (codes == MUON).sum(axis=0),
+        }
         return TTbarReconstruction(
             cutflow=cutflow,
             columns=columns,

@@ -42,6 +42,12 @@ def chosen_objects(events: Any, own: Mapping[str, Any], name: str | None) -> Any
 
 def _gathered(pair: ak.Array, arrays: Objects) -> ak.Array:
     """Make a chunk's records of objects."""
+    for name, lists in arrays.items():
+        if len(concrete(lists)) != len(concrete(pair)):
+            raise InputError(
+                f"the {name} are of {len(lists):,} events, and TTPair is of {len(pair):,}. If you "
+                "have cut the events, cut your lists in the same way."
+            )
     members: dict[str, ak.Array] = {}
     for side in SIDES:
         jet = _at(arrays["jets"], pair[f"jet_{side}"], "jets")

@@ -9,7 +9,7 @@ import numpy as np
 from coffea_pol.core.components import Coefficient, Coefficients, Components, Templating
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics import kinematics as kin
+from coffea_pol.ttbar.generator_cuts import depleted_class
 from coffea_pol.ttbar.generator_tops import TrueTops, true_tops
 from coffea_pol.ttbar.spin import DENSITY_NAMES, SPIN_NAMES
 
@@ -45,11 +45,8 @@ _DISTRIBUTIONS = {
     "m_tt": (*range(340, 500, 20), 500, 550, 600, 700, 800, 1000),
     "cos_phi": tuple(step / 10 for step in range(-10, 11)),
 }
-# Without cuts, 1.6% of the leptons are softer than this, and 7% are beyond this |η|.
-_SOFT_PT = 7.0
-_FORWARD_ETA = 2.8
-# Among so many events, none of either is no accident.
-_FEWEST_EVENTS = 1000
+# The fit has each bin's MC error, so joining bins for a smaller one would only lose precision.
+_MAX_MC_ERROR = 0.1
 
 
 def _measuring(
@@ -73,7 +70,10 @@ def _measuring(
             rest="ttbar",
         ),
         axes=observable["axes"],
-        defaults={"generator_bins": _GENERATOR_BINS, "observable": observable},
+        defaults={
+            "generator_bins": _GENERATOR_BINS,
+            "observable": {**observable, "max_mc_error": _MAX_MC_ERROR},
+        },
         distributions=_DISTRIBUTIONS,
         region="2l",
         note=(
@@ -113,14 +113,11 @@ def tops_of_signal(source: Source) -> TrueTops:
 def require_uncut(source: Source) -> None:
     """Refuse events whose leptons were cut, which bends the densities that define D and C."""
     tops = tops_of_signal(source)
-    leptons = tops.leptons[tops.good]
-    if len(leptons) < _FEWEST_EVENTS:
-        return
-    has_soft = (kin.transverse_momenta(leptons) < _SOFT_PT).any()
-    has_forward = (np.abs(kin.pseudorapidities(leptons)) > _FORWARD_ETA).any()
-    if not (has_soft and has_forward):
+    weights = source.generator_weights
+    good = tops.good & np.isfinite(weights)
+    if lacking := depleted_class(tops.tops[good], tops.leptons[good], weights[good]):
         raise InputError(
-            f"{source.origin}: its generator's leptons are cut in pT or η, and the spin "
-            "coefficients are defined without cuts. Name files from before any filter or skim "
-            "in fiducial_files."
+            f"{source.origin}: its generator's leptons are cut, since it lacks events with "
+            f"{lacking}. The spin coefficients are defined without cuts. Name files from before "
+            "any filter or skim in fiducial_files."
         )
