@@ -149,18 +149,19 @@ def print_assumptions(options):
         return np.stack([true, found, found - true], axis=1)
 
     def means(paths):
-        values = columns(*found_and_true(paths, model)[:2])
-        return values.mean(axis=0), values.std(axis=0) / np.sqrt(len(values))
+        found, true, tops = found_and_true(paths, model)
+        values = columns(found, true)
+        error = values.std(axis=0) / np.sqrt(len(values))
+        return values.mean(axis=0), error, np.median(kin.masses(tops))
 
-    nominal, nominal_error = means(options.files)
+    nominal, nominal_error, _ = means(options.files)
     print_shifts("The means themselves", nominal, nominal_error)
-    (light, light_error), (heavy, heavy_error) = means(options.lighter), means(options.heavier)
-    print_shifts("m_t − 1 GeV", light - nominal, np.hypot(light_error, nominal_error))
-    print_shifts("m_t + 1 GeV", heavy - nominal, np.hypot(heavy_error, nominal_error))
-    print_shifts(
-        "Half of their difference", (heavy - light) / 2, np.hypot(light_error, heavy_error) / 2
-    )
-    off, off_error = means(options.uncorrelated)
+    light, light_error, light_mass = means(options.lighter)
+    heavy, heavy_error, heavy_mass = means(options.heavier)
+    step = heavy_mass - light_mass
+    title = f"For each GeV of m_t, between {light_mass:.1f} and {heavy_mass:.1f} GeV"
+    print_shifts(title, (heavy - light) / step, np.hypot(light_error, heavy_error) / step)
+    off, off_error, _ = means(options.uncorrelated)
     print_shifts("No spin correlation", off - nominal, np.hypot(off_error, nominal_error))
 
     found, true, tops = found_and_true(options.files, model)

@@ -70,14 +70,15 @@ def test_the_model_of_a_fold_learns_nothing_from_its_events(ttbar_file):
 
 
 @needs_torch
-def test_a_training_that_goes_astray_keeps_the_tops_of_its_start(ttbar_file, tmp_path):
-    wild = {"epochs": 2, "batch_size": 256, "learning_rate": 0.05}
+def test_a_training_that_goes_astray_keeps_the_weights_of_its_start(ttbar_file, tmp_path):
+    wild = {"epochs": 2, "batch_size": 256, "learning_rate": 0.3}
     changes = {"folds": 1, "training": wild, "tops": wild}
     path, _ = train("ttbar_finetune", tmp_path / "m.onnx", data=ttbar_file, changes=changes)
     from coffea_pol.ttbar.training.top_network import TopNetwork
 
     start, tuned = (TopNetwork.stored(load_model(m, TASK).parts["tops"]) for m in ("default", path))
-    assert all(map(np.array_equal, start.state_dict().values(), tuned.state_dict().values()))
+    for before, after in zip(start.perceptron.layers, tuned.perceptron.layers, strict=True):
+        np.testing.assert_array_equal(after.weight.detach(), before.weight.detach())
 
 
 @needs_torch

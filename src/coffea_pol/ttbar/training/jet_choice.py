@@ -157,11 +157,14 @@ def _top_files(
     files = {name: part.content for name, part in parts.items()}
     training = _true_hypotheses(pairing, fold.train)
     validation = _true_hypotheses(pairing, fold.validation)
-    if len(training[0]) + len(validation[0]) < FEWEST_EVENTS or not len(validation[0]):
-        logger.warning("Too few events have generator-level tops, so only the pairing is trained.")
+    counts = len(training[0]), len(validation[0])
+    if sum(counts) < FEWEST_EVENTS or not all(counts):
+        logger.warning("Too few events have generator-level tops, so the tops stay as they were.")
         return files
     name = part_for(fold.train.pairs)
-    network = TopNetwork.stored(parts[name])
+    stored = TopNetwork.stored(parts[name])
+    rivals = stored, stored.centred(training)
+    network = min(rivals, key=lambda rival: float(rival.mean_loss(*validation)))
     steps = recipe.tops or recipe.training
     history = fit_tops(
         network, lambda: training, validation, steps, checkpoints.keyed_by(files[name])

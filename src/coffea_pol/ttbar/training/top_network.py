@@ -1,5 +1,6 @@
 """The network that gives the tops under one hypothesis about the b jets, and its loss."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -46,6 +47,8 @@ _LOSS_CAP = 50.0
 # A b and a lepton that are nearly parallel have a vast ellipse. This keeps exponentials finite.
 _LARGEST_LOG = 4.0
 _CHECKED_ROWS = 2048
+_BLOCK_ROWS = 4096
+_ROWS_TO_CENTRE = 20_000
 
 
 def _feature(features: Tensor, name: str) -> Tensor:
@@ -133,6 +136,31 @@ class TopNetwork(nn.Module):
         loss = loss * torch.where(_feature(features, "lost") > 0, _LOST_WEIGHT, 1)
         return weight * torch.where(weight < 0, loss.clamp(max=_LOSS_CAP), loss)
 
+    @torch.no_grad()
+    def mean_loss(self, *examples: Tensor) -> Tensor:
+        """Compute the mean loss of the examples, a block at a time."""
+        blocks = zip(*(column.split(_BLOCK_ROWS) for column in examples), strict=True)
+        return torch.cat([self.losses(*block) for block in blocks]).mean()
+
+    def centred(self, examples: Examples) -> Self:
+        """Return a copy in which a constant is added to each correction, to suit the examples.
+
+        That removes most of the bias from another jet scale, even with a few hundred events.
+        """
+        network = copy.deepcopy(self)
+        sample = [column[:: len(column) // _ROWS_TO_CENTRE + 1] for column in examples]
+        constants = network.perceptron.layers[-1].get_parameter("bias")
+        optimiser = torch.optim.LBFGS([constants], line_search_fn="strong_wolfe")
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            mean = network.losses(*sample).mean()
+            mean.backward(inputs=[constants])
+            return mean
+
+        optimiser.step(loss)
+        return network
+
     def calibrate(self, system: dict[str, Array], true_m_tt: Array, weight: Array) -> None:
         """Set the factor with which `m_tt_error` covers these events, which this network gave."""
         pulls = np.abs(system["m_tt"] - true_m_tt) / system["m_tt_error"]
@@ -197,16 +225,11 @@ def fit_tops(
     rng: np.random.Generator | None = None,
 ) -> History:
     """Train the network, and leave it with its best weights. `rng` is what the epochs draw from."""
-
-    def validation_loss(*examples: Tensor) -> Tensor:
-        blocks = zip(*(column.split(4096) for column in examples), strict=True)
-        return torch.cat([network.losses(*block) for block in blocks]).mean()
-
     problem = TrainingProblem(
         network=network.to(device()),
         loss=lambda *batch: network.losses(*batch).mean(),
         epoch_data=draw_epoch,
-        validation_loss=validation_loss,
+        validation_loss=network.mean_loss,
         validation=validation,
         rng=rng,
     )
