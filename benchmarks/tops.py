@@ -29,6 +29,7 @@ REPLICAS = 200
 # The slope of CMS's usual reweighting of each top's pT, per GeV, is −0.0005. This is twice that.
 PT_SLOPE = -0.001
 QUANTITIES = ("m_tt", "top_pt", "cos_phi")
+MATCHING_CONE = 0.4
 TIMED_EVENTS = 200_000
 
 
@@ -42,7 +43,7 @@ def measured(statistic, count):
 def show(label, result, digits=3, scale=1):
     """Print one line with a value and its error."""
     value, error = result
-    print(f"  {label:<48}{scale * value:9.{digits}f} ± {scale * error:.{digits}f}")
+    print(f"  {label:<52}{scale * value:9.{digits}f} ± {scale * error:.{digits}f}")
 
 
 def true_values(events):
@@ -65,14 +66,29 @@ def resolutions(found, true, rows):
     return np.array([100 * mass_rms, pt_rms, correlation**2])
 
 
-def print_pairing(events, best):
+def print_pairing(right, score, prefix=""):
     """Print the purity, and how far it is from the score in each fifth of the events."""
-    right = events.truth[best.row] * best.logit > 0
-    show("Pairing purity, %", measured(lambda rows: right[rows].mean(), len(right)), 1, 100)
-    for number, fifth in enumerate(np.array_split(np.argsort(best.score), 5), 1):
-        gaps = right[fifth] - best.score[fifth]
+    purity = measured(lambda rows: right[rows].mean(), len(right))
+    show(f"{prefix}Pairing purity, %", purity, 1, 100)
+    for number, fifth in enumerate(np.array_split(np.argsort(score), 5), 1):
+        gaps = right[fifth] - score[fifth]
         gap = gaps.mean(), gaps.std() / np.sqrt(len(gaps))
-        show(f"Purity minus score in fifth {number}, points", gap, 1, 100)
+        show(f"{prefix}Purity minus score in fifth {number}, points", gap, 1, 100)
+
+
+def print_by_decay_quarks(events, best, bottoms):
+    """Judge the pairing against each b quark as its top gave it, and not against its last copy.
+
+    That does not depend on how a record follows the quark through the shower. It is stricter for
+    a quark that radiates hard, so compare the figures between samples, and not with the score.
+    """
+    jets = events.pairs.candidates.jets[best.row]
+    jets[best.logit < 0] = jets[best.logit < 0, ::-1]
+    delta_eta = kin.pseudorapidities(jets) - kin.pseudorapidities(bottoms)
+    delta_phi = (kin.azimuths(jets) - kin.azimuths(bottoms) + np.pi) % (2 * np.pi) - np.pi
+    near = (np.hypot(delta_eta, delta_phi) < MATCHING_CONE).all(axis=1)
+    known = np.isfinite(bottoms).all(axis=(1, 2))
+    print_pairing(near[known], best.score[known], "By t − W: ")
 
 
 def print_tops(events, best, tables):
@@ -107,12 +123,13 @@ def print_tops(events, best, tables):
 
 def print_accuracy(path, model, settings):
     """Judge a model on a file. The solver gets the resolutions of that very file."""
-    sample, products = read_with_products([path], {"model": model, **settings})
+    sample, bottoms = read_with_products([path], {"model": model, **settings})
     events = sample.events
     print(f"{path.name}: {len(events)} selected events")
     best = assign(load_model(model, TASK), events.pairs)
-    print_pairing(events, best)
-    print_tops(events, best, tables_of(events, products))
+    print_pairing(events.truth[best.row] * best.logit > 0, best.score)
+    print_by_decay_quarks(events, best, bottoms)
+    print_tops(events, best, tables_of(events, bottoms))
 
 
 def print_fine_tuning(path):
