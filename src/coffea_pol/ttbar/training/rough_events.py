@@ -57,7 +57,7 @@ def _apart(jets: Array, leptons: Array) -> Array:
 
 def worth_keeping(partons: Array) -> Array:
     """Mark the events whose leptons could pass the cuts after a recoil."""
-    return _accepted(partons[:, _LEPTONS], _LEPTON_PT_MIN / 2).all(axis=1)
+    return np.logical_and(*_accepted(partons[:, _LEPTONS], _LEPTON_PT_MIN / 2).T)
 
 
 def _events(partons: Array, pairs: JetPairs, lost: Array, keep: Array) -> RoughEvents:
