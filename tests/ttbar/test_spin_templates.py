@@ -90,8 +90,9 @@ def test_uncorrelated_pseudo_data_are_fitted_to_zero(samples, measurement):
     expected, observed = (fitted[name]["bins"]["m_tt < 450"] for name in ("expected", "observed"))
     at_threshold = -3 * ak.mean(truth.cos_phi[truth.m_tt < 450])
     assert expected["coefficients"]["D"]["value"] == pytest.approx(at_threshold, abs=1e-3)
-    # The prediction is more than three errors from zero, so this tells the two samples apart.
-    assert at_threshold < -3 * observed["coefficients"]["D"]["error"]
+    # The prediction is more than four errors from zero, so this tells the two samples apart.
+    inclusive = fitted["observed"]["coefficients"]["D"]
+    assert summary["coefficients"]["D"]["value"] < -4 * inclusive["error"]
     for result in (observed, fitted["observed"]):
         for coefficient in result["coefficients"].values():
             assert abs(coefficient["value"]) < 3 * coefficient["error"]
@@ -130,7 +131,7 @@ def test_a_sample_with_cuts_needs_its_fiducial_files(samples):
     config = configuration(write_events("cut.root", {k: v[kept] for k, v in columns.items()}))
     with pytest.raises(CoffeaPolError, match=r"cut\.root: its generator's leptons are cut"):
         templates(config, "out")
-    alternative = {"samples": {"mass": {"up": config["signal"]}}}
+    alternative = {"alternatives": {"mass": {"up": config["signal"]}}}
     with pytest.raises(CoffeaPolError, match=r"cut\.root: its generator's leptons are cut"):
         templates(configuration(samples[0], variations=alternative), "varied")
     config["signal"] |= {"fiducial_files": samples[0], "sum_of_weights": EVENTS, "is_skim": True}

@@ -42,15 +42,16 @@ def _classes(leptons: Array) -> Iterator[tuple[str, Array]]:
 
 
 def depleted_class(tops: Array, leptons: Array, weights: Array) -> str | None:
-    """Name a class of events of which a cut has removed many, if there is one.
+    """Name the class of events that a cut has most clearly depleted, if there is one.
 
     The tops and their leptons are each (events, 2, 4).
     """
+    significances = {}
     pairs = zip(_classes(leptons), _classes(_mirrored(tops, leptons)), strict=True)
     for (name, is_real), (_, is_mirrored) in pairs:
-        differing = is_real != is_mirrored
+        differing = weights[is_real != is_mirrored]
         lacking = weights[is_mirrored].sum() - weights[is_real].sum()
-        error = np.sqrt(np.square(weights[differing]).sum())
-        if lacking > max(_LEAST_SIGNIFICANCE * error, _LEAST_ASYMMETRY * weights[differing].sum()):
-            return name
-    return None
+        error = np.sqrt(np.square(differing).sum())
+        if error and lacking > max(_LEAST_SIGNIFICANCE * error, _LEAST_ASYMMETRY * differing.sum()):
+            significances[name] = lacking / error
+    return max(significances, key=significances.__getitem__, default=None)
