@@ -99,7 +99,9 @@ def test_unusual_jets_are_seen_only_if_they_are_needed():
         found = event(LEPTONS, [JETS[0], lepton_as_jet, forward, needed])
         assert {found["jet_plus"], found["jet_minus"]} == {0, 3}
     assert event(LEPTONS, [JETS[0], lepton_as_jet])["status"] == ttbar.Status.NO_CANDIDATE
-    assert event(LEPTONS, [JETS[0], forward])["status"] == ttbar.Status.OUT_OF_RANGE
+    assert event(LEPTONS, [JETS[0], forward])["status"] == ttbar.Status.OK
+    beyond_the_model = (30.0, 5.5, -1.0, 0.0)
+    assert event(LEPTONS, [JETS[0], beyond_the_model])["status"] == ttbar.Status.OUT_OF_RANGE
 
 
 def test_only_an_identification_that_the_user_chose_loses_events(ttbar_file, tmp_path):

@@ -32,7 +32,7 @@ from coffea_pol.ttbar.selection import (
 from coffea_pol.ttbar.settings import TTbarSettings
 
 _EVERYTHING = [(0.0, math.inf)]
-# The jets that `default` learned from: the least pT in GeV, largest |η|, and least ΔR to a lepton.
+# The jets that `default` usually sees: the least pT in GeV, largest |η|, and least ΔR to a lepton.
 _USUAL_PT = PT_CUTS[0]
 _USUAL_ETA = 2.5
 _USUAL_SEPARATION = 0.4
