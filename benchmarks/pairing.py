@@ -27,9 +27,9 @@ from coffea_pol.studies.ttbar_paper.report import plus_minus
 from coffea_pol.studies.ttbar_paper.resolutions import tops_summary
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import M_BOTTOM, Masses
+from coffea_pol.ttbar.generator_tops import system_values
 from coffea_pol.ttbar.kinematics.pairing_variables import m_bl
 from coffea_pol.ttbar.kinematics.smeared_solver import CMS_MASSES
-from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.methods import METHODS, SOLVERS, Assumptions
 from coffea_pol.ttbar.scores import TASK, score_columns
 from coffea_pol.ttbar.scores import assign as assign_jets

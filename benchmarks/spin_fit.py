@@ -119,7 +119,7 @@ def print_against_solver(folder, signal):
     """Print the expected statistical error of D with our cos φ, and with that of CMS's solver."""
     hook = f"{Path(__file__).with_name('solver_hook.py')}:columns"
     axes = ["solver_cos_phi", "solver_cos_nn"]
-    observable = {"axes": axes, "bins": [8, 3], "divide": {"m_tt": [420, 450]}}
+    observable = {"axes": axes, "bins": [8, 3], "divide": {"m_tt": [420, 450]}, "max_mc_error": 0.1}
     in_solvers_bins = observable | {"divide": {"solver_m_tt": [420, 450]}}
     bins = {"feature": "m_tt", "boundaries": [400, 500, 700], "reconstructed": "solver_m_tt"}
     choices = {

@@ -1,6 +1,7 @@
 """Flat ntuples whose column map names the generator's particles."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import awkward as ak
 import numpy as np
@@ -12,6 +13,7 @@ from coffea_pol import ttbar
 from coffea_pol.core.columns import Status
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.physics import kinematics as kin
+from coffea_pol.ttbar.tagger import require_maps_tagger
 from coffea_pol.workflows.run import run
 
 MAPS = Path(__file__).parents[2] / "datasets/column_maps"
@@ -144,6 +146,46 @@ def test_mistakes_in_the_map_are_refused(ntuple, with_truth):
         tops_of(table, column_map=with_truth(WITH_CODES.replace("_eta", "_Eta")))
     with pytest.raises(InputError, match="Are the two exchanged"):
         tops_of(table, column_map=with_truth(WITH_MASSES + "pdgId = [6, -6, 11, -11]"))
+
+
+def test_wrong_b_quarks_are_refused(ntuple, with_truth):
+    def with_b(change):
+        return ak.Array(ntuple | {name: change(name) for name in ("mc_b_pt", "mc_bbar_pt")})
+
+    six = 'slots = ["t", "tbar", "bbar", "b", "lplus", "lminus"]\n' + POLAR + 'mass = "mc_{}_m"\n'
+    with pytest.raises(InputError, match="Are b and b̄ exchanged"):
+        tops_of(ak.Array(ntuple), column_map=with_truth(six + "pdgId = [6, -6, 5, -5, -11, 11]"))
+    sometimes = with_b(lambda name: np.where(np.arange(1500) % 5, ntuple[name], -999))
+    with pytest.raises(InputError, match="300 of 1500 dilepton events lack a true b"):
+        tops_of(sometimes, column_map=str(EXAMPLE))
+    kept_share = np.random.default_rng(0).uniform(0.5, 1, 1500)
+    radiated = with_b(lambda name: ntuple[name] * kept_share)
+    products = 'slots = ["b", "bbar", "lplus", "lminus", "nu", "nubar"]\n' + POLAR
+    with pytest.raises(InputError, match="from before any radiation"):
+        tops_of(radiated, column_map=with_truth(products + "pdgId = [5, -5, -11, 11, 12, -12]"))
+
+
+def test_no_purity_without_b_quarks_and_no_top_of_negative_mass(ntuple, with_truth, tmp_path):
+    is_filled = np.arange(1500) % 10 == 0
+    table = ak.Array(ntuple | {"mc_t_m": np.where(is_filled, -999, ntuple["mc_t_m"])})
+    ak.to_parquet(table, tmp_path / "a.parquet")
+    column_map = with_truth(WITH_CODES)
+    summary = run("ttbar", [tmp_path / "a.parquet"], tmp_path / "out", column_map=column_map)
+    assert "purity" not in summary["results"]
+    assert not any("purity" in note for note in summary["notes"])
+    assert (friend(tmp_path / "out")["GenTTSystem_status"] != 0).tolist() == is_filled.tolist()
+
+
+def test_a_tuned_model_does_not_override_the_maps_tagger(ntuple):
+    source = source_of(ak.Array(ntuple), column_map=str(EXAMPLE))
+    stated = source.default_btag.model_dump()
+
+    def tuned_with(btag):
+        return SimpleNamespace(card=SimpleNamespace(name="mine", btag=btag))
+
+    require_maps_tagger(tuned_with(stated), source)
+    with pytest.raises(ConfigError, match="its column map has the tagger"):
+        require_maps_tagger(tuned_with(stated | {"threshold": 0.01}), source)
 
 
 def test_madgraphs_table_equals_a_second_calculation(data, tmp_path):

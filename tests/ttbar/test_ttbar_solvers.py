@@ -16,11 +16,11 @@ from coffea_pol.inference.model import load_model
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar.candidates import smear_candidates
 from coffea_pol.ttbar.constants import Masses
+from coffea_pol.ttbar.generator_tops import system_values
 from coffea_pol.ttbar.kinematics.neutrino_weighting import weigh_neutrinos
 from coffea_pol.ttbar.kinematics.neutrinos import neutrino_solutions
 from coffea_pol.ttbar.kinematics.smeared_solver import solve, solve_pairs
 from coffea_pol.ttbar.kinematics.smearings import smeared_event, smearings_of
-from coffea_pol.ttbar.kinematics.solved_tops import system_values
 from coffea_pol.ttbar.kinematics.solver_tables import (
     M_BL_CENTRES,
     ErrorTable,

@@ -521,6 +521,8 @@ class Source(WeightedChunk):
             taggers = [name for name in self.branches.names() if name.startswith("Jet_btag")]
             if taggers:
                 advice += f" The file's taggers: {', '.join(taggers)}."
+            if settings.btag is not None:
+                advice += " A fine-tuned model needs its own tagger, under the same name."
             raise jets.missing(btag.name, advice)
         if settings.btag is None:
             self.choose("btag", btag, "the usual one for this format")

@@ -113,6 +113,11 @@ class FlatTable(Source):
 
     def _weight_column(self, name: str) -> Array:
         """Read the generator's weight. Of a list, the first is the nominal one."""
+        if not self.branches.has_column(name):
+            raise InputError(
+                f"{self.origin}: no branch {name}, which the layout names as the weight. If these "
+                "are data, set is_data = true."
+            )
         if name in self.branches and self.branches[name].ndim == 2:
             return numbers(ak.firsts(self.branches[name]), f"{self.origin}: {name}")
         return self.branches.per_event(name)

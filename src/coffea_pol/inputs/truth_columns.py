@@ -6,7 +6,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.branches import Branches
 from coffea_pol.inputs.collection import Collection, MappedCollection
 from coffea_pol.inputs.column_map import UNITS_IN_GEV, TruthSection, Unit, as_slots
-from coffea_pol.inputs.record import GeneratorRecord, hard_process_record
+from coffea_pol.inputs.record import TOP, GeneratorRecord, hard_process_record
 
 
 def has_truth_columns(branches: Branches, section: TruthSection) -> bool:
@@ -26,6 +26,8 @@ def truth_record(branches: Branches, section: TruthSection, table_unit: Unit) ->
     unit_in_gev = UNITS_IN_GEV[section.unit or table_unit]
     collection = MappedCollection(branches, section.columns(), unit_in_gev)
     is_present = ~_is_placeholder(collection) & collection.passing(section.require, "truth.require")
+    if "mass" in collection:  # only a massless particle's can be negative by rounding
+        is_present &= (np.abs(collection["pdgId"]) != TOP) | (collection["mass"] >= 0)
     codes = np.where(is_present, collection["pdgId"], 0)
     return hard_process_record(
         collection.particles(codes).where(is_present),

@@ -35,11 +35,12 @@ from coffea_pol.ttbar.scores import TASK, Assignment, assign, chooses_jets
 from coffea_pol.ttbar.selection import Selection, select
 from coffea_pol.ttbar.settings import TTbarSettings
 from coffea_pol.ttbar.spin import density_observables
-from coffea_pol.ttbar.tagger import Tagger, require_same_tagger, tagger_of
+from coffea_pol.ttbar.tagger import Tagger, require_maps_tagger, require_same_tagger, tagger_of
 from coffea_pol.ttbar.truth import right_and_swapped, true_jets
 
 _NO_TRUTH = (
     "GenTTPair and GenTTSystem were not made: at this level the input has no generator particles."
+    " A flat table needs the columns that the section [truth] of its map names."
 )
 _NO_CHOICE = (
     "TTPair.score equals order_score: the two leading tagged jets were taken as the b jets."
@@ -113,6 +114,7 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         model = pairing_model(self.model, source, self.settings)
         tagger = tagger_of(source, self.settings)
         require_same_tagger(model, tagger, source.origin)
+        require_maps_tagger(model, source)
         selection, cutflow = self._select(source)
 
         pairs, best = self._assign(model, selection)
@@ -185,10 +187,11 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
         is_selected = reconstruction.cutflow.alive
         right, swapped = right_and_swapped(matched[is_selected], reconstruction.assigned_jets)
         either = right | swapped
+        is_known = (tops.good & tops.has_bottoms)[is_selected]
         forecasts = Forecasts(
             score=reconstruction.columns["TTPair"].values["score"],
             is_right=right,
-            is_judged=tops.good[is_selected] if reconstruction.chose_jets else either,
+            is_judged=is_known if reconstruction.chose_jets else either,
         )
         return TTbarTruth(
             columns={
@@ -224,8 +227,8 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
     def tables(
         cls, sums: Mapping[str, Sums], normalisation: Normalisation | None
     ) -> dict[str, ResultRows]:
-        """Compute the purity of the pairing, in simulation."""
-        if "right" not in sums:
+        """Compute the purity of the pairing, if the generator shows any true jets."""
+        if "right" not in sums or not sums["matched"]["sumw2"]:
             return {}
         return {
             "purity": {

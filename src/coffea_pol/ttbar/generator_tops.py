@@ -6,17 +6,24 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.columns import Columns, Status, statuses
-from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
+from coffea_pol.ttbar import truth_checks
 from coffea_pol.ttbar.decays import Partons, find_decay, momentum_of, partons_of, top_momentum
 from coffea_pol.ttbar.spin import spin_observables
 
-# A record is refused if at least so many of its events, and this share, have a lepton that is too
-# hard for its top. Radiation makes a few so, and exchanged leptons make about half.
-_FEWEST_IMPOSSIBLE = 10
-_CONVINCING_SHARE = 0.25
+
+def system_values(tops: Array, leptons: Array) -> dict[str, Array]:
+    """Compute the fields of `GenTTSystem` from two tops and their leptons, each (events, 2, 4)."""
+    values = {"m_tt": kin.masses(tops[:, 0] + tops[:, 1])}
+    for side, name in enumerate(("top", "antitop")):
+        top = tops[:, side]
+        values[f"{name}_pt"] = kin.transverse_momenta(top)
+        values[f"{name}_eta"] = kin.pseudorapidities(top)
+        values[f"{name}_phi"] = kin.azimuths(top)
+        values[f"{name}_mass"] = kin.masses(top)
+    return values | spin_observables(tops, leptons)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +35,13 @@ class TrueTops:
             or BAD_INPUT if their momenta are not usable.
         tops: px, py, pz and E of t and t̄ in GeV, as (events, 2, 4). They are NaN unless OK.
         leptons: The same of ℓ⁺ and ℓ⁻. For W → τν it is the τ.
+        has_bottoms: Whether the record has the b quarks of both decays, as (events,).
     """
 
     status: Array
     tops: Array
     leptons: Array
+    has_bottoms: Array
 
     @property
     def good(self) -> Array:
@@ -41,14 +50,7 @@ class TrueTops:
 
     def values(self) -> dict[str, Array]:
         """Compute the fields of `GenTTSystem`, each as (events,) and NaN where not `good`."""
-        values = {"m_tt": kin.masses(self.tops[:, 0] + self.tops[:, 1])}
-        for side, name in enumerate(("top", "antitop")):
-            top = self.tops[:, side]
-            values[f"{name}_pt"] = kin.transverse_momenta(top)
-            values[f"{name}_eta"] = kin.pseudorapidities(top)
-            values[f"{name}_phi"] = kin.azimuths(top)
-            values[f"{name}_mass"] = kin.masses(top)
-        return values | spin_observables(self.tops, self.leptons)
+        return system_values(self.tops, self.leptons)
 
     def columns(self) -> Columns:
         """Make `GenTTSystem`."""
@@ -58,13 +60,14 @@ class TrueTops:
 
 
 @kernel
-def _momenta(partons: Partons) -> tuple[Array, Array, Array]:
-    """Mark the dilepton events, and give their tops and leptons, each as (events, 2, 4)."""
+def _momenta(partons: Partons) -> tuple[Array, Array, Array, Array]:
+    """Mark the dilepton events, and give their tops, leptons and b, each as (events, 2, 4)."""
     record = partons.particles
     events = len(record.offsets) - 1
     is_dilepton = np.zeros(events, np.bool_)
     tops = np.full((events, 2, 4), np.nan)
     leptons = np.full((events, 2, 4), np.nan)
+    bottoms = np.full((events, 2, 4), np.nan)
     for event in range(events):
         decays = (find_decay(partons, event, 0), find_decay(partons, event, 1))
         if decays[0].lepton < 0 or decays[1].lepton < 0:
@@ -76,22 +79,11 @@ def _momenta(partons: Partons) -> tuple[Array, Array, Array]:
             for component in range(4):
                 tops[event, side, component] = top[component]
                 leptons[event, side, component] = lepton[component]
-    return is_dilepton, tops, leptons
-
-
-def _require_own_leptons(tops: Array, leptons: Array, origin: str) -> None:
-    """Refuse leptons that cannot come from their tops, in whose rest frame E is below m/2."""
-    remainder = tops - leptons
-    mass2 = remainder[..., 3] ** 2 - np.einsum(
-        "esi,esi->es", remainder[..., :3], remainder[..., :3]
-    )
-    impossible = np.count_nonzero((mass2[:, 0] < 0) | (mass2[:, 1] < 0))
-    events = np.count_nonzero(np.isfinite(mass2[:, 0]))
-    if impossible >= max(_FEWEST_IMPOSSIBLE, _CONVINCING_SHARE * events):
-        raise InputError(
-            f"{origin}: in {impossible} of {events} events a true lepton cannot come from its top. "
-            "Are the two exchanged? The top (pdgId 6) goes with ℓ⁺, whose pdgId is negative."
-        )
+            if decays[side].bottom >= 0:
+                bottom = momentum_of(record, decays[side].bottom)
+                for component in range(4):
+                    bottoms[event, side, component] = bottom[component]
+    return is_dilepton, tops, leptons, bottoms
 
 
 def true_tops(source: Source) -> TrueTops | None:
@@ -105,17 +97,21 @@ def true_tops(source: Source) -> TrueTops | None:
         The tops and their leptons, or None if the input has no such record.
 
     Raises:
-        InputError: Many leptons cannot come from their tops, as when a column map exchanges them.
+        InputError: The particles cannot be decays of tops, as when a column map exchanges them.
     """
     partons = partons_of(source)
     if partons is None:
         return None
-    is_dilepton, tops, leptons = _momenta(partons)
+    is_dilepton, tops, leptons, bottoms = _momenta(partons)
     is_usable = np.isfinite(spin_observables(tops, leptons)["cos_phi"])
     tops[~is_usable] = np.nan
     leptons[~is_usable] = np.nan
-    _require_own_leptons(tops, leptons, source.origin)
+    truth_checks.require_own_leptons(tops, leptons, source.origin)
+    if source.settings.column_map:
+        truth_checks.require_own_bottoms(tops, leptons, bottoms, source.origin)
+        truth_checks.require_one_mass(tops, source.origin)
     status = statuses(
         source.count, (~is_dilepton, Status.NO_CANDIDATE), (~is_usable, Status.BAD_INPUT)
     )
-    return TrueTops(status=status, tops=tops, leptons=leptons)
+    has_bottoms = np.isfinite(bottoms[..., 0]).all(axis=1)
+    return TrueTops(status=status, tops=tops, leptons=leptons, has_bottoms=has_bottoms)

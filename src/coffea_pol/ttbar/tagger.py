@@ -33,3 +33,15 @@ def require_same_tagger(model: Model, tagger: Tagger, origin: str) -> None:
             f"its scores do not hold with {_describe(tagger)}. Use its tagger, which is the "
             "default with this model, or fine-tune again."
         )
+
+
+def require_maps_tagger(model: Model, source: Source) -> None:
+    """Refuse a column map that states another tagger than that of a fine-tuned model."""
+    if not model.card.btag or not source.settings.column_map or source.default_btag is None:
+        return
+    learned = BTag.parse(model.card.btag)
+    if source.default_btag != learned:
+        raise ConfigError(
+            f"{source.origin}: its column map has the tagger {source.default_btag}, and the model "
+            f"{model.card.name} was fine-tuned with {learned}. Correct the map, or fine-tune again."
+        )

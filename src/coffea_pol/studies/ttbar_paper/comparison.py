@@ -22,7 +22,7 @@ from coffea_pol.studies.ttbar_paper.sampling_errors import (
     weighted_mean,
     with_errors,
 )
-from coffea_pol.ttbar.kinematics.solved_tops import system_values
+from coffea_pol.ttbar.generator_tops import system_values
 from coffea_pol.ttbar.methods import CEILING_METHOD, Verdict
 from coffea_pol.ttbar.model_inputs.features import PairingFeatures
 from coffea_pol.ttbar.scores import RAW, Assignment, assign, chooses_jets, has_tops, model_columns

@@ -5,15 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.columns import Status, statuses
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.ttbar.generator_tops import TrueTops
-
-
-def system_values(tops: Array, leptons: Array) -> dict[str, Array]:
-    """Compute GenTTSystem's fields from any tops and leptons, (events, 2, 4), which may be NaN."""
-    status = statuses(len(tops), (np.isnan(tops.sum(axis=(1, 2))), Status.NO_CANDIDATE))
-    return TrueTops(status=status, tops=tops, leptons=leptons).values()
+from coffea_pol.ttbar.generator_tops import system_values
 
 
 class SolvedTops(NamedTuple):

@@ -149,7 +149,8 @@ class PairedEventsCollector(Collector):
         if evaluation.truth is None or tops is None:
             raise InputError(
                 f"{source.origin}: the true pairing is needed, and at the level {source.level} "
-                "this file has no generator particles"
+                "this file has no generator particles. A flat table needs the columns that the "
+                "section [truth] of its map names."
             )
         true_jets = evaluation.truth.true_jets
         selection = evaluation.reconstruction.selection
