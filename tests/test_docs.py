@@ -32,7 +32,7 @@ def parse_templates(fragment):
     """Check a part of a configuration, beside the least that any needs."""
     eras = {era: {"luminosity": 50, "sqrt_s": 13000} for era in ("2018", "2022")}
     whole = merged({"eras": eras, "signal": {"files": "zz.root"}}, fragment)
-    analysis = TTbarAnalysis if fragment.get("analysis") == "ttbar" else ZZAnalysis
+    analysis = TTbarAnalysis if whole.pop("analysis", None) == "ttbar" else ZZAnalysis
     check_config(config_type(analysis).parse(whole, "the manual"))
 
 

@@ -95,7 +95,8 @@ def test_uncorrelated_pseudo_data_are_fitted_to_zero(samples, measurement):
     assert summary["coefficients"]["D"]["value"] < -4 * inclusive["error"]
     for result in (observed, fitted["observed"]):
         for coefficient in result["coefficients"].values():
-            assert abs(coefficient["value"]) < 3 * coefficient["error"]
+            # One of these eight values passes 3.5 errors by chance once in 270 times.
+            assert abs(coefficient["value"]) < 3.5 * coefficient["error"]
         assert result["significance"] == 0
 
     # D is so nearly Gaussian that its significance is its distance from −1/3 in errors.

@@ -114,7 +114,9 @@ def test_calibration_finds_overconfidence():
 @pytest.mark.parametrize("name", ["default", "parton", "smeared", "unknown_masses"])
 def test_each_card_has_its_cuts(name):
     figures = ttbar.card(name).accuracy
-    assert 0 < figures["cut_for_90"] < figures["cut_for_95"] < figures["cut_for_99"] < 1
+    assert 0 < figures["cut_for_90"] < figures["cut_for_95"] < figures["cut_for_99"] <= 1
+    # On the many detectors of `default`, only the order reaches 99%.
+    assert figures["order_cut_for_99" if name == "default" else "cut_for_99"] < 1
 
 
 def test_the_unknown_masses_model_beats_the_rules_at_points_it_never_saw():
@@ -128,8 +130,10 @@ def test_default_is_calibrated_on_showered_events(showered_file, tags):
     events = ttbar.attach(nanoevents(showered_file), cuts={"tags_min": tags})
     pair, truth = (events[name][events.TTPair.status == 0] for name in ("TTPair", "GenTTPair"))
     right = ak.fill_none((pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus), 0)
-    # Three errors of the mean: right − score has a standard deviation of 0.34–0.38 here.
-    assert ak.mean(right) == pytest.approx(ak.mean(pair.score), abs=3 * 0.4 / len(pair) ** 0.5)
+    # The score is a mean over detectors, so on one it may be off by the 3 points and two errors
+    # that a run accepts (docs/ttbar.md). right − score has a standard deviation of 0.34–0.38 here.
+    allowed = 0.03 + 2 * 0.4 / len(pair) ** 0.5
+    assert ak.mean(right) == pytest.approx(ak.mean(pair.score), abs=allowed)
     assert ak.all(pair.score < pair.order_score)
     absent = truth.status != 0
     assert ak.mean(pair.score[absent]) < ak.mean(pair.score[~absent]) - 0.1

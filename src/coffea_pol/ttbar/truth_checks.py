@@ -10,9 +10,9 @@ from coffea_pol.core.errors import InputError
 from coffea_pol.physics import kinematics as kin
 
 # A record is refused if at least so many of its events, and this share, are impossible. Radiation
-# makes a few so, and exchanged particles make about half.
+# makes a few so, and exchanged particles make a third or more.
 _FEWEST_IMPOSSIBLE = 10
-_CONVINCING_SHARE = 0.25
+_CONVINCING_SHARE = 0.15
 # One top in 500 decays to another quark than b.
 _MOST_WITHOUT_BOTTOM = 0.05
 # The middle half of the tops lie within 1% of one mass. Sums with radiated b quarks spread by 15%.
