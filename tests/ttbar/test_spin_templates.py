@@ -193,6 +193,22 @@ def test_slices_as_signals_and_regions_by_flavour(samples):
     assert measurement.asimov()[: likelihood.bins].sum() == pytest.approx(mixed, rel=1e-3)
 
 
+def test_a_note_names_the_regions_that_are_left_with_one_bin(samples):
+    config = configuration(
+        samples[0],
+        eras={"early": {"luminosity": 0.75, "sqrt_s": 13000}},
+        luminosity=None,
+        regions={"emu": {"muons": {"min": 1, "max": 1}}},
+        control_regions={"ee": {"cuts": {"muons": {"max": 0}}}},
+        observable={"min_events": 700},
+    )
+    notes = templates(config, "out")["notes"]
+    (note,) = (note for note in notes if "have a single bin" in note)
+    assert "emu, 420 <= m_tt < 450" in note
+    assert "m_tt >= 450" not in note
+    assert "ee " not in note
+
+
 def test_no_bins_in_a_spin_observable(samples):
     config = configuration(samples[0], generator_bins={"feature": "cos_phi", "boundaries": 0})
     with pytest.raises(CoffeaPolError, match="no meaning in a bin of it"):

@@ -111,10 +111,13 @@ def _on_single_bins(config: TemplateConfig, model: StatisticalModel) -> Iterator
     """Point to the signal's regions whose bins were all joined, so that they measure no shape."""
     if config.observable.edges or math.prod(config.observable.shape) == 1:
         return
+    controls = {
+        qualified(name, era) for name in config.control_regions for era in config.eras or [None]
+    }
     single = [
         region
         for region, bins in model.regions.items()
-        if bins.stop - bins.start == 1 and not region.startswith(tuple(config.control_regions))
+        if bins.stop - bins.start == 1 and region not in controls
     ]
     if single:
         yield (
