@@ -4,7 +4,7 @@ import abc
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import awkward as ak
 import numpy as np
@@ -33,6 +33,8 @@ COLLECTION_SETTINGS = {
 # By the PDG code of a flavour: its kind of object, and the setting that identifies it.
 LEPTON_KINDS = {ELECTRON: "electrons", MUON: "muons"}
 LEPTON_ID_SETTINGS = {ELECTRON: "electron_id", MUON: "muon_id"}
+
+Derived = TypeVar("Derived")
 
 
 class Choice(NamedTuple):
@@ -277,6 +279,13 @@ class Source(WeightedChunk):
             Whether `record` gives quarks and neutrinos at this level.
         """
         return self.has_record(level)
+
+    def derived(self, function: Callable[["Source"], Derived]) -> Derived:
+        """Call a function of the generator's records once for the chunk and its shifted copies."""
+        key = (function,)
+        if key not in self._cache:
+            self._cache[key] = function(self)
+        return cast(Derived, self._cache[key])
 
     def record(self, level: str) -> GeneratorRecord:
         """Return the generator's event record. It is read once, and no shift changes it.

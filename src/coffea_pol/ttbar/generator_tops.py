@@ -99,6 +99,10 @@ def true_tops(source: Source) -> TrueTops | None:
     Raises:
         InputError: The particles cannot be decays of tops, as when a column map exchanges them.
     """
+    return source.derived(_find_tops)
+
+
+def _find_tops(source: Source) -> TrueTops | None:
     partons = partons_of(source)
     if partons is None:
         return None
