@@ -13,11 +13,12 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.diboson.ratios import Amplitudes
 from coffea_pol.physics.moments import Measured
 from coffea_pol.studies.zz_theory import comparisons, samples
 from coffea_pol.studies.zz_theory.comparisons import FITTED_SPECTRA, MASS_EDGES
 from coffea_pol.studies.zz_theory.published import GROUPS, ORDERS, Predictions
-from coffea_pol.zz.ratios import Amplitudes
+from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.share_factors import between_knots, variable
 
 HEADER = """\
@@ -130,7 +131,7 @@ def main(data: Path, table: Path) -> None:
     """Write the table."""
     predictions = Predictions(data)
     rng = np.random.default_rng(1)
-    showered = samples.showered_events(data, Amplitudes("nlo"))
+    showered = samples.showered_events(data, Amplitudes(ZZ, "nlo"))
     born = samples.born_events(1_500_000, rng)
     factors = {
         "nnlo_qcd": correction_terms(predictions, "nnlo_qcd", showered),
