@@ -13,12 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
+from coffea_pol.diboson.ratios import Amplitudes
 from coffea_pol.inference.model import load_model
 from coffea_pol.physics.moments import Moments
 from coffea_pol.studies.zz_paper.reference import read_reference
 from coffea_pol.studies.zz_theory import comparisons, samples
 from coffea_pol.studies.zz_theory.published import GROUPS, ORDERS, Predictions
-from coffea_pol.zz.ratios import TASK, Amplitudes
+from coffea_pol.zz.observables import TASK
+from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.share_factors import share_factors
 
 RECOIL_EDGES = (20, 40, 60, 100, 200, 300)
@@ -91,7 +93,7 @@ def fitted_change(events, truth, bins=20):
 def orders(data):
     """Print the published corrections, and our shares over the higher order's."""
     predictions = Predictions(data)
-    showered = samples.showered_events(data, Amplitudes("nlo"))
+    showered = samples.showered_events(data, Amplitudes(ZZ, "nlo"))
     born = samples.born_events(3_000_000, np.random.default_rng(3))
     print("The showered sample over fixed-order NLO, inclusive and in m4l")
     for edges in (EVERY_MASS, SPECTRA["m4l"]):

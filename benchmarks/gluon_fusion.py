@@ -24,17 +24,21 @@ import vector
 from scipy.stats import chi2
 
 from coffea_pol import zz
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.features import COMPONENTS, stack_features
+from coffea_pol.diboson.ratios import Amplitudes, ratio_columns
+from coffea_pol.diboson.simulation.generator import Generator
+from coffea_pol.diboson.spin_density import squared_amplitudes
 from coffea_pol.inference.model import load_model
 from coffea_pol.physics.kinematics import with_recoil
 from coffea_pol.physics.moments import Measured, Moments
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz import gluon_fusion
-from coffea_pol.zz.constants import GLUON_CONTINUUM, GLUON_FUSION, STATES
+from coffea_pol.zz.constants import GLUON_CONTINUUM, GLUON_FUSION
 from coffea_pol.zz.gluon_fusion import GluonFusion
-from coffea_pol.zz.observables import COMPONENTS, DECAY_1, DECAY_2, ZZFeatures
-from coffea_pol.zz.ratios import TASK, Amplitudes, ratio_columns, stack_features
-from coffea_pol.zz.simulation.generator import Generator
-from coffea_pol.zz.spin_density import squared_amplitudes
+from coffea_pol.zz.observables import TASK, ZZFeatures
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.simulation.initial_states import initial_state
 
 SQRT_S = 13e3
 BATCH = 100_000
@@ -95,7 +99,7 @@ def joined(batches):
 
 def born_sample(events, process, state=None, seed=1):
     """Generate events, and return the fiducial ones with weights in fb."""
-    generator = Generator(SQRT_S, np.random.default_rng(seed), state, process)
+    generator = Generator(initial_state(process), SQRT_S, np.random.default_rng(seed), state)
     batches = []
     generated = 0.0
     for start in range(0, events, BATCH):
@@ -137,7 +141,10 @@ def print_points(data):
     rows = np.loadtxt(data / "reference/zz_gluon_fusion_points.csv", delimiter=",", skiprows=1)
     energy_first = rows[:, :16].reshape(-1, 4, 4)
     features = ZZFeatures(np.roll(energy_first, -1, axis=-1), SQRT_S)
-    decays = [stack_features(features, names, slice(None)) for names in (DECAY_1, DECAY_2)]
+    decays = [
+        stack_features(features, names, slice(None))
+        for names in (ZZ.names.decay_1, ZZ.names.decay_2)
+    ]
     table = gluon_fusion.read_table(GLUON_FUSION)
     tables = {
         "the table": table,
@@ -146,7 +153,7 @@ def print_points(data):
     }
     for name, amplitudes in tables.items():
         coefficients = gluon_fusion.refined(amplitudes).at(features["m4l"], features["cos_theta"])
-        ratio = squared_amplitudes(coefficients, *decays)[1] / rows[:, 16]
+        ratio = squared_amplitudes(coefficients, *decays, ZZ.asymmetries())[1] / rows[:, 16]
         residual = ratio / ratio.mean() - 1
         print(f"{name}: RMS {residual.std():.3%}, largest {np.abs(residual).max():.3%}")
 
@@ -247,11 +254,11 @@ def print_speed(events=400_000, repeats=7):
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     rng = np.random.default_rng(0)
-    hard = Generator(SQRT_S, rng, process=GLUON_FUSION).generate(events)
+    hard = Generator(initial_state(GLUON_FUSION), SQRT_S, rng).generate(events)
     batches = np.array_split(with_recoil(hard.leptons, 25, rng), events // 2**15)
     sources = {
         "gg → ZZ": GluonFusion(GLUON_FUSION),
-        "q q̄ amplitudes, lo": Amplitudes("lo"),
+        "q q̄ amplitudes, lo": Amplitudes(ZZ, "lo"),
         "model default": load_model("default", TASK),
     }
     rates = {name: [] for name in sources}

@@ -5,24 +5,25 @@ python benchmarks/model_range.py
 
 import numpy as np
 
+from coffea_pol.diboson.features import largest_momentum_fraction
+from coffea_pol.diboson.ratios import Amplitudes
+from coffea_pol.diboson.training.network import inputs_of
+from coffea_pol.diboson.training.on_amplitudes import sample_points
 from coffea_pol.inference.model import load_model
 from coffea_pol.physics.kinematics import isotropic
-from coffea_pol.zz.observables import largest_momentum_fraction
-from coffea_pol.zz.ratios import TASK, Amplitudes, decayed
-from coffea_pol.zz.spin_density import squared_amplitudes
-from coffea_pol.zz.training.network import INPUTS
-from coffea_pol.zz.training.on_amplitudes import sample_points
+from coffea_pol.zz.observables import TASK
+from coffea_pol.zz.pair import ZZ
 
 
 def main(count=150_000):
     """Print the errors in each region. The points are far harder than real events."""
     rng = np.random.default_rng(99)
-    points = sample_points(count, rng)
-    coefficients, factors = Amplitudes("nlo").production(points)
+    points = sample_points(ZZ, count, rng)
+    densities = Amplitudes(ZZ, "nlo").production(points)
     decays = [isotropic(rng, count).T, isotropic(rng, count).T]
-    exact = decayed(coefficients, factors, *decays)[0]
-    _, density = squared_amplitudes(coefficients, *decays)
-    features = dict(zip(INPUTS, np.vstack([points.T, *decays]), strict=True))
+    exact = densities.ratios(*decays)[0]
+    _, density = densities.squared_amplitudes(*decays)
+    features = dict(zip(inputs_of(ZZ), np.vstack([points.T, *decays]), strict=True))
     fast = load_model("default", TASK)(features, np.ones(count, bool))["LL"]
     m4l, pt = points.T[:2]
     populated = largest_momentum_fraction(*points.T[:4]) < 0.7

@@ -1,6 +1,6 @@
 """Events per second from four-vectors to r_LL or to a pairing, on one core, by each method.
 
-    python benchmarks/models.py [zz | ttbar] [--repeats 5]
+    python benchmarks/models.py [zz | wz | ttbar] [--repeats 5]
 
 The papers' networks have the paper's size. Their weights are random, which costs the same time.
 Needs the extra `train`.
@@ -16,7 +16,10 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from coffea_pol import ttbar, zz
+from coffea_pol import ttbar, wz, zz
+from coffea_pol.diboson.features import COMPONENTS
+from coffea_pol.diboson.simulation.generator import Generator
+from coffea_pol.diboson.simulation.initial_states import QuarkPairs
 from coffea_pol.inference.card import CARD_KEY, Card
 from coffea_pol.learning.export import network_graph
 from coffea_pol.physics.kinematics import with_recoil
@@ -27,8 +30,9 @@ from coffea_pol.ttbar.scores import RAW
 from coffea_pol.ttbar.simulation.generator import FINAL_STATE, generate
 from coffea_pol.ttbar.training.parton_table import in_acceptance
 from coffea_pol.workflows.train import read_recipe
-from coffea_pol.zz.observables import COMPONENTS, FRAME
-from coffea_pol.zz.simulation.generator import Generator
+from coffea_pol.wz.pair import WZ
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.simulation.initial_states import initial_state
 
 NETWORKS = ("zz_ffnn", "zz_autoencoder", "zz_particlenet", "zz_particlenet_nlo")
 PAIRING_NETWORKS = ("ttbar_dnn", "ttbar_lbn", "ttbar_attention", "ttbar_lstm")
@@ -44,7 +48,7 @@ def untrained(name, folder):
     if recipe.task == "zz":
         network = RatioNetwork(recipe)
         outputs = ["LL"]
-        frame = FRAME
+        frame = ZZ.frame
     else:
         network = paper_network(recipe)
         outputs = ["logit", *RAW]
@@ -68,18 +72,35 @@ def records(momenta, **fields):
     return ak.zip({name: momenta[..., axis] for axis, name in enumerate(COMPONENTS)} | fields)
 
 
-def zz_methods(folder):
+def zz_methods(folder, networks=NETWORKS):
     """Return each method's function, arrays and last argument.
 
     The events have a recoil like a shower's, since the amplitudes are far quicker without one.
     """
     rng = np.random.default_rng(0)
-    many = records(with_recoil(Generator(13e3, rng).generate(MANY).leptons, 25, rng))
+    many = records(
+        with_recoil(Generator(initial_state(), 13e3, rng).generate(MANY).leptons, 25, rng)
+    )
     methods = {name: (zz.predict, [many], name) for name in ("default", "lo")}
     methods["zz.label, nlo"] = zz.label, [many[:FEW]], "nlo"
-    for name in NETWORKS:
+    for name in networks:
         methods[name] = zz.predict, [many[:FEW]], untrained(name, folder)
     return methods
+
+
+def wz_methods(folder):
+    """Return ZZ's default, and then the WZ methods on events with the same recoil."""
+    rng = np.random.default_rng(0)
+    hard = Generator(QuarkPairs(WZ), 13e3, rng).generate(MANY)
+    momenta = with_recoil(hard.leptons, 25, rng)
+    charges = np.column_stack(np.broadcast_arrays(hard.charge, 1, -1))
+    many = [records(momenta[:, [0, 2, 3]], charge=charges), records(momenta[:, 1])]
+    return {
+        "zz.predict": zz_methods(folder, networks=())["default"],
+        "wz.predict_weights": (wz.predict_weights, many, "nlo"),
+        "wz.predict": (wz.predict, many, "default"),
+        "wz.label, nlo": (wz.label, [objects[:FEW] for objects in many], "nlo"),
+    }
 
 
 def ttbar_methods(folder):
@@ -126,9 +147,9 @@ def main(methods, repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["zz", "ttbar"], nargs="?", default="zz")
+    parser.add_argument("task", choices=["zz", "wz", "ttbar"], nargs="?", default="zz")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    make_methods = zz_methods if options.task == "zz" else ttbar_methods
+    make_methods = {"zz": zz_methods, "wz": wz_methods, "ttbar": ttbar_methods}[options.task]
     with tempfile.TemporaryDirectory() as folder:
         main(make_methods(Path(folder)), options.repeats)

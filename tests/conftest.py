@@ -13,7 +13,7 @@ from helpers import branches, write_slices
 from coffea_pol.cli.app import main
 from coffea_pol.running.files import open_file
 from coffea_pol.workflows.run import run
-from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
+from coffea_pol.workflows.simulate import simulate_ttbar, simulate_wz, simulate_zz
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None
@@ -38,6 +38,13 @@ def public(data):
 def zz_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("samples") / "zz.root"
     simulate_zz(path, 4000, seed=11, channel="all")
+    return path
+
+
+@pytest.fixture(scope="session")
+def wz_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("samples") / "wz.root"
+    simulate_wz(path, 6000, seed=14, recoil=True)
     return path
 
 

@@ -11,13 +11,12 @@ from pathlib import Path
 import pytest
 import typer
 
+from coffea_pol import registry
 from coffea_pol.cli.app import build_app
 from coffea_pol.core.config import merged
 from coffea_pol.inputs.column_map import ColumnMap
 from coffea_pol.templates.config import config_type
 from coffea_pol.templates.consistency import check_config
-from coffea_pol.ttbar.analysis import TTbarAnalysis
-from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.settings import ZZSettings
 
 ROOT = Path(__file__).parents[1]
@@ -32,7 +31,7 @@ def parse_templates(fragment):
     """Check a part of a configuration, beside the least that any needs."""
     eras = {era: {"luminosity": 50, "sqrt_s": 13000} for era in ("2018", "2022")}
     whole = merged({"eras": eras, "signal": {"files": "zz.root"}}, fragment)
-    analysis = TTbarAnalysis if whole.pop("analysis", None) == "ttbar" else ZZAnalysis
+    analysis = registry.process_named(whole.pop("analysis", "zz")).analysis_type()
     check_config(config_type(analysis).parse(whole, "the manual"))
 
 

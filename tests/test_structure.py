@@ -14,17 +14,18 @@ from pathlib import Path
 import pytest
 
 import coffea_pol
-from coffea_pol import friends, ttbar, zz
+from coffea_pol import friends, ttbar, wz, zz
 from coffea_pol.ttbar import solvers
 
 PACKAGE = Path(coffea_pol.__file__).parent
 GROUND = {"core", "inputs", "storage", "inference", "physics"}
 MACHINERY = {"running", "templates", "fit", "learning", "simulation", "report"}
-PROCESSES = {"zz", "ttbar"}
+PROCESSES = {"zz", "wz", "ttbar"}
 # From the bottom. A folder may import from its own layer too, except that a process may not.
 LAYERS = [
     GROUND,
     MACHINERY,
+    {"diboson"},
     PROCESSES,
     {"studies"},
     {"registry.py", "friends.py"},
@@ -35,7 +36,7 @@ LAYERS = [
 # `recipes` is in a wheel only.
 NOT_CODE = {"__init__.py", "__pycache__", "py.typed", "recipes"}
 NAME_OF_A_PROCESS = re.compile(
-    r"(?i:(?<![a-z])zz|qqzz|ggzz|ttbar|ttpair)|tt̄|(?<![A-Za-z])LL(?![A-Za-z])"
+    r"(?i:(?<![a-z])[wz]z|qq[wz]z|ggzz|ttbar|ttpair)|tt̄|(?<![A-Za-z])LL(?![A-Za-z])"
 )
 # Formats that are read, whose own words these are.
 WORDS_OF_FORMATS = {"inputs/ml.py": 1}
@@ -44,7 +45,7 @@ WORKFLOWS = {
     "merge": ["merge"],
     "templates": ["templates"],
     "fit": ["fit"],
-    "simulate": ["simulate_zz", "simulate_ttbar"],
+    "simulate": ["simulate_zz", "simulate_wz", "simulate_ttbar"],
     "train": ["train"],
     "compare": ["compare_zz"],
     "compare_ttbar": ["compare_ttbar"],
@@ -169,6 +170,7 @@ def test_the_public_names_are_these():
     assert sorted(zz.__all__) == [
         "CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select",
     ]  # fmt: skip
+    assert sorted(wz.__all__) == sorted([*zz.__all__, "predict_weights"])
     assert sorted(ttbar.__all__) == [
         "Processor", "Status", "attach", "card", "choose", "objects", "predict", "predict_tops",
         "smear", "variables",
@@ -177,7 +179,7 @@ def test_the_public_names_are_these():
 
 
 def public_calls():
-    for module in (zz, ttbar, ttbar.variables, solvers, friends):
+    for module in (zz, wz, ttbar, ttbar.variables, solvers, friends):
         for name in module.__all__:
             if name == "Processor" or inspect.isfunction(getattr(module, name)):
                 yield pytest.param(getattr(module, name), id=f"{module.__name__}.{name}")

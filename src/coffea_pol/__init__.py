@@ -1,4 +1,4 @@
-"""ZZ polarisation weights (`coffea_pol.zz`) and tt̄ pairing scores (`coffea_pol.ttbar`)."""
+"""Polarisation in ZZ and WZ (`coffea_pol.zz`, `.wz`), and pairing and spin in tt̄ (`.ttbar`)."""
 
 import os
 import sys

@@ -6,6 +6,7 @@ from importlib import metadata
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.process import Process
 from coffea_pol.ttbar.process import PROCESS as TTBAR
+from coffea_pol.wz.process import PROCESS as WZ
 from coffea_pol.zz.process import PROCESS as ZZ
 
 ENTRY_POINT_GROUP = "coffea_pol.processes"
@@ -20,6 +21,7 @@ def _with_recipes(process: Process, recipes: str) -> Process:
 
 _BUILT_IN = (
     _with_recipes(ZZ, "coffea_pol.studies.zz_paper.recipes:ARCHITECTURES"),
+    WZ,
     _with_recipes(TTBAR, "coffea_pol.studies.ttbar_paper.recipes:ARCHITECTURES"),
 )
 
@@ -45,5 +47,5 @@ def process_named(name: str) -> Process:
     """Return one process, or raise an InputError that lists those that there are."""
     known = processes()
     if name not in known:
-        raise InputError(f"there is no analysis {name!r}, only {' and '.join(known)}")
+        raise InputError(f"there is no analysis {name!r}, only {', '.join(known)}")
     return known[name]

@@ -11,7 +11,7 @@ import pytest
 from coffea_pol.core.errors import ModelError
 from coffea_pol.inference.card import CARD_KEY
 from coffea_pol.inference.model import load_model
-from coffea_pol.zz.ratios import TASK
+from coffea_pol.zz.observables import TASK
 
 TOY = dataclasses.replace(TASK, name="toy")
 TOY_WITH_PACKAGE = dataclasses.replace(TOY, models_package="toy_models")

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import InputError, ModelError
 from coffea_pol.workflows.run import run
-from coffea_pol.zz.observables import FRAME
+from coffea_pol.zz.pair import ZZ
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -96,7 +96,7 @@ def logarithm_model(path, kind=TensorProto.FLOAT, events="events"):
     ports = [[helper.make_tensor_value_info(name, kind, [events, 1])] for name in "xy"]
     graph = helper.make_graph([helper.make_node("Log", ["x"], ["y"])], "log", *ports)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    card = {"format_version": 1, "task": "zz", "name": "log", "frame": FRAME, "valid_range": {}}
+    card = {"format_version": 1, "task": "zz", "name": "log", "frame": ZZ.frame, "valid_range": {}}
     card |= {"inputs": ["cos_theta"], "outputs": ["LL"]}
     helper.set_model_props(model, {"coffea_pol.card": json.dumps(card)})
     onnx.save(model, path)

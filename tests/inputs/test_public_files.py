@@ -9,8 +9,8 @@ from helpers import assert_same_columns, friend, nanoevents
 
 from coffea_pol import ttbar, zz
 from coffea_pol.core.errors import InputError
+from coffea_pol.diboson.constants import M_Z
 from coffea_pol.workflows.run import run
-from coffea_pol.zz.constants import M_Z
 
 NO_CUTS = dict.fromkeys(("leading_pt_min", "subleading_pt_min", "delta_r_min", "m4l_min"), 0)
 NO_CUTS |= {"pair_mass_min": 0, "pair_mass_max": 1e4}

@@ -102,7 +102,7 @@ def test_it_is_trained_and_its_file_gives_what_it_learned():
     ("changes", "message"),
     [
         ({}, "Name their files"),
-        ({"task": "curve"}, 'needs task = "zz" or task = "ttbar" or task = "line"'),
+        ({"task": "curve"}, 'needs task = "zz" or task = "wz" or task = "ttbar" or task = "line"'),
         ({"task": ["line"]}, "needs task"),
         ({"task": "zz", "architecture": ["forest"]}, "one of spin_density, ffnn, .*forest"),
     ],

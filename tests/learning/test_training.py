@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from helpers import four_leptons, needs_torch, table, vectors
 
-from coffea_pol import ttbar, zz
+from coffea_pol import zz
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.inference.model import load_model
+from coffea_pol.registry import process_named
 from coffea_pol.workflows.train import read_recipe, train
+from coffea_pol.wz.observables import WEIGHT_TASK
 
 RECIPES = sorted((Path(__file__).parents[2] / "training").glob("*.toml"))
 SHIPPED = [path for path in RECIPES if path.read_text().startswith("# The shipped")]
@@ -22,7 +24,8 @@ SMALL += "[training]\nepochs = 10\nbatch_size = 256\nlearning_rate = 0.01\n"
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_each_shipped_model_was_trained_from_its_recipe(path):
     recipe = read_recipe(path)
-    model = load_model(recipe.name, {"zz": zz.ratios.TASK, "ttbar": ttbar.scores.TASK}[recipe.task])
+    task = process_named(recipe.task).analysis_type().task
+    model = load_model(recipe.name, WEIGHT_TASK if path.stem in ("wz_nlo", "wz_lo") else task)
     assert model.card.recipe == recipe.model_dump(mode="json")
     assert b".py" not in model.content
 

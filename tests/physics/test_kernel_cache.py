@@ -78,7 +78,7 @@ def test_an_upgrade_that_changes_only_a_constant_changes_the_result(installation
     program = FIRST_IS_HEAVIER.format(path=zz_file)
     # Either boson is about as often the heavier, until M_Z lies above the window of both masses.
     assert 0.3 < float(installation.python(program)) < 0.7
-    constants = installation.package / "zz/constants.py"
+    constants = installation.package / "diboson/constants.py"
     constants.write_text(constants.read_text().replace("M_Z = 91.1535", "M_Z = 125.0"))
     assert float(installation.python(program)) == 1
 

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coffea_pol import zz
+from coffea_pol.diboson import amplitudes, production, spin_density
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.pdf import momentum_densities
-from coffea_pol.zz import amplitudes, one_loop, spin_density
+from coffea_pol.zz import one_loop
 from coffea_pol.zz.observables import ZZFeatures
-from coffea_pol.zz.ratios import PRODUCTION
+from coffea_pol.zz.pair import ZZ
 
 seeds = st.integers(0, 2**31)
 masses = st.floats(183, 1500)
@@ -34,10 +35,7 @@ def partonic_point(seed, m4l):
     beams = kin.decay(gluon + np.array([0, 0, 0, m4l]), kin.isotropic(rng, 1), 0, 0)
     cos, phi = rng.uniform(-1, 1), rng.uniform(0, 6)
     sin = np.sqrt(1 - cos**2)
-    bosons = [
-        amplitudes.on_shell_boson(m4l, s * cos, sin, s * np.cos(phi), s * np.sin(phi))
-        for s in (1, -1)
-    ]
+    bosons = amplitudes.on_shell_bosons((M_Z, M_Z), m4l, (cos, sin, np.cos(phi), np.sin(phi)))
     return beams[0][0], beams[1][0], gluon[0], bosons
 
 
@@ -49,7 +47,7 @@ def test_gauge_invariance(seed, m4l, channel):
     across = np.cross(gluon[:3], [0.3, 0.4, 0.5])
     states = tuple(np.divide(gluon, gluon[3])), (*across / np.linalg.norm(across), 0.0)
     found = np.empty((2, 9), complex)
-    amplitudes.real(start, end, *bosons, (gluon, states), found)
+    amplitudes.real(start, end, bosons, (1.0, 1.0), (gluon, states), found)
     assert np.abs(found[0]).max() < 1e-8 * np.abs(found[1]).max()
 
 
@@ -58,9 +56,8 @@ def test_the_quark_current_is_conserved_for_each_boson(seed, m4l):
     *_, (z1, z2) = partonic_point(seed, m4l)
     with_momentum = z1[0], (tuple(np.divide(z1[0], M_Z)), *z1[1][1:])
     found, energy = np.empty((2, 9), complex), m4l / 2
-    amplitudes.born(
-        (0.0, 0.0, energy, energy), (0.0, 0.0, energy, -energy), with_momentum, z2, found
-    )
+    start, end = (0.0, 0.0, energy, energy), (0.0, 0.0, energy, -energy)
+    amplitudes.born(start, end, (with_momentum, z2), (1.0, 1.0), found)
     assert np.abs(found[0, :3]).max() < 1e-10 * np.abs(found[0, 3:]).max()
 
 
@@ -69,7 +66,7 @@ def test_born_sum_is_the_closed_form_of_brown_and_mikaelian(m4l, cos):
     s, m2 = m4l**2, M_Z**2
     t, u = (m2 - s / 2 * (1 + sign * np.sqrt(1 - 4 * m2 / s) * cos) for sign in (-1, 1))
     expected = 4 * (t / u + u / t + 4 * m2 * s / (t * u) - m2**2 * (1 / t**2 + 1 / u**2))
-    found = spin_density.born_coefficients(*np.array([[m4l], [cos], [1.0], [0.0]]))
+    found = production.born_of_kind(ZZ.lines[0], 0, np.array([m4l]), np.array([cos]))
     assert spin_density.trace(found)[0] == pytest.approx(expected, rel=1e-7)
 
 
@@ -97,10 +94,10 @@ def test_a_boost_along_the_beam_acts_only_through_the_pdfs(p, beta):
     boosted = vectors(p).boostZ(beta=beta)
     moved = np.stack([getattr(boosted, c).to_numpy() for c in ("px", "py", "pz", "E")], axis=-1)
     before, after = ZZFeatures(p, 13e3), ZZFeatures(np.ascontiguousarray(moved), 13e3)
-    for name in {*PRODUCTION, "decay_x_1", "decay_y_2", "cos_theta_star_1"} - {"y4l"}:
+    for name in {*ZZ.production, "decay_x_1", "decay_y_2", "cos_theta_star_1"} - {"y4l"}:
         np.testing.assert_allclose(after[name], before[name], atol=1e-7, err_msg=name)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(spin_density, "pdf_grid", lambda: np.ones((8192, 11)))
+        patch.setattr(production, "pdf_grid", lambda: np.ones((8192, 11)))
         np.testing.assert_allclose(label(moved, "lo"), label(p, "lo"), atol=1e-7)
 
 
@@ -131,7 +128,7 @@ def test_pair_masses_are_projected_out_and_lo_ignores_recoil():
 
 def test_rapidity_integral_converges_also_for_a_boson_along_the_recoil():
     aligned = [[m, pt, 0.3, 13e3, 0.4, 0.84**0.5, -1, 0] for m, pt in ((250, 30), (1400, 460))]
-    usual, fine = (spin_density.hadronic_coefficients(np.array(aligned), n) for n in (20, 300))
+    usual, fine = (production.hadronic_coefficients(ZZ, np.array(aligned), n) for n in (20, 300))
     # The largest difference is 3e-7.
     np.testing.assert_allclose(usual, fine, atol=1e-4)
 
@@ -140,8 +137,7 @@ def test_born_shares_agree_with_madloop():
     path = resources.files("coffea_pol.zz") / "data/one_loop.csv"
     rows = np.loadtxt(str(path), delimiter=",", comments=("#", "m4l"))[99::7]
     rows = rows[rows[:, 1] < 0.99]  # beyond, the table's six digits of cos Θ are too few
-    one = np.ones(len(rows))
-    found = spin_density.born_coefficients(rows[:, 0].copy(), rows[:, 1].copy(), one, one)
+    found = production.born_of_kind(ZZ.lines[0], 0, rows[:, 0].copy(), rows[:, 1].copy())
     total = spin_density.trace(found)
     # The table has seven digits, and the largest relative difference is 5e-7.
     np.testing.assert_allclose(found[:, 0, 0] / total, rows[:, 2], rtol=2e-3)

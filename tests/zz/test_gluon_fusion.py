@@ -12,16 +12,20 @@ from hypothesis import strategies as st
 from coffea_pol import zz
 from coffea_pol.core.columns import Status
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.diboson import spin_density
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.features import stack_features
+from coffea_pol.diboson.ratios import ratio_columns
+from coffea_pol.diboson.simulation.generator import Generator
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.moments import Measured, Moments
 from coffea_pol.workflows.simulate import simulate_zz
-from coffea_pol.zz import gluon_fusion, spin_density
-from coffea_pol.zz.constants import STATES
+from coffea_pol.zz import gluon_fusion
 from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.gluon_recoil import as_in_hard_process
-from coffea_pol.zz.observables import DECAY_1, DECAY_2, ZZFeatures
-from coffea_pol.zz.ratios import ratio_columns, stack_features
-from coffea_pol.zz.simulation.generator import Generator
+from coffea_pol.zz.observables import ZZFeatures
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.simulation.initial_states import initial_state
 
 PROCESSES = ("ggZZ", "ggZZ_continuum")
 processes = st.sampled_from(PROCESSES)
@@ -40,9 +44,12 @@ def label(p, process="ggZZ"):
 
 def unpolarised(grid, p):
     features = ZZFeatures(p, 13e3)
-    decays = [stack_features(features, names, slice(None)) for names in (DECAY_1, DECAY_2)]
+    decays = [
+        stack_features(features, names, slice(None))
+        for names in (ZZ.names.decay_1, ZZ.names.decay_2)
+    ]
     coefficients = grid.at(features["m4l"], features["cos_theta"])
-    return spin_density.squared_amplitudes(coefficients, *decays)[1]
+    return spin_density.squared_amplitudes(coefficients, *decays, ZZ.asymmetries())[1]
 
 
 def test_single_events_agree_with_madloop_and_the_conjugate_does_not(data):
@@ -157,7 +164,7 @@ def test_statuses():
 @pytest.fixture(scope="module")
 def sample():
     """Unpolarised events: their leptons, and each one's weight in fb, for UU and each state."""
-    generator = Generator(13e3, np.random.default_rng(1), process="ggZZ")
+    generator = Generator(initial_state("ggZZ"), 13e3, np.random.default_rng(1))
     hard = generator.generate(400_000)
     weight = 1e3 * generator.cross_section * hard.weight / hard.weight.sum()
     weights = dict(zip(STATES, weight * label(hard.leptons).T, strict=True))
@@ -167,7 +174,7 @@ def sample():
 @pytest.mark.parametrize("state", ["LL", "TL"])
 def test_polarised_simulation_agrees_with_the_weighted_one(sample, state):
     leptons, weights = sample
-    generator = Generator(13e3, np.random.default_rng(2), state, "ggZZ")
+    generator = Generator(initial_state("ggZZ"), 13e3, np.random.default_rng(2), state)
     hard = generator.generate(20_000)
     weight = 1e3 * generator.cross_section * hard.weight / hard.weight.sum()
     angles = np.linspace(-1, 1, 6)

@@ -5,12 +5,13 @@ import pytest
 from helpers import four_leptons
 
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.diboson.ratios import Amplitudes
 from coffea_pol.inference.model import load_model
 from coffea_pol.studies.zz_theory import comparisons, samples
 from coffea_pol.studies.zz_theory.published import GROUPS, Predictions
 from coffea_pol.zz import higher_orders, uncertainties
-from coffea_pol.zz.observables import ZZFeatures
-from coffea_pol.zz.ratios import TASK, Amplitudes
+from coffea_pol.zz.observables import TASK, ZZFeatures
+from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.share_factors import share_factors, variable
 
 RECOIL_EDGES = (20, 60, 200)
@@ -69,7 +70,7 @@ def events():
     points = ((200, 0), (450, 40), (900, 250), (3000, 600))
     leptons = np.concatenate([four_leptons(0, 50, m4l=m4l, pt=pt) for m4l, pt in points])
     features = ZZFeatures(leptons, 13000.0)
-    ratios = samples.ratios_of(Amplitudes("nlo"), features)
+    ratios = samples.ratios_of(Amplitudes(ZZ, "nlo"), features)
     return samples.FiducialEvents(features, np.ones(len(leptons)), ratios)
 
 

@@ -11,7 +11,7 @@ from coffea_pol.core.errors import ConfigError
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.higher_orders import CORRECTIONS, corrected
-from coffea_pol.zz.training.reading import read_labelled
+from coffea_pol.zz.training.labelled import read_labelled
 
 
 @pytest.mark.usefixtures("quick")

@@ -13,7 +13,7 @@ from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.inputs import event_text
 from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
-from coffea_pol.zz.training.reading import read_labelled
+from coffea_pol.zz.training.labelled import read_labelled
 
 LEPTONS = four_leptons(2, 40, m4l=220, rapidity=0.2)
 IDS = ("UU", "LL", "LT", "TL", "TT", "LU", "UL", "LL-12", "UU-12")

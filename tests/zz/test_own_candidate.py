@@ -86,7 +86,7 @@ def test_the_ways_of_having_no_candidate():
         (lambda four: four[:, [0, 2, 1, 3]], "two flavours"),
         (lambda four: made_up([13, 13, -13, -13]), "equal charges"),
         (lambda four: made_up([15, -15, 11, -11]), "the code 15"),
-        (lambda four: four[:, [0, 1, 1, 0]], "same lepton in both pairs"),
+        (lambda four: four[:, [0, 1, 1, 0]], "same lepton in both bosons"),
         (lambda four: ak.without_field(four, "pdgId"), "no field pdgId"),
         (lambda four: four[:, 0], "one list of leptons for each event"),
         (lambda four: four[:3], "has 3 entries for 4 events"),

@@ -11,7 +11,7 @@ from coffea_pol.workflows.run import run
 from coffea_pol.workflows.simulate import simulate_zz
 from coffea_pol.zz.gluon_fusion import GluonFusion
 from coffea_pol.zz.observables import ZZFeatures
-from coffea_pol.zz.training.reading import read_labelled
+from coffea_pol.zz.training.labelled import read_labelled
 
 GLUON_PROCESSES = ("ggZZ", "ggZZ_continuum")
 

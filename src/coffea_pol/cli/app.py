@@ -25,7 +25,7 @@ def _main_options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """ZZ polarisation weights and ttbar pairing scores for NanoAOD-like files."""
+    """ZZ and WZ polarisation, and ttbar pairing and spin, for NanoAOD-like files."""
 
 
 def build_app() -> typer.Typer:

@@ -1,6 +1,7 @@
 """Command-line options, made from the fields of the settings classes."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import tomllib
@@ -50,8 +51,26 @@ def options_of(*kinds: type[Config], only: Collection[str] = ()) -> dict[str, Fi
     for kind in kinds:
         for name, field in kind.model_fields.items():
             if _option(field) and (not only or name in only):
-                fields.setdefault(name, field)
+                fields[name] = _with_both_choices(fields[name], field) if name in fields else field
     return fields
+
+
+def _with_both_choices(first: FieldInfo, second: FieldInfo) -> FieldInfo:
+    """Let an option that two settings classes share take the choices of both."""
+    kinds = [_plain_type(field.annotation) for field in (first, second) if not _is_typed(field)]
+    if len(set(kinds)) < 2 or any(typing.get_origin(kind) is not typing.Literal for kind in kinds):
+        return first
+    choices = (*typing.get_args(kinds[0]), *typing.get_args(kinds[1]))
+    both = copy.copy(first)
+    both.annotation = typing.Literal[choices]  # type: ignore[assignment]
+    both.description = f"{first.description} {second.description}"
+    return both
+
+
+def _is_typed(field: FieldInfo) -> bool:
+    """Tell whether an option is typed in another form than its setting has."""
+    option = _option(field)
+    return bool(option and option.typed_as)
 
 
 def _option(field: FieldInfo) -> Option | None:

@@ -119,12 +119,15 @@ def print_pairing(summary: Mapping[str, Any], output: str) -> None:
 
 
 def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: str) -> None:
-    """Print the demo's cross sections beside the paper's, its purity and its fit."""
+    """Print the demo's cross sections beside the paper's, and its other results."""
     ours = summaries["zz"]["results"]["cross_sections_fb"]
     print("\nZZ → e⁺e⁻μ⁺μ⁻ at 13 TeV: fiducial cross sections at leading order [fb]")
     print(f"  {'state':<8}{'coffea-pol':<22}paper")
     for state, published in paper.items():
         print(f"  {state:<8}{with_error(ours[state]):<22}{with_error(published)}")
+    print("\nWZ → 3ℓν with a parton's recoil: polarisation fractions of the selected events")
+    for state in ("LL", "LT", "TL", "TT"):
+        print(f"  {state:<8}{with_error(summaries['wz']['results']['fractions'][state])}")
     purity = summaries["ttbar"]["results"]["purity"]["all_selected"]
     print(f"\nDilepton tt̄: pairing purity {with_error(purity)} at full efficiency\n")
     print(*_fit_lines(summaries["fit"]), sep="\n")

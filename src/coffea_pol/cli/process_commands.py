@@ -74,7 +74,7 @@ def train_command(processes: Iterable[Process]) -> Command:
     def command(
         recipe: Annotated[
             str,
-            typer.Argument(help="A TOML recipe, or a built-in one: zz_finetune, ttbar_finetune."),
+            typer.Argument(help="A TOML recipe, or a built-in one such as zz_finetune."),
         ],
         files: Annotated[
             list[Path] | None, typer.Argument(help="The events to learn from.")

@@ -118,20 +118,34 @@ def _btag_table(typed: tuple[str, float]) -> dict[str, str | float]:
 _BTAG_OPTION = Option(metavar="NAME THRESHOLD", typed_as=tuple[str, float], convert=_btag_table)
 
 
-class JetSettings(Settings):
-    """What an analysis with jets and MET can be told."""
+class MetSettings(Settings):
+    """What an analysis with MET can be told. The jets decide its kind, and their shifts move it."""
 
     jet_collection: str = setting("Jet", "The jets' collection in NanoAOD or Delphes.")
     jet_id: Identification = identification("jet", {})
+    met_collection: str | None = setting(
+        None, "The collection of the missing momentum. By default the one that matches the jets."
+    )
+
+    @property
+    def stated_tagger(self) -> BTag | Literal[False] | None:
+        """The b tagger: False if none is needed, and None for the format's usual one."""
+        return False
+
+    def collections(self) -> tuple[str, ...]:
+        """List the NanoAOD collections into which the output's indices point."""
+        return *super().collections(), self.jet_collection
+
+
+class JetSettings(MetSettings):
+    """What an analysis with b-tagged jets and MET can be told."""
+
     btag: Annotated[BTag | Literal[False] | None, _BTAG_OPTION] = setting(
         None,
         "The b tagger's `name` and `threshold`, or `false` to take every jet as tagged. By default "
         "the format's: in NanoAOD, btagDeepFlavB above 0.3.",
     )
-    met_collection: str | None = setting(
-        None, "The collection of the missing momentum. By default the one that matches the jets."
-    )
 
-    def collections(self) -> tuple[str, ...]:
-        """List the NanoAOD collections into which the output's indices point."""
-        return *super().collections(), self.jet_collection
+    @property
+    def stated_tagger(self) -> BTag | Literal[False] | None:
+        return self.btag

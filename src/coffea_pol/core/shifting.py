@@ -9,7 +9,7 @@ from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.objects import SOURCE_INDEX, Objects
-from coffea_pol.core.settings import JetSettings
+from coffea_pol.core.settings import MetSettings
 from coffea_pol.inputs.branches import ArrayBranches, scaled_field
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.inputs.source import Source
@@ -101,7 +101,7 @@ def _shifted_events(source: Source, shift: Shift) -> ak.Array | None:
             return None
         if collection and copied:
             events = scaled_field(events, (collection, copied), factor)
-    if not isinstance(source.settings, JetSettings):
+    if not isinstance(source.settings, MetSettings):
         return events
     met_change = source.shifted(shift).met(source.settings) - source.met(source.settings)
     return source.with_moved_met(events, met_change)
@@ -159,7 +159,7 @@ def _particles(source: Source, name: str) -> Particles:
     """Return the list of the `electrons`, the `muons` or the `jets`."""
     if name in FLAVOURS:
         return source.leptons()[list(FLAVOURS).index(name)]
-    assert isinstance(source.settings, JetSettings)
+    assert isinstance(source.settings, MetSettings)
     return source.jets(source.settings)
 
 
@@ -176,7 +176,7 @@ def _momenta(source: Source, name: str) -> Array:
     if name in FLAVOURS:
         lists = source.leptons() if candidate is None else [candidate]
         return np.concatenate([leptons.pt[_are_of(name, leptons)] for leptons in lists])
-    assert isinstance(source.settings, JetSettings)
+    assert isinstance(source.settings, MetSettings)
     if name == "met":
         return source.met(source.settings)
     jets = source.jets(source.settings)
@@ -226,7 +226,7 @@ def _have_moved(nominal: Source, moved: Source, shift: Shift) -> bool:
         before = _momenta(nominal, name)
         if should_move and before.size and np.array_equal(before, _momenta(moved, name)):
             return False
-    if not isinstance(nominal.settings, JetSettings):
+    if not isinstance(nominal.settings, MetSettings):
         return True
     # A hook that makes MET anew from the shifted jets has followed too, by its own method.
     before = _momenta(nominal, "met")

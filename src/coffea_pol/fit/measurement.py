@@ -46,6 +46,8 @@ from coffea_pol.fit.yields import yields_at
 _MOST_MINIMA = 5
 # The data may fall as far below the predicted signal as they may rise above it.
 _LEAST_SIGNAL = 1 / STRENGTH_BOUNDS[1]
+# The p-value below which a fit gets a warning.
+_POOR_FIT = 0.001
 # The best fit, the significances, the scans and the sources come beside the intervals.
 _OTHER_STEPS = 4
 _CURE = (
@@ -168,7 +170,8 @@ class Measurement:
                 intervals[measurand] = finder.interval(quantity)
 
         begin("the significance")
-        notes = self._notes(parameters, data)
+        goodness_of_fit = self._goodness_of_fit(best)
+        notes = self._notes(parameters, data, goodness_of_fit)
         significances = {
             bin: self._significance(finder, data, bin, notes) for bin in (None, *self.signal.bins)
         }
@@ -190,7 +193,7 @@ class Measurement:
             },
             bin_covariances=self._bin_covariances(propagation),
             uncertainties=self._breakdowns(propagation, intervals),
-            goodness_of_fit=self._goodness_of_fit(best),
+            goodness_of_fit=goodness_of_fit,
             scan=scans,
             pulls=self.roles.pulls(parameters, covariance),
             correlations=self.roles.correlations(covariance),
@@ -360,12 +363,17 @@ class Measurement:
                     "of the signal and the backgrounds."
                 )
 
-    def _notes(self, parameters: Array, data: Array) -> list[str]:
+    def _notes(self, parameters: Array, data: Array, quality: GoodnessOfFit) -> list[str]:
         """Say what puts the results in doubt."""
         likelihood = self.likelihood
         expected = likelihood.expected(parameters)[: likelihood.bins]
         empty = data[: likelihood.bins] == 0
         notes = []
+        if quality.p_value is not None and quality.p_value < _POOR_FIT:
+            notes.append(
+                "The model does not describe the data, so do not trust these results. Compare the "
+                "two in the report, and check the signal, the backgrounds and the variations."
+            )
         if empty.any():
             at_zero = empty & (expected < NO_EVENTS)
             notes.append(

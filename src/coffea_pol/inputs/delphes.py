@@ -7,7 +7,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.settings import BTag, JetSettings, Level
+from coffea_pol.core.settings import BTag, Level, MetSettings
 from coffea_pol.inputs.beams import agreed_energy
 from coffea_pol.inputs.branches import Branches, moved_vector
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
@@ -182,7 +182,7 @@ class Delphes(Source):
         leptons = collection.leptons(flavour)
         return leptons.where(self._is_identified(collection, LEPTON_ID_SETTINGS[flavour]))
 
-    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+    def _read_jets(self, settings: MetSettings) -> tuple[Particles, Array]:
         if self.level != "reco":
             jets = self._collection("GenJet").particles(0)
             return jets, jets_holding(jets, self._bottom_hadrons())
@@ -201,7 +201,7 @@ class Delphes(Source):
         has_bottom = (codes // 100 == BOTTOM) | (codes // 1000 == BOTTOM)
         return particles.where(has_bottom & (particles.pt > _HADRON_PT_MIN))
 
-    def _read_met(self, settings: JetSettings) -> Array:
+    def _read_met(self, settings: MetSettings) -> Array:
         if self.level != "reco":
             name = "GenMissingET"
         elif settings.met_collection is not None:

@@ -5,7 +5,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Identification, JetSettings, Level
+from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Identification, Level, MetSettings
 from coffea_pol.inputs import beams
 from coffea_pol.inputs.branches import ArrayBranches, moved_vector
 from coffea_pol.inputs.collection import PrefixedCollection, from_polar
@@ -190,7 +190,7 @@ class NanoAOD(Source):
             return np.zeros(0)
         return self._collection(stored)[field]
 
-    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+    def _read_jets(self, settings: MetSettings) -> tuple[Particles, Array]:
         if self.level == "lhe":
             quarks = self.record("lhe").bottom_quarks()
             return quarks, quarks.usable
@@ -201,7 +201,7 @@ class NanoAOD(Source):
         jets = collection.particles(0).where(self._is_identified(collection, "jet_id"))
         return jets, self._is_tagged(collection, settings)
 
-    def _read_met(self, settings: JetSettings) -> Array:
+    def _read_met(self, settings: MetSettings) -> Array:
         if self.level == "lhe":
             return self.record("lhe").neutrino_sum()
         if self.level == "gen":
@@ -216,7 +216,7 @@ class NanoAOD(Source):
         phi = self.branches.per_event(f"{name}_phi")
         return from_polar(pt, phi)
 
-    def _met_matching_jets(self, settings: JetSettings) -> Array:
+    def _met_matching_jets(self, settings: MetSettings) -> Array:
         """Read the kind of MET that treats pile-up as the jets do, and record the choice."""
         present = [name for name in _MET_COLLECTIONS if f"{name}_pt" in self.branches]
         if not present:
@@ -234,7 +234,7 @@ class NanoAOD(Source):
         self.choose("met_collection", first, "the jets are CHS jets")
         return self._named_met(first)
 
-    def _has_puppi_jets(self, settings: JetSettings) -> bool | None:
+    def _has_puppi_jets(self, settings: MetSettings) -> bool | None:
         """Tell PUPPI jets from CHS jets by the names of the branches, if those show it."""
         name = settings.jet_collection.lower()
         if "puppi" in name:

@@ -83,6 +83,31 @@ def _dress(particles: Particles, wanted: Array, cone: float) -> Particles:
     )
 
 
+@kernel
+def _prompt_neutrinos(particles: Particles, prompt: Array) -> Particles:
+    """Thin a record to its prompt neutrinos."""
+    offsets = np.zeros_like(particles.offsets)
+    rows = np.empty(len(prompt), np.int64)
+    found = 0
+    for event in range(len(offsets) - 1):
+        for i in range(particles.offsets[event], particles.offsets[event + 1]):
+            if prompt[i] and particles.usable[i] and abs(particles.pdg_id[i]) in NEUTRINOS:
+                rows[found] = i
+                found += 1
+        offsets[event + 1] = found
+    rows = rows[:found]
+    return Particles(
+        offsets=offsets,
+        pt=particles.pt[rows].astype(np.float64),
+        eta=particles.eta[rows].astype(np.float64),
+        phi=particles.phi[rows].astype(np.float64),
+        mass=np.zeros(found),
+        pdg_id=particles.pdg_id[rows],
+        index_in_input=particles.index_in_input[rows],
+        usable=np.ones(found, np.bool_),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class GeneratorRecord:
     """The generator's particles in a chunk of events.
@@ -108,6 +133,10 @@ class GeneratorRecord:
     def bottom_quarks(self) -> Particles:
         """Return the particles with only the final b quarks usable, as an LHE record has them."""
         return self.particles.where(self.prompt & (np.abs(self.particles.pdg_id) == BOTTOM))
+
+    def neutrinos(self) -> Particles:
+        """Return the prompt neutrinos alone."""
+        return _prompt_neutrinos(self.particles, self.prompt)
 
     def neutrino_sum(self) -> Array:
         """Sum px and py of the neutrinos that are prompt or from a prompt τ, as (events, 2)."""

@@ -14,7 +14,7 @@ from coffea_pol.core.columns import Status
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.objects import Objects
-from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, JetSettings, Level, Settings
+from coffea_pol.core.settings import DEFAULT_SQRT_S, BTag, Level, MetSettings, Settings
 from coffea_pol.inputs.branches import Branches, numbers, scaled_field
 from coffea_pol.inputs.collection import Collection, from_polar
 from coffea_pol.inputs.event_weights import WeightedChunk
@@ -116,7 +116,7 @@ class Source(WeightedChunk):
         self._require_gev(leptons.pt[leptons.usable], "candidate's leptons")
         return leptons
 
-    def jets(self, settings: JetSettings) -> Particles:
+    def jets(self, settings: MetSettings) -> Particles:
         """Return the jets.
 
         Args:
@@ -131,7 +131,7 @@ class Source(WeightedChunk):
             return nominal
         return shift_jets(self._shift, nominal, self.object_field)
 
-    def met(self, settings: JetSettings) -> Array:
+    def met(self, settings: MetSettings) -> Array:
         """Return the missing transverse momentum.
 
         Args:
@@ -150,7 +150,7 @@ class Source(WeightedChunk):
         jets = None if shift.jets is None else self._nominal_jets(settings)
         return shift_met(shift, nominal, leptons, jets, self.object_field)
 
-    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
+    def tagger(self, settings: MetSettings) -> BTag | Literal[False] | None:
         """Return the b tagger that `jets` uses.
 
         Args:
@@ -159,7 +159,7 @@ class Source(WeightedChunk):
         Returns:
             The tagger; False if every jet counts as tagged; or None if no tagger is known.
         """
-        return self.default_btag if settings.btag is None else settings.btag
+        return self.default_btag if settings.stated_tagger is None else settings.stated_tagger
 
     def object_field(self, name: str, field: str) -> Array:
         """Read a further field of the leptons or the jets. No shift changes it.
@@ -418,11 +418,11 @@ class Source(WeightedChunk):
         """Read the file's leptons of one flavour. Only the identified ones are usable."""
 
     @abc.abstractmethod
-    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+    def _read_jets(self, settings: MetSettings) -> tuple[Particles, Array]:
         """Read the file's jets, and mark the rows that are b-tagged."""
 
     @abc.abstractmethod
-    def _read_met(self, settings: JetSettings) -> Array:
+    def _read_met(self, settings: MetSettings) -> Array:
         """Read px and py of the file's missing momentum, as (events, 2)."""
 
     @abc.abstractmethod
@@ -507,7 +507,7 @@ class Source(WeightedChunk):
                 f"beside the file's own. Pass {other} too, if only as empty lists."
             )
 
-    def _nominal_jets(self, settings: JetSettings) -> Particles:
+    def _nominal_jets(self, settings: MetSettings) -> Particles:
         """Return the jets before any shift."""
         if "jets" in self.objects:
             collection = UserCollection(self.objects["jets"], "jets")
@@ -518,7 +518,7 @@ class Source(WeightedChunk):
         self._require_gev(jets.pt, "jets")
         return jets._replace(pdg_id=np.where(is_tagged, BOTTOM, 0).astype(np.int32))
 
-    def _is_tagged(self, jets: Collection, settings: JetSettings) -> Array:
+    def _is_tagged(self, jets: Collection, settings: MetSettings) -> Array:
         """Mark the rows of the jets that pass the b tagger."""
         btag = self.tagger(settings)
         if btag is False:
@@ -530,14 +530,14 @@ class Source(WeightedChunk):
             taggers = [name for name in self.branches.names() if name.startswith("Jet_btag")]
             if taggers:
                 advice += f" The file's taggers: {', '.join(taggers)}."
-            if settings.btag is not None:
+            if settings.stated_tagger is not None:
                 advice += " A fine-tuned model needs its own tagger, under the same name."
             raise jets.missing(btag.name, advice)
-        if settings.btag is None:
+        if settings.stated_tagger is None:
             self.choose("btag", btag, "the usual one for this format")
         return jets[btag.name] > btag.threshold
 
-    def _nominal_met(self, settings: JetSettings) -> Array:
+    def _nominal_met(self, settings: MetSettings) -> Array:
         """Return px and py of the missing momentum before any shift."""
         if "met" in self.objects:
             met = transverse_vector(self.objects["met"], "met")

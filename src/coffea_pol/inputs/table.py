@@ -9,7 +9,7 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.objects import Objects
-from coffea_pol.core.settings import BTag, JetSettings, Level, Settings
+from coffea_pol.core.settings import BTag, Level, MetSettings, Settings
 from coffea_pol.inputs.beams import energy_of_runs
 from coffea_pol.inputs.branches import ArrayBranches, Branches, moved_vector, numbers, scaled_field
 from coffea_pol.inputs.collection import MappedCollection, from_polar
@@ -18,6 +18,7 @@ from coffea_pol.inputs.nanoaod import IDENTITY
 from coffea_pol.inputs.record import GeneratorRecord, hard_process_record, two_partons
 from coffea_pol.inputs.source import LEPTON_KINDS, Source
 from coffea_pol.inputs.truth_columns import has_truth_columns, truth_record
+from coffea_pol.inputs.units import require_radians
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
 _IDENTITY_TYPES = (np.uint32, np.uint32, np.uint64)
@@ -56,13 +57,14 @@ class FlatTable(Source):
             return section.btag
         return "btag"
 
-    def tagger(self, settings: JetSettings) -> BTag | Literal[False] | None:
+    def tagger(self, settings: MetSettings) -> BTag | Literal[False] | None:
         section = self._layout.jets
         has_no_tagger = section is not None and section.btag is None and "jets" not in self.objects
-        if has_no_tagger and settings.btag is None:
+        stated = settings.stated_tagger
+        if has_no_tagger and stated is None:
             return False
-        if settings.btag and settings.btag.name == "btag":
-            return BTag(name=self._btag_column(), threshold=settings.btag.threshold)
+        if stated and stated.name == "btag":
+            return BTag(name=self._btag_column(), threshold=stated.threshold)
         return super().tagger(settings)
 
     def _section(self, name: str) -> Any:
@@ -258,7 +260,7 @@ class FlatTable(Source):
             raise InputError(f"{self.origin}: this table has no leptons at the level {level}")
         return super().generator_leptons(level, flavour, with_tau_decays)
 
-    def _read_jets(self, settings: JetSettings) -> tuple[Particles, Array]:
+    def _read_jets(self, settings: MetSettings) -> tuple[Particles, Array]:
         if self._layout.particles:
             quarks = self.record(self.level).bottom_quarks()
             return quarks, quarks.usable
@@ -267,13 +269,15 @@ class FlatTable(Source):
         jets = collection.particles(0).where(passes)
         return jets, self._is_tagged(collection, settings)
 
-    def _read_met(self, settings: JetSettings) -> Array:
+    def _read_met(self, settings: MetSettings) -> Array:
         if self._layout.particles:
             return self.record(self.level).neutrino_sum()
         section = self._section("met")
         read = self.branches.per_event
         if section.pt and section.phi:
-            met = from_polar(read(section.pt), read(section.phi))
+            phi = read(section.phi)
+            require_radians(phi, f"{self.origin}: {section.phi}")
+            met = from_polar(read(section.pt), phi)
         else:
             met = np.column_stack([read(section.px), read(section.py)]).astype(float)
         return met * self._unit_in_gev

@@ -1,4 +1,4 @@
-"""Catching momenta in another unit than they are taken to have."""
+"""Catching momenta and angles in another unit than they are taken to have."""
 
 import numpy as np
 
@@ -35,3 +35,13 @@ def require_gev(pt: Array, sqrt_s: float, what: str) -> None:
         (pt > 0) & (pt < _SOFTEST_PT),
         "Are they in TeV, or in GeV under a column map that says MeV?",
     )
+
+
+def require_radians(phi: Array, what: str) -> None:
+    """Refuse azimuths of which most are degrees, or momenta. A filler such as −999 is neither."""
+    is_degrees = (np.abs(phi) > 2 * np.pi) & (np.abs(phi) <= 360)
+    if len(phi) >= _FEWEST_MOMENTA and is_degrees.mean() >= _CONVINCING_SHARE:
+        raise InputError(
+            f"{what}: most values of φ are beyond 2π. Give it in radians, and check that it has "
+            "not changed places with pT."
+        )

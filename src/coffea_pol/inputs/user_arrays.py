@@ -10,6 +10,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.inputs.branches import concrete, numbers
 from coffea_pol.inputs.collection import Collection, from_polar
+from coffea_pol.inputs.units import require_radians
 from coffea_pol.physics.particles import Particles
 
 # vector's and coffea's other names for the same coordinates.
@@ -141,5 +142,7 @@ def transverse_vector(array: ak.Array, name: str) -> Array:
 
     is_polar = "px" not in vector or ("pt" in vector and "phi" in vector)
     if is_polar:
-        return from_polar(read("pt"), read("phi"))
+        pt, phi = read("pt"), read("phi")
+        require_radians(phi, name)
+        return from_polar(pt, phi)
     return np.column_stack([read("px"), read("py")]).astype(float)

@@ -1,10 +1,12 @@
 """A trained model and its card, as one ONNX file."""
 
 import base64
+import functools
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
@@ -44,6 +46,14 @@ class TrainedModel:
     outputs: Array
     parts: Mapping[str, bytes] = field(default_factory=dict)
     later_folds: Sequence[bytes] = ()
+
+    @classmethod
+    def of_network(
+        cls, network: torch.nn.Module, card: Card, loss: float, inputs: Array, outputs: Array
+    ) -> Self:
+        """Describe a model that is one network, which takes the card's inputs."""
+        graph = functools.partial(network_graph, network, card)
+        return cls(card=card, loss=loss, graph=graph, inputs=inputs, outputs=outputs)
 
     def to_onnx(self) -> tuple[Card, bytes]:
         """Export the model, and return its card and the file's content.

@@ -193,6 +193,8 @@ def fit_network(
         logger.info("epoch %d: validation loss %.5g", epoch + 1, run.history["validation"][-1])
     if not math.isfinite(run.best_loss):
         raise ModelError("training diverged: the validation loss was never finite")
+    if run.best_loss < min(run.history["validation"], default=math.inf):
+        logger.info("No epoch improved on the start, so the network stays as it was.")
     problem.network.load_state_dict(run.best_weights)
     problem.network.cpu().eval()
     return run.best_loss, run.history

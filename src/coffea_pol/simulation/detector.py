@@ -15,6 +15,8 @@ from coffea_pol.physics.resolution import smeared
 from coffea_pol.simulation.rows import Rows
 from coffea_pol.storage import trees
 
+# The jets' energy resolution adds this share of the recoil's pT to that of MET.
+_RECOIL_RESOLUTION = 0.1
 # A lepton is isolated if its relative isolation is below this.
 MAX_ISOLATION = 0.15
 # isPrompt, fromHardProcess and isLastCopy; then also isHardProcess and isFirstCopy.
@@ -96,6 +98,17 @@ def measured(momenta: Array, pdg_id: Array, rng: np.random.Generator) -> Array:
     return smeared(momenta, pdg_id, rng.normal(size=pdg_id.shape))
 
 
+def met_noise(recoil: Array, resolution: Array | float, rng: np.random.Generator) -> Array:
+    """Draw the error of MET, (events, 2), for events whose hadrons have this pT."""
+    width = np.hypot(resolution, _RECOIL_RESOLUTION * recoil)
+    return width[:, None] * rng.normal(size=(len(recoil), 2))
+
+
+def is_seen_muon(momenta: Array, pdg_id: Array) -> Array:
+    """Mark the muons inside the detector's acceptance."""
+    return (np.abs(pdg_id) == MUON) & within_cuts(momenta, pt_min=3, eta_max=2.7)
+
+
 def lepton_collections(leptons: Rows, isolation: Array, events: int) -> trees.Batch:
     """Build `Electron` and `Muon` from measured leptons and their relative isolation.
 
@@ -108,7 +121,7 @@ def lepton_collections(leptons: Rows, isolation: Array, events: int) -> trees.Ba
     }
     flavour = np.abs(leptons.pdg_id)
     is_electron = (flavour == ELECTRON) & within_cuts(leptons.momenta, pt_min=5, eta_max=2.5)
-    is_muon = (flavour == MUON) & within_cuts(leptons.momenta, pt_min=3, eta_max=2.7)
+    is_muon = is_seen_muon(leptons.momenta, leptons.pdg_id)
     # NanoAOD's 4 is the tight working point, and 0 fails them all.
     electron_id = np.where(isolation < MAX_ISOLATION, 4, 0).astype(np.uint8)
     muon_id = dict.fromkeys(("looseId", "mediumId", "tightId"), is_muon)

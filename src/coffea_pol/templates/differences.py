@@ -36,4 +36,5 @@ def differences(model: StatisticalModel) -> list[str]:
 def _listed(names: list[str]) -> str:
     """List the first few names, and count the rest."""
     rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    # The name of a region may hold commas.
+    return "; ".join(names[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")

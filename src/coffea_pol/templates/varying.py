@@ -84,7 +84,10 @@ def _require_cross_sections(config: TemplateConfig, fiducial: Array, era: str | 
     for name, in_bin in zip(config.bin_names, kept, strict=True):
         if not (in_bin > 0).all():
             title = qualified("the signal", name, era)
-            raise ConfigError(f"{title} has no cross section inside the fiducial cuts")
+            raise ConfigError(
+                f"{title} has no cross section inside the fiducial cuts. Check those cuts, and "
+                "that its files are of the analysis's process."
+            )
 
 
 def _keeping_cross_sections(grouping: Grouping, nominal: Array, varied: Array, key: str) -> Array:

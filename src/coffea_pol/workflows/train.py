@@ -64,7 +64,9 @@ def train(
     parsed = read_recipe(recipe, size, changes)
     files = [Path(data)] if isinstance(data, str | Path) else [Path(file) for file in data]
     if search is not None and (search < 1 or parsed.search_ranges() is None):
-        raise ConfigError(f"{recipe}: a search needs a trial or more, and a network on ZZ events")
+        raise ConfigError(
+            f"{recipe}: a search needs a trial or more, and a recipe with a [search] table"
+        )
     parsed.check_inputs(str(recipe), files, options)
     path = Path(output or f"{parsed.name}.onnx")
     load_data = functools.partial(parsed.load_data, files, options)

@@ -5,7 +5,6 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-import vector
 
 from coffea_pol.core.columns import Columns, Status
 from coffea_pol.core.errors import ConfigError
@@ -13,22 +12,21 @@ from coffea_pol.core.lazy import on_partitions
 from coffea_pol.core.objects import Objects, as_arrays, with_objects
 from coffea_pol.core.processor import AnalysisProcessor
 from coffea_pol.core.settings import DEFAULT_SQRT_S, Settings
+from coffea_pol.diboson import user_input
+from coffea_pol.diboson.candidates import selected_vectors
+from coffea_pol.diboson.ratios import Order, RatioSource, ratio_columns
 from coffea_pol.inference.model import load_model
 from coffea_pol.inputs.units import require_gev
 from coffea_pol.inputs.user_arrays import UserCollection
 from coffea_pol.physics.kinematics import transverse_momenta
-from coffea_pol.physics.particles import PDG_ID
 from coffea_pol.zz.analysis import ZZAnalysis
 from coffea_pol.zz.constants import CHANNELS, GLUON_PROCESSES, PROCESSES, QUARK_PAIR
 from coffea_pol.zz.gluon_fusion import GluonFusion
-from coffea_pol.zz.observables import COMPONENTS, FEATURE_NAMES, FEATURE_SETS, ZZFeatures
-from coffea_pol.zz.ratios import TASK, Amplitudes, Order, RatioSource, ratio_columns
+from coffea_pol.zz.observables import FEATURE_NAMES, FEATURE_SETS, TASK, ZZFeatures
+from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.settings import ProcessName
 
 __all__ = ["CHANNELS", "Processor", "Status", "attach", "features", "label", "predict", "select"]
-
-# Events whose features are held at once. Fresh memory for more costs as much as computing them.
-_BATCH = 2**15
 
 
 def attach(
@@ -116,14 +114,7 @@ def select(
     def leptons_of(chunk: ak.Array, objects: Objects) -> ak.Array:
         source = analysis.reader.open(chunk, objects)
         leptons, candidates, cutflow = analysis.select(source)
-        rows = leptons.rows[candidates.rows[cutflow.alive]]
-        fields = {name: rows[..., i] for i, name in enumerate(COMPONENTS)}
-        vectors = ak.zip(
-            {**fields, "pdgId": rows[..., PDG_ID].astype(np.int32)},
-            with_name="Momentum4D",
-            behavior=vector.backends.awkward.behavior,
-        )
-        return vectors[ak.mask(np.cumsum(cutflow.alive) - 1, cutflow.alive)]
+        return selected_vectors(leptons, candidates, cutflow.alive)
 
     objects = {"electrons": electrons, "muons": muons, "candidate": candidate, "mask": mask}
     return with_objects(leptons_of, events, as_arrays(objects))
@@ -154,14 +145,12 @@ def _ratios(source: RatioSource, leptons: Any, sqrt_s: float, at_threshold: bool
 
     def ratios_of(partition: Any) -> ak.Array:
         momenta, present = _momenta(partition, sqrt_s)
-        batches = np.split(momenta, range(_BATCH, len(present), _BATCH))
-        parts = [
-            ratio_columns(source, ZZFeatures(batch, sqrt_s), at_threshold=at_threshold)
-            for batch in batches
-        ]
-        columns = Columns.joined(parts)
-        columns.status[~present] = Status.NO_CANDIDATE
-        return columns.to_awkward()
+
+        def columns_of(batch: slice) -> Columns:
+            features = ZZFeatures(momenta[batch], sqrt_s)
+            return ratio_columns(source, features, at_threshold=at_threshold)
+
+        return user_input.in_batches(columns_of, present)
 
     return on_partitions(ratios_of, leptons)
 
@@ -239,9 +228,7 @@ def label(
         >>> bool(abs(exact.LL[0] - zz.predict(leptons).LL[0]) < 0.01)
         True
     """
-    if order not in ("lo", "nlo"):
-        raise ConfigError(f'order must be "lo" or "nlo", not {order!r}')
-    source = _of_process(process, Amplitudes(order))
+    source = _of_process(process, user_input.amplitudes_of(ZZ, order))
     return _ratios(source, leptons, sqrt_s, at_threshold)
 
 
@@ -269,14 +256,11 @@ def features(leptons: Any, names: str | list[str] = "eq24", sqrt_s: float = DEFA
         ['m4l', 'cos_theta_star_1']
     """
     wanted = FEATURE_SETS.get(names, (names,)) if isinstance(names, str) else names
-    if unknown := [name for name in wanted if name not in FEATURE_NAMES]:
-        choices = ", ".join((*FEATURE_SETS, *FEATURE_NAMES))
-        raise ConfigError(f"no feature {unknown[0]!r}; there are: {choices}")
+    user_input.require_features(wanted, FEATURE_NAMES, sets=FEATURE_SETS)
 
     def features_of(partition: Any) -> ak.Array:
         momenta, present = _momenta(partition, sqrt_s)
-        computed = ZZFeatures(momenta, sqrt_s)
-        return ak.zip({name: ak.mask(np.array(computed[name]), present) for name in wanted})
+        return user_input.feature_records(ZZFeatures(momenta, sqrt_s), wanted, present)
 
     return on_partitions(features_of, leptons)
 

@@ -13,11 +13,13 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
+from coffea_pol.diboson import spin_density
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.features import stack_features
+from coffea_pol.diboson.ratios import Amplitudes
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.zz import spin_density
-from coffea_pol.zz.constants import GLUON_CONTINUUM, GLUON_FUSION, STATES, THRESHOLD
-from coffea_pol.zz.observables import DECAY_1, DECAY_2
-from coffea_pol.zz.ratios import Amplitudes, stack_features
+from coffea_pol.zz.constants import GLUON_CONTINUUM, GLUON_FUSION, THRESHOLD
+from coffea_pol.zz.pair import ZZ
 
 # In GeV: the tables' last row.
 MAX_M4L = 5000.0
@@ -174,7 +176,7 @@ class GluonFusion:
 
     def covers(self, features: Mapping[str, Array]) -> Array:
         """Return a mask of the possible events that have two resonant pairs, within the table."""
-        return Amplitudes("lo").covers(features) & (features["m4l"] <= MAX_M4L)
+        return Amplitudes(ZZ, "lo").covers(features) & (features["m4l"] <= MAX_M4L)
 
     def coefficients(self, m4l: Array, cos_theta: Array) -> Array:
         """Compute the spin density, (events, 9, 9), whose trace is the mean |M|² of gg → ZZ.
@@ -188,14 +190,14 @@ class GluonFusion:
         """Compute each state's ratio for the events where `chosen` is true."""
         rows = np.flatnonzero(chosen)
         m4l, cos_theta = stack_features(features, ("m4l", "cos_theta"), rows)
-        decay_1 = stack_features(features, DECAY_1, rows)
-        decay_2 = stack_features(features, DECAY_2, rows)
+        decay_1 = stack_features(features, ZZ.names.decay_1, rows)
+        decay_2 = stack_features(features, ZZ.names.decay_2, rows)
         ratios = np.empty((len(STATES), len(rows)))
         for start in range(0, len(rows), _EVENTS_PER_BATCH):
             batch = slice(start, start + _EVENTS_PER_BATCH)
             coefficients = self.coefficients(m4l[batch], cos_theta[batch])
             states, unpolarised = spin_density.squared_amplitudes(
-                coefficients, decay_1[:, batch], decay_2[:, batch]
+                coefficients, decay_1[:, batch], decay_2[:, batch], ZZ.asymmetries()
             )
             ratios[:, batch] = states / unpolarised
         return dict(zip(STATES, ratios, strict=True))

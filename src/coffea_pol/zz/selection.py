@@ -1,16 +1,17 @@
 """The best four-lepton candidate of each event, and the cuts of the ZZ paper's Eq. 22 on it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.cutflow import Cutflow
+from coffea_pol.diboson.candidates import ChosenLeptons
+from coffea_pol.diboson.constants import M_Z
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ELECTRON, ETA, MUON, PDG_ID, PHI, PT, Accepted
-from coffea_pol.zz.constants import CHANNELS, M_Z
+from coffea_pol.zz.constants import CHANNELS
 from coffea_pol.zz.settings import ZZCuts
 
 _2E2MU = CHANNELS.index("2e2mu")
@@ -18,22 +19,12 @@ _4E = CHANNELS.index("4e")
 _4MU = CHANNELS.index("4mu")
 
 
-class Quadruplets(NamedTuple):
-    """Each event's four leptons.
-
-    `rows`, (events, 4), points into the accepted leptons: ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `channel` is an index
-    into CHANNELS, or −1 for an event without a candidate.
-    """
-
-    rows: Array
-    channel: Array
-
-
 @kernel
-def best_candidates(leptons: Accepted) -> Quadruplets:
+def best_candidates(leptons: Accepted) -> ChosenLeptons:
     """Choose the two same-flavour, opposite-charge pairs with the smallest Σ|m − M_Z|.
 
-    Boson 1 is the e⁺e⁻ pair if the flavours differ, and otherwise the nearer to M_Z.
+    The order is ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. Boson 1 is the e⁺e⁻ pair if the flavours differ, and otherwise
+    the nearer to M_Z.
     """
     offsets = leptons.offsets
     table = leptons.rows
@@ -92,11 +83,11 @@ def best_candidates(leptons: Accepted) -> Quadruplets:
         rows[event, 1] = minus[pair_1]
         rows[event, 2] = plus[pair_2]
         rows[event, 3] = minus[pair_2]
-    return Quadruplets(rows=rows, channel=channel)
+    return ChosenLeptons(rows=rows, channel=channel)
 
 
 @kernel
-def _cut_variables(table: Array, candidates: Quadruplets) -> Array:
+def _cut_variables(table: Array, candidates: ChosenLeptons) -> Array:
     """Compute the two largest pT, the least ΔR², both pair masses and m4l, as (6, events)."""
     out = np.zeros((6, len(candidates.channel)))
     for event in range(out.shape[1]):
@@ -130,7 +121,7 @@ def acceptance(cuts: ZZCuts) -> list[tuple[float, float]]:
     return [(cuts.electron_pt_min, cuts.electron_eta_max), (cuts.muon_pt_min, cuts.muon_eta_max)]
 
 
-def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> Quadruplets:
+def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> ChosenLeptons:
     """Choose each event's candidate, and apply the cuts to the cutflow.
 
     The candidate is chosen first and cut on afterwards, so a cut never changes the pairing.
@@ -150,14 +141,3 @@ def select(leptons: Accepted, cuts: ZZCuts, cutflow: Cutflow) -> Quadruplets:
     )
     cutflow.require("four-lepton mass", m4l > cuts.m4l_min)
     return candidates
-
-
-@kernel
-def momenta_of(table: Array, rows: Array) -> Array:
-    """Gather the candidates' momenta, (events, 4, 4), from the table of accepted leptons."""
-    out = np.empty((len(rows), 4, 4))
-    for event in range(len(rows)):
-        for lepton in range(4):
-            for component in range(4):
-                out[event, lepton, component] = table[rows[event, lepton], component]
-    return out

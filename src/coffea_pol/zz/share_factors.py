@@ -11,7 +11,7 @@ from importlib import resources
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.zz.constants import M_Z
+from coffea_pol.diboson.constants import M_Z
 
 
 def variable(name: str, features: Mapping[str, Array]) -> Array:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.diboson.one_loop import apply_factors
 from coffea_pol.zz.higher_orders import CORRECTIONS
-from coffea_pol.zz.one_loop import apply_factors, one_loop_factors
+from coffea_pol.zz.one_loop import one_loop_factors
 from coffea_pol.zz.share_factors import share_factors
 
 # The first two divide the sample's weight in another way. CORRECTIONS change the process itself,

@@ -8,13 +8,16 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.processor import AnalysisProcessor, Collector
+from coffea_pol.diboson.analysis import PairEvaluation
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.ratios import Amplitudes, RatioSource
+from coffea_pol.diboson.training.labelled import place_among
+from coffea_pol.diboson.training.scores import log_squared_error
 from coffea_pol.inference.model import Model
 from coffea_pol.physics.moments import Moments
-from coffea_pol.zz.analysis import ZZAnalysis, ZZEvaluation
-from coffea_pol.zz.constants import STATES
-from coffea_pol.zz.ratios import Amplitudes, RatioSource
-from coffea_pol.zz.training.labelled import LabelledEvents, labelled_events, place_among
-from coffea_pol.zz.training.scores import log_squared_error
+from coffea_pol.zz.analysis import ZZAnalysis
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.training.labelled import LabelledEvents, labelled_events
 
 OBSERVABLES = ("cos_theta_star_1", "pt_l1plus", "y_l1plus", "dphi_pair_1", "pt4l", "m4l")
 GROUPS = ("LL", "LT+TL", "TT")
@@ -28,7 +31,7 @@ RATIO_EDGES = np.linspace(0, 0.8, 41)
 SCATTER_EDGES = np.linspace(-0.05, 0.8, 86)
 _SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(0, 1, 500) ** 2, [np.inf]])
 # Labels that know more than the leptons, and the amplitudes that give their mean.
-_EXACT_MEAN = {"born": Amplitudes("lo"), "weights": Amplitudes("nlo")}
+_EXACT_MEAN = {"born": Amplitudes(ZZ, "lo"), "weights": Amplitudes(ZZ, "nlo")}
 
 
 def curve_name(source: str, group: str) -> str:
@@ -66,7 +69,7 @@ class ComparisonCollector(Collector):
             self.edges[name] = np.linspace(binning.low, binning.high, binning.bins + 1)
         self.edges.update(edges)
 
-    def collect(self, processor: AnalysisProcessor, evaluation: ZZEvaluation) -> dict[str, Any]:
+    def collect(self, processor: AnalysisProcessor, evaluation: PairEvaluation) -> dict[str, Any]:
         """Sum a chunk: `closure` for the labels and the analysis's model, `test` for `models`."""
         assert evaluation.truth is not None
         label_origin = evaluation.truth.label_origin
@@ -81,7 +84,7 @@ class ComparisonCollector(Collector):
         }
 
     def _closure(
-        self, evaluation: ZZEvaluation, events: LabelledEvents, rows: Array
+        self, evaluation: PairEvaluation, events: LabelledEvents, rows: Array
     ) -> dict[str, dict[str, Moments]]:
         """Bin each group of states, under each weighting. `rows` are the events' in the chunk."""
         columns = evaluation.reconstruction.scored.columns

@@ -18,7 +18,7 @@ from coffea_pol.learning.trainer import (
 from coffea_pol.studies.zz_paper.networks import RatioNetwork
 from coffea_pol.studies.zz_paper.recipes import PlateauSteps, RatioNetworkRecipe
 from coffea_pol.studies.zz_paper.schedule import HalvingOnPlateau
-from coffea_pol.zz.training.data import LabelledSplits, training_columns
+from coffea_pol.zz.training.data import LabelledSplits
 from coffea_pol.zz.training.labelled import LabelledEvents
 
 # A batch's σ_LL may be off by this share before the penalty begins.
@@ -27,7 +27,7 @@ _FREE_ERROR = 0.005
 
 def _tensors(events: LabelledEvents, network: RatioNetwork) -> list[Tensor]:
     """Return the network's inputs, its target and the weights."""
-    inputs, ratios, weight = map(torch.tensor, training_columns(events, network.inputs, ["LL"]))
+    inputs, ratios, weight = map(torch.tensor, events.training_columns(network.inputs, ["LL"]))
     return [inputs, network.target(ratios[:, 0]), weight]
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.limits import REFERENCE_BINS, REFERENCE_BYTES
+from coffea_pol.diboson.constants import STATES
 from coffea_pol.inputs.event_text import parse_numbers
 from coffea_pol.physics.moments import Measured
 from coffea_pol.storage.text import read_text
-from coffea_pol.zz.constants import STATES
 
 # Our name of each observable, by its names in POWHEG and in the JSON.
 _OBSERVABLES = {

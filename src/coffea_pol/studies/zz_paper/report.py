@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coffea_pol.diboson.truth import ORIGINS
 from coffea_pol.report.pages import render_comparison, with_error
 from coffea_pol.studies.zz_paper.comparison import GROUPS
 from coffea_pol.studies.zz_paper.figures import sample_figures
 from coffea_pol.studies.zz_paper.results import ZZSampleResult
-from coffea_pol.zz.truth import ORIGINS
 
 
 def percent(result: Mapping[str, float] | None) -> str:

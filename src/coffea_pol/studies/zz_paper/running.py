@@ -9,6 +9,7 @@ from typing import Any
 
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.diboson.training import reading
 from coffea_pol.inference.model import load_model
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.learning.model_files import kept_model
@@ -26,10 +27,10 @@ from coffea_pol.studies.zz_paper.report import render_study
 from coffea_pol.studies.zz_paper.results import ComparedModel, ZZSampleResult
 from coffea_pol.studies.zz_paper.study import ZZStudy
 from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.ratios import TASK
+from coffea_pol.zz.observables import TASK
 from coffea_pol.zz.simulation.sample import simulate_zz
-from coffea_pol.zz.training import reading
 from coffea_pol.zz.training.data import LabelledSplits
+from coffea_pol.zz.training.labelled import read_labelled
 from coffea_pol.zz.training.recipes import (
     ARCHITECTURES,
     CorrectedNetworkRecipe,
@@ -50,7 +51,7 @@ class _ZZSampleRunner:
         self._sample = sample
         self._output = output
         self._options = {**sample.settings, **running}
-        self._run_options, self._settings = reading.labelled_options(self._options)
+        self._run_options, self._settings = reading.labelled_options(ZZAnalysis, self._options)
         self._analysis = AnalysisProcessor(ZZAnalysis, **self._settings).analysis
         reference = sample.reference_in(data)
         self._reference = read_reference(reference, sample.order or name) if reference else None
@@ -95,7 +96,7 @@ class _ZZSampleRunner:
 
     def train(self) -> list[ComparedModel]:
         """Train each recipe, unless an earlier call left a model of it and of the same events."""
-        read_once = functools.cache(lambda: reading.read_labelled(self._paths, self._options))
+        read_once = functools.cache(lambda: read_labelled(self._paths, self._options))
 
         def splits(most_events: int | None) -> LabelledSplits:
             return LabelledSplits.of(read_once(), most_events)

@@ -8,13 +8,14 @@ from itertools import pairwise
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.one_loop import apply_factors
 from coffea_pol.physics.moments import Measured, Moments
 from coffea_pol.studies.zz_theory.published import GROUPS, ORDERS, Predictions
 from coffea_pol.studies.zz_theory.recoil_events import recoil_events
 from coffea_pol.studies.zz_theory.samples import FiducialEvents, grouped
-from coffea_pol.zz.constants import STATES
 from coffea_pol.zz.higher_orders import weight_factor
-from coffea_pol.zz.one_loop import apply_factors, one_loop_factors
+from coffea_pol.zz.one_loop import one_loop_factors
 from coffea_pol.zz.share_factors import share_factors
 
 Labelling = Callable[[FiducialEvents], Array]

@@ -10,13 +10,16 @@ import numpy as np
 
 from coffea_pol import zz
 from coffea_pol.core.arrays import Array
+from coffea_pol.diboson.constants import STATES
+from coffea_pol.diboson.features import COMPONENTS
+from coffea_pol.diboson.ratios import Amplitudes, RatioSource, ratio_columns
+from coffea_pol.diboson.simulation.generator import Generator
 from coffea_pol.physics.kinematics import on_shell
 from coffea_pol.physics.moments import Moments
 from coffea_pol.studies.zz_theory.published import GROUPS, Predictions
-from coffea_pol.zz.constants import STATES
-from coffea_pol.zz.observables import COMPONENTS, LEPTONS, ZZFeatures
-from coffea_pol.zz.ratios import Amplitudes, RatioSource, ratio_columns
-from coffea_pol.zz.simulation.generator import Generator
+from coffea_pol.zz.observables import LEPTONS, ZZFeatures
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.simulation.initial_states import initial_state
 
 SQRT_S = 13000.0
 _MATCHING_ROUNDS = 5
@@ -107,5 +110,5 @@ def off_shell_events(data: Path, source: RatioSource) -> FiducialEvents:
 
 def born_events(count: int, rng: np.random.Generator) -> FiducialEvents:
     """Generate `count` leading-order events, and keep those inside the cuts."""
-    events = Generator(SQRT_S, rng).generate(count)
-    return _labelled(events.leptons, events.weight, Amplitudes("lo"))
+    events = Generator(initial_state(), SQRT_S, rng).generate(count)
+    return _labelled(events.leptons, events.weight, Amplitudes(ZZ, "lo"))

@@ -2,18 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from coffea_pol.core.settings import DEFAULT_SQRT_S
-from coffea_pol.inputs.nanoaod_writer import write_nanoaod
-from coffea_pol.simulation.batches import numbered_batches
-from coffea_pol.storage.staging import new_file
+from coffea_pol.diboson.sample_origin import mark_of
+from coffea_pol.diboson.simulation.sample import write_sample
 from coffea_pol.zz.constants import QUARK_PAIR
-from coffea_pol.zz.sample_origin import MARKS, STATE_MARKS
 from coffea_pol.zz.simulation.events import ZZEvents
 from coffea_pol.zz.simulation.settings import ZZSimulationSettings
-
-_BATCH_SIZE = 100_000
 
 
 def simulate_zz(
@@ -65,11 +59,5 @@ def simulate_zz(
             "shower": shower,
         }
     )
-    with new_file(Path(output), overwrite=overwrite) as temporary:
-        generator = ZZEvents(settings, np.random.default_rng(seed))
-        batches = numbered_batches(settings, generator.batch, _BATCH_SIZE)
-        # A process's mark asks for GenZZPol, which is a weight for unpolarised events only.
-        marks = [STATE_MARKS[state] if state else MARKS[process]]
-        write_nanoaod(temporary, batches, sqrt_s, generator.cross_section, marks)
-    value, error = generator.cross_section()
-    return {"value": 1e3 * value, "error": 1e3 * error}
+    # A process's mark asks for GenZZPol, which is a weight for unpolarised events only.
+    return write_sample(Path(output), settings, ZZEvents, [mark_of(state or process)], overwrite)

@@ -3,10 +3,10 @@
 from typing import Annotated, Literal
 
 from coffea_pol.core.config import Option, setting
-from coffea_pol.simulation.settings import SimulationSettings
+from coffea_pol.diboson.simulation.settings import PairSimulationSettings
 
 
-class ZZSimulationSettings(SimulationSettings):
+class ZZSimulationSettings(PairSimulationSettings):
     """What `coffea-pol simulate zz` can be told."""
 
     process: Annotated[Literal["qqZZ", "ggZZ", "ggZZ_continuum"], Option()] = setting(
@@ -16,10 +16,4 @@ class ZZSimulationSettings(SimulationSettings):
     )
     channel: Annotated[Literal["2e2mu", "4e", "4mu", "all"], Option()] = setting(
         "2e2mu", "The leptons' flavours."
-    )
-    state: Annotated[Literal["LL", "LT", "TL", "TT"] | None, Option()] = setting(
-        None, "One polarised amplitude alone. By default the events are unpolarised."
-    )
-    shower: Annotated[bool, Option()] = setting(
-        False, "Add Pythia's QCD shower. It needs the `sim` extra."
     )

@@ -3,32 +3,26 @@
 import torch
 from torch import Tensor, nn
 
-from coffea_pol.core.errors import InputError, ModelError
+from coffea_pol.core.errors import ModelError
+from coffea_pol.diboson.constants import M_Z, STATES, WIDTH_Z
+from coffea_pol.diboson.training.network import COEFFICIENTS, SpinDensityNetwork, fold, inputs_of
+from coffea_pol.diboson.training.on_events import deviance, fit_to_events
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.learning.checkpoints import Checkpoints
-from coffea_pol.learning.export import TrainedModel, in_blocks, network_graph
+from coffea_pol.learning.export import TrainedModel, in_blocks
 from coffea_pol.learning.perceptron import Perceptron, stored_perceptron
 from coffea_pol.learning.recipe_parts import NetworkShape
-from coffea_pol.learning.schedules import FallingSoap
-from coffea_pol.learning.trainer import (
-    TrainingProblem,
-    device,
-    fit_network,
-    on_device,
-    parameter_count,
-    repeatable,
-)
-from coffea_pol.zz.constants import M_Z, STATES, THRESHOLD, WIDTH_Z
-from coffea_pol.zz.ratios import PRODUCTION, TASK
-from coffea_pol.zz.training.data import LabelledSplits, training_columns
+from coffea_pol.learning.trainer import parameter_count, repeatable
+from coffea_pol.zz.constants import THRESHOLD
+from coffea_pol.zz.observables import TASK
+from coffea_pol.zz.pair import ZZ
+from coffea_pol.zz.training.data import LabelledSplits
 from coffea_pol.zz.training.labelled import LabelledEvents
-from coffea_pol.zz.training.network import COEFFICIENTS, INPUTS, SpinDensityNetwork, fold
-from coffea_pol.zz.training.recipes import AmplitudeRecipe, CorrectedNetworkRecipe
+from coffea_pol.zz.training.recipes import CorrectedNetworkRecipe, ZZAmplitudeRecipe
 
+_OF_BASE = inputs_of(ZZ)
 _MEASURED = ("m_z1", "m_z2", "min_pt_lepton", "max_pt_lepton", "max_abs_eta")
 _ANGLES = ("cos_theta_star_1", "cos_theta_star_2", "cos_theta", "y4l")
-# Errors count as relative down to this ratio.
-_FLOOR = 0.01
 
 
 class CorrectedNetwork(nn.Module):
@@ -38,7 +32,7 @@ class CorrectedNetwork(nn.Module):
     follow neither, so the correction sees both.
     """
 
-    inputs = (*INPUTS, *_MEASURED)
+    inputs = (*_OF_BASE, *_MEASURED)
 
     def __init__(self, base: SpinDensityNetwork, shape: NetworkShape) -> None:
         super().__init__()
@@ -49,7 +43,7 @@ class CorrectedNetwork(nn.Module):
 
     def correction_inputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Compute the correction's inputs, and the uncorrected ratios, (4, events)."""
-        of_base, measured = inputs.split([len(INPUTS), len(_MEASURED)], dim=1)
+        of_base, measured = inputs.split([len(_OF_BASE), len(_MEASURED)], dim=1)
         ratios = self.base(of_base).T
         by_name = dict(zip(self.inputs, inputs.T.split(1), strict=True))
         masses, momenta, eta = measured.T.split([2, 2, 1])
@@ -80,16 +74,16 @@ def _trained_base(model: Model) -> SpinDensityNetwork:
         raise ModelError(
             f"{model.card.name}: start must be a model of the amplitudes, such as default or lo"
         )
-    recipe = AmplitudeRecipe.parse(model.card.recipe)
-    base = SpinDensityNetwork(recipe.network, recipe.order)
+    recipe = ZZAmplitudeRecipe.parse(model.card.recipe)
+    base = SpinDensityNetwork(ZZ, recipe.network, recipe.order)
     base.perceptron = stored_perceptron(model.content, "perceptron")
     return base
 
 
 def _fresh_base(shape: NetworkShape, inputs: Tensor) -> SpinDensityNetwork:
     """Make a spin-density network that starts from bosons without spin correlations."""
-    base = SpinDensityNetwork(shape, "nlo")
-    folded, _, _ = fold(inputs.T[: len(PRODUCTION)])
+    base = SpinDensityNetwork(ZZ, shape, "nlo")
+    folded, _, _ = fold(ZZ, inputs.T[: len(ZZ.production)])
     features, _ = base.perceptron_inputs(folded)
     base.perceptron.standardise(features)
     with torch.no_grad():
@@ -98,22 +92,9 @@ def _fresh_base(shape: NetworkShape, inputs: Tensor) -> SpinDensityNetwork:
     return base
 
 
-def _deviance(fitted: Tensor, true: Tensor, weight: Tensor) -> Tensor:
-    """Compute the weighted Poisson deviance of the ratios.
-
-    It is least where the fit is the weighted mean of the labels, whatever their sign or the
-    weights'. So sums of weights come out unbiased, and small ratios are fitted in proportion.
-    """
-    nearest_possible = true.clamp(min=0) + _FLOOR
-    fitted = fitted + _FLOOR
-    true = true + _FLOOR
-    of_states = fitted - nearest_possible - true * (fitted / nearest_possible).log()
-    return (of_states.sum(1) * weight).mean()
-
-
 def _tensors(events: LabelledEvents) -> list[Tensor]:
     """Return the inputs, labels and weights."""
-    columns = training_columns(events, CorrectedNetwork.inputs, STATES)
+    columns = events.training_columns(CorrectedNetwork.inputs, STATES)
     return [torch.tensor(column) for column in columns]
 
 
@@ -121,9 +102,7 @@ def train(
     recipe: CorrectedNetworkRecipe, data: LabelledSplits, checkpoints: Checkpoints
 ) -> TrainedModel:
     """Fit the spin-density network and its correction to labelled events."""
-    if missing := [state for state in STATES if state not in data.train.ratios]:
-        raise InputError(f"{data.description}: no labels for {', '.join(missing)}")
-
+    data.require_labels(STATES)
     training = _tensors(data.train)
     validation = _tensors(data.validation)
     start = load_model(recipe.start, TASK) if recipe.start else None
@@ -132,16 +111,9 @@ def train(
         base = _trained_base(start) if start else _fresh_base(recipe.network, training[0])
         network = CorrectedNetwork(base, recipe.network)
         network.standardise(training[0])
-        training = on_device(training)
-        problem = TrainingProblem(
-            network=network.to(device()),
-            loss=lambda inputs, *truth: _deviance(network(inputs), *truth),
-            epoch_data=lambda: training,
-            validation_loss=lambda inputs, *truth: _deviance(in_blocks(network, inputs), *truth),
-            validation=validation,
+        best_loss, history = fit_to_events(
+            network, deviance, training, validation, recipe.training, checkpoints
         )
-        schedule = FallingSoap(network, recipe.training)
-        best_loss, history = fit_network(problem, schedule, recipe.training, checkpoints)
         fitted = in_blocks(network, validation[0]).numpy()
     card = data.card(
         recipe,
@@ -151,10 +123,4 @@ def train(
         parameters=parameter_count(network),
         history=history,
     )
-    return TrainedModel(
-        card=card,
-        loss=best_loss,
-        graph=lambda: network_graph(network, card),
-        inputs=validation[0].numpy(),
-        outputs=fitted,
-    )
+    return TrainedModel.of_network(network, card, best_loss, validation[0].numpy(), fitted)

@@ -4,33 +4,28 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from coffea_pol.diboson.training.recipes import AmplitudeRecipe
 from coffea_pol.learning.recipe_parts import (
     EventCount,
     EventFileRecipe,
     NetworkShape,
-    Recipe,
     SearchRanges,
     Size,
-    StepsWithValidation,
     TrainingSteps,
 )
 from coffea_pol.learning.recipes import Architectures
-from coffea_pol.zz.ratios import Order
+from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.training.data import LabelledSplits
-from coffea_pol.zz.training.reading import read_labelled
+from coffea_pol.zz.training.labelled import read_labelled
 
 
-class AmplitudeRecipe(Recipe):
-    """The spin-density network, fitted to the amplitudes of one `order` at random `points`."""
+class ZZAmplitudeRecipe(AmplitudeRecipe):
+    """The spin-density network of q q̄ → ZZ."""
 
-    trainer = "coffea_pol.zz.training.on_amplitudes:train"
+    pair = ZZ
     recipe_for_files = "zz_finetune"
 
     task: Literal["zz"]
-    network: NetworkShape
-    training: StepsWithValidation
-    order: Order
-    points: EventCount
 
 
 class LabelledEventsRecipe(EventFileRecipe):
@@ -70,4 +65,4 @@ class CorrectedNetworkRecipe(EventNetworkRecipe):
     start: str | None = None
 
 
-ARCHITECTURES: Architectures = {None: AmplitudeRecipe, "spin_density": CorrectedNetworkRecipe}
+ARCHITECTURES: Architectures = {None: ZZAmplitudeRecipe, "spin_density": CorrectedNetworkRecipe}

@@ -1,4 +1,4 @@
-"""The ZZ paper's measure of a model."""
+"""The measure of a model in COMETA-2026-20."""
 
 import numpy as np
 

@@ -1,21 +1,24 @@
 """Reading the selected events of files, with their labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.errors import ConfigError, InputError
 from coffea_pol.core.processor import AnalysisProcessor
+from coffea_pol.diboson.analysis import PairEvaluation
+from coffea_pol.diboson.training.labelled import LabelledEventsCollector, LabelledSample, RowsT
+from coffea_pol.diboson.truth import ORIGINS
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
-from coffea_pol.zz.analysis import ZZAnalysis
-from coffea_pol.zz.training.labelled import LabelledEvents, LabelledEventsCollector, LabelledSample
-from coffea_pol.zz.truth import ORIGINS
 
 
-def labelled_options(options: Mapping[str, Any]) -> tuple[RunOptions, dict[str, Any]]:
+def labelled_options(
+    analysis_type: type[AnyAnalysis], options: Mapping[str, Any]
+) -> tuple[RunOptions, dict[str, Any]]:
     """Split a call's keywords into the run's options and settings that give true labels."""
-    run_options, settings = split_options(RunOptions, {"labels": "truth", **options}, ZZAnalysis)
+    run_options, settings = split_options(RunOptions, {"labels": "truth", **options}, analysis_type)
     if settings["labels"] == "model":
         raise ConfigError("labels: a model is not its own truth. Choose truth, or name the source.")
     if settings.get("higher_orders"):
@@ -40,13 +43,20 @@ def process_labelled(
     return {**totals, "labels": origins[0]}
 
 
-def read_labelled(paths: Sequence[Path], options: Mapping[str, Any]) -> LabelledSample:
-    """Read into memory the selected events that have a label."""
-    run_options, settings = labelled_options(options)
-    processor = AnalysisProcessor(ZZAnalysis, collector=LabelledEventsCollector(), **settings)
+def read_sample(
+    analysis_type: type[AnyAnalysis],
+    events_of: Callable[[PairEvaluation], RowsT],
+    paths: Sequence[Path],
+    options: Mapping[str, Any],
+) -> LabelledSample[RowsT]:
+    """Read into memory the labelled events that `events_of` finds in each chunk."""
+    run_options, settings = labelled_options(analysis_type, options)
+    collector = LabelledEventsCollector(events_of)
+    processor = AnalysisProcessor(analysis_type, collector=collector, **settings)
     totals = process_labelled(processor, paths, run_options)
+    parts = in_order(totals)
     return LabelledSample(
-        events=LabelledEvents.joined(in_order(totals)),
+        events=parts[0].joined(parts),
         level=totals["level"],
         origin=f"{listing(paths)}, labelled by {ORIGINS[totals['labels']]}",
     )

@@ -1,0 +1,1 @@
+"""What the processes with two weak bosons share: amplitudes, labels, generator and network."""

@@ -1,0 +1,1 @@
+"""Our own events of two weak bosons that decay to leptons."""

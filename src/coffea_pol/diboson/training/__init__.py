@@ -1,0 +1,1 @@
+"""The spin-density network, and the labelled events from which models learn."""

@@ -1,0 +1,1 @@
+"""Training the WZ models: the weights on the amplitudes, and the discriminant on events."""
