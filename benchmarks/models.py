@@ -1,6 +1,6 @@
 """Events per second from four-vectors to r_LL or to a pairing, on one core, by each method.
 
-    python benchmarks/models.py [zz | wz | ttbar] [--repeats 5]
+    python benchmarks/models.py [zz | ttbar] [--repeats 5]
 
 The papers' networks have the paper's size. Their weights are random, which costs the same time.
 Needs the extra `train`.
@@ -11,7 +11,9 @@ import os
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -72,59 +74,75 @@ def records(momenta, **fields):
     return ak.zip({name: momenta[..., axis] for axis, name in enumerate(COMPONENTS)} | fields)
 
 
-def zz_methods(folder, networks=NETWORKS):
-    """Return each method's function, arrays and last argument.
+class Method(NamedTuple):
+    """A call of one of the package's functions, on arrays and with a last argument."""
 
-    The events have a recoil like a shower's, since the amplitudes are far quicker without one.
-    """
+    function: Callable
+    arrays: list
+    choice: object
+
+    @property
+    def events(self):
+        return len(self.arrays[0])
+
+    def __call__(self):
+        return self.function(*self.arrays, self.choice)
+
+
+def zz_methods(folder, networks=NETWORKS):
+    """The events have a recoil like a shower's, since the amplitudes are far quicker without."""
     rng = np.random.default_rng(0)
-    many = records(
-        with_recoil(Generator(initial_state(), 13e3, rng).generate(MANY).leptons, 25, rng)
-    )
-    methods = {name: (zz.predict, [many], name) for name in ("default", "lo")}
-    methods["zz.label, nlo"] = zz.label, [many[:FEW]], "nlo"
+    hard = Generator(initial_state(), 13e3, rng).generate(MANY)
+    many = records(with_recoil(hard.leptons, 25, rng))
+    methods = {
+        "zz.predict": Method(zz.predict, [many], "default"),
+        "zz.label": Method(zz.label, [many[:FEW]], "nlo"),
+    }
     for name in networks:
-        methods[name] = zz.predict, [many[:FEW]], untrained(name, folder)
+        methods[name] = Method(zz.predict, [many[:FEW]], untrained(name, folder))
     return methods
 
 
-def wz_methods(folder):
-    """Return ZZ's default, and then the WZ methods on events with the same recoil."""
+def wz_methods():
+    """The events have the same recoil as ZZ's."""
     rng = np.random.default_rng(0)
     hard = Generator(QuarkPairs(WZ), 13e3, rng).generate(MANY)
     momenta = with_recoil(hard.leptons, 25, rng)
     charges = np.column_stack(np.broadcast_arrays(hard.charge, 1, -1))
     many = [records(momenta[:, [0, 2, 3]], charge=charges), records(momenta[:, 1])]
     return {
-        "zz.predict": zz_methods(folder, networks=())["default"],
-        "wz.predict_weights": (wz.predict_weights, many, "nlo"),
-        "wz.predict": (wz.predict, many, "default"),
-        "wz.label, nlo": (wz.label, [objects[:FEW] for objects in many], "nlo"),
+        "wz.predict_weights": Method(wz.predict_weights, many, "nlo"),
+        "wz.predict": Method(wz.predict, many, "default"),
+        "wz.label": Method(wz.label, [objects[:FEW] for objects in many], "nlo"),
     }
 
 
-def ttbar_methods(folder):
-    """Return each method's function, arrays and last argument."""
+def ttbar_methods(folder, networks=PAIRING_NETWORKS):
+    """`ttbar.predict` has the model `smeared`, which suits these events and the paper's."""
     partons = generate(MANY, 14e3, np.random.default_rng(0))[:, FINAL_STATE]
     partons = partons[in_acceptance(partons)]
     leptons = records(partons[:, 2:4], pdgId=np.tile([-11, 13], (len(partons), 1)))
     many = ttbar.smear(records(partons[:, :2]), leptons, records(partons[:, 4] + partons[:, 5]))
     few = [objects[:FEW] for objects in many]
     fewest = [objects[:1000] for objects in many]
-    methods = {name: (ttbar.predict, many, name) for name in ("smeared", "default", "parton")}
-    for name in PAIRING_NETWORKS:
-        methods[name] = ttbar.predict, few, untrained(name, folder)
+    methods = {
+        "ttbar.predict": Method(ttbar.predict, many, "smeared"),
+        "ttbar.predict_tops": Method(ttbar.predict_tops, many, "default"),
+        "parton": Method(ttbar.predict, many, "parton"),
+    }
+    for name in networks:
+        methods[name] = Method(ttbar.predict, few, untrained(name, folder))
     for name in METHODS:
-        methods[name] = ttbar.choose, fewest if name in SLOWEST_METHODS else few, name
+        methods[name] = Method(ttbar.choose, fewest if name in SLOWEST_METHODS else few, name)
     return methods
 
 
-def rate(function, arrays, choice):
+def rate(method):
     """Measure the events per second of one call."""
-    function(*arrays, choice)  # as in a job, where a chunk follows another of the same size
+    method()  # as in a job, where a chunk follows another of the same size
     start = time.perf_counter()
-    function(*arrays, choice)
-    return len(arrays[0]) / (time.perf_counter() - start)
+    method()
+    return method.events / (time.perf_counter() - start)
 
 
 def main(methods, repeats):
@@ -134,7 +152,7 @@ def main(methods, repeats):
     rates = {name: [] for name in methods}
     for _ in range(repeats):
         for name, method in methods.items():
-            rates[name].append(rate(*method))
+            rates[name].append(rate(method))
     ours = next(iter(methods))
     print(f"median [min, max] of {repeats} rounds")
     for name in methods:
@@ -147,9 +165,9 @@ def main(methods, repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["zz", "wz", "ttbar"], nargs="?", default="zz")
+    parser.add_argument("task", choices=["zz", "ttbar"], nargs="?", default="zz")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
-    make_methods = {"zz": zz_methods, "wz": wz_methods, "ttbar": ttbar_methods}[options.task]
+    make_methods = zz_methods if options.task == "zz" else ttbar_methods
     with tempfile.TemporaryDirectory() as folder:
         main(make_methods(Path(folder)), options.repeats)

@@ -4,12 +4,14 @@ The public tt̄ NanoAOD files have about 1500 branches, 55 generator particles a
 event, and one lepton that fails identification. The events repeat, so these files are for timing.
 """
 
+import functools
+
 import awkward as ak
 import numpy as np
 import uproot
 
 from coffea_pol.storage.staging import new_file
-from coffea_pol.workflows.simulate import simulate_ttbar, simulate_zz
+from coffea_pol.workflows.simulate import simulate_ttbar, simulate_wz, simulate_zz
 
 BRANCHES, BASKET = 1500, 10_000
 COMPRESSION = {"zstd": uproot.ZSTD(5), "lzma": uproot.LZMA(6)}
@@ -17,6 +19,11 @@ COMPRESSION = {"zstd": uproot.ZSTD(5), "lzma": uproot.LZMA(6)}
 LENGTHS = {"GenPart": 55, "Jet": 8}
 FAKE_LEPTONS = {"Electron": 0.6, "Muon": 0.4}
 MANTISSA = {"GenPart": 8, "Jet": 10}
+SIMULATORS = {
+    "zz": functools.partial(simulate_zz, channel="all"),
+    "wz": functools.partial(simulate_wz, events=50_000, recoil=True),
+    "ttbar": functools.partial(simulate_ttbar, events=25_000),
+}
 
 
 def rounded(values, bits):
@@ -86,7 +93,7 @@ def wide_sample(folder, analysis, entries, compression):
     """Made on first use. tt̄ is showered, which needs the extra `sim`."""
     sample, path = folder / f"{analysis}.root", folder / f"{analysis}-{entries}-{compression}.root"
     if not sample.exists():
-        simulate_zz(sample, channel="all") if analysis == "zz" else simulate_ttbar(sample, 25_000)
+        SIMULATORS[analysis](sample)
     if not path.exists():
         with new_file(path, overwrite=False) as temporary:
             write_wide(sample, temporary, entries, compression)

@@ -97,7 +97,8 @@ def many(zz_columns, tmp_path_factory):
 @pytest.fixture
 def quick(monkeypatch):
     """For tests of many runs, where figures and waiting to retry would take most of the time."""
-    monkeypatch.setattr("coffea_pol.report.pages.distribution_svg", lambda *_, **__: b"")
+    for name in ("distribution_svg", "overview_svg"):
+        monkeypatch.setattr(f"coffea_pol.report.run_report.{name}", lambda *_, **__: b"")
     waits = []
     clock = types.SimpleNamespace(sleep=waits.append)
     monkeypatch.setattr("coffea_pol.storage.addresses.time", clock)

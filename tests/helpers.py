@@ -11,6 +11,7 @@ import uproot
 import vector
 from coffea.nanoevents import NanoEventsFactory
 
+from coffea_pol.diboson import amplitudes, production
 from coffea_pol.physics import kinematics as kin
 
 M_Z = 91.1535
@@ -132,3 +133,14 @@ def as_data(columns):
         for k, v in columns.items()
         if not k.startswith(("gen", "Gen", "LHE", "Born", "Coffea"))
     }
+
+
+def with_gluon(start, end, gluon, bosons, couplings, polarisations=None):
+    """Compute the amplitudes of one quark line with a gluon, as (its polarisation, 9)."""
+    batch = np.zeros(1, amplitudes.BATCH).view(np.recarray)[0]
+    production.set_lane(batch, 0, start, end, gluon)
+    if polarisations is not None:
+        batch.gluon_polarisations[..., 0] = polarisations
+    amplitudes.prepare_lines(batch, bosons, 1)
+    amplitudes.real(batch, bosons, couplings, 1)
+    return (batch.amplitudes[..., 0] @ [1, 1j]).reshape(2, 9)

@@ -43,6 +43,7 @@ WORDS_OF_FORMATS = {"inputs/ml.py": 1}
 WORKFLOWS = {
     "run": ["run"],
     "merge": ["merge"],
+    "report": ["report"],
     "templates": ["templates"],
     "fit": ["fit"],
     "simulate": ["simulate_zz", "simulate_wz", "simulate_ttbar"],

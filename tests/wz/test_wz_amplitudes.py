@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import M_Z, STATES, four_leptons
+from helpers import M_Z, STATES, four_leptons, with_gluon
 from hypothesis import given
 from hypothesis import strategies as st
 from wz_closure import Sample
@@ -68,8 +68,7 @@ def our_squared_amplitudes(row):
     else:
         is_annihilation = codes[2] == 21
         end, gluon = (-p["p2"], p["p3"]) if is_annihilation else (p["p3"], -p["p2"])
-        gluon = production.polarised_gluon(tuple(gluon))
-        amplitudes.real(start, tuple(end), bosons, couplings, gluon, found)
+        found = with_gluon(start, end, gluon, bosons, couplings)
         average = 4 * np.pi * 0.118 * 4 / 4 / (9 if is_annihilation else 24)
     if codes[0] < 0:
         found = found.conj()
@@ -128,8 +127,7 @@ def test_the_gluon_current_is_conserved(seed, mass, channel):
     bosons = amplitudes.on_shell_bosons((M_W, M_Z), mass, (0.6, 0.8, 0.28, 0.96))
     across = np.cross(gluon[:3], [0.3, 0.4, 0.5])
     states = tuple(np.divide(gluon, gluon[3])), (*across / np.linalg.norm(across), 0.0)
-    found = np.empty((2, 9), complex)
-    amplitudes.real(start, end, bosons, UP_FIRST, (gluon, states), found)
+    found = with_gluon(start, end, gluon, bosons, UP_FIRST, states)
     assert np.abs(found[0]).max() < 1e-8 * np.abs(found[1]).max()
 
 

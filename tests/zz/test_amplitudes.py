@@ -5,7 +5,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
-from helpers import M_Z, four_leptons, table, vectors
+from helpers import M_Z, four_leptons, table, vectors, with_gluon
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,8 +46,7 @@ def test_gauge_invariance(seed, m4l, channel):
     start, end, gluon = map(tuple, line)
     across = np.cross(gluon[:3], [0.3, 0.4, 0.5])
     states = tuple(np.divide(gluon, gluon[3])), (*across / np.linalg.norm(across), 0.0)
-    found = np.empty((2, 9), complex)
-    amplitudes.real(start, end, bosons, (1.0, 1.0), (gluon, states), found)
+    found = with_gluon(start, end, gluon, bosons, (1.0, 1.0), states)
     assert np.abs(found[0]).max() < 1e-8 * np.abs(found[1]).max()
 
 

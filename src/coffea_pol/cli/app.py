@@ -45,10 +45,12 @@ def build_app() -> typer.Typer:
             command = process_commands.simulate_command(simulator)
             simulate.command(process.name, help=simulator.description)(command)
     app.command()(commands.merge)
+    app.command()(commands.report)
     app.command()(commands.templates)
     app.command()(commands.fit)
     app.command("train")(process_commands.train_command(processes))
     app.command()(commands.demo)
+    app.command("compile")(commands.compile_kernels)
     app.add_typer(simulate, name="simulate")
     app.add_typer(compare.app, name="compare")
     return app

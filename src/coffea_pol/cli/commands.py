@@ -1,4 +1,4 @@
-"""The commands that are the same for every process: `merge`, `templates`, `fit` and `demo`."""
+"""The commands that are the same for every process: from `merge` to `compile`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,14 +13,14 @@ from coffea_pol.cli.options import (
     refuse_arguments,
     with_settings,
 )
-from coffea_pol.running.options import FilesetOptions, RunOptions
+from coffea_pol.running.options import FilesetOptions, FriendOptions
 
-_OF_MERGE = ("is_skim", "shared_sums", "allow_copies", "overwrite")
+_OF_MERGE = ("is_skim", "shared_sums", "allow_copies", "report", "overwrite")
 # A configuration gives these to each sample.
 _OF_ONE_SAMPLE = ("cross_section", "sum_of_weights", "generated_events")
 
 
-@with_settings(options_of(RunOptions, only=_OF_MERGE), from_file=False)
+@with_settings(options_of(FriendOptions, only=_OF_MERGE), from_file=False)
 def merge(
     folders: Annotated[list[str], typer.Argument(help="The output folders of the jobs.")],
     output: OutputOrAddress,
@@ -31,7 +31,22 @@ def merge(
     from coffea_pol.cli.printing import print_run
     from coffea_pol.workflows import merge as workflow
 
-    print_run(workflow.merge(folders, output, **settings), output)
+    print_run(workflow.merge(folders, output, **settings), output, settings.get("report", True))
+
+
+def report(
+    folder: Annotated[str, typer.Argument(help="The output of a run, or of `merge`.")],
+    each_dataset: Annotated[
+        bool,
+        typer.Option("--each-dataset", help="Give each dataset its own figures, however many."),
+    ] = False,
+) -> None:
+    """Draw the report of a finished run, such as one with --no-report."""
+    from coffea_pol.cli.printing import print_report
+    from coffea_pol.workflows import report as workflow
+
+    workflow.report(folder, each_dataset=each_dataset)
+    print_report(folder)
 
 
 @with_settings(options_of(FilesetOptions, only=FilesetOptions.model_fields.keys() - _OF_ONE_SAMPLE))
@@ -77,9 +92,17 @@ def fit(
 
 
 def demo(output: Output = "demo", overwrite: Overwrite = False) -> None:
-    """Simulate small samples, run both analyses on them and fit the polarisation, offline."""
+    """Simulate small samples, run each analysis on them and fit the polarisation, offline."""
     from coffea_pol.cli.printing import print_demo
     from coffea_pol.workflows import demo as workflow
 
     summaries = workflow.demo(output, overwrite=overwrite)
     print_demo(summaries, workflow.PAPER_CROSS_SECTIONS, output)
+
+
+def compile_kernels() -> None:
+    """Compile now what a first run would, as when building a container."""
+    from coffea_pol.workflows import compiling
+
+    compiling.compile_kernels()
+    print("Compiled.")

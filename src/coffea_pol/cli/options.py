@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import gc
 import inspect
 import tomllib
 import types
@@ -149,6 +150,20 @@ def _naming(config: Path | None) -> Iterator[None]:
         if config is None:
             raise
         raise ConfigError(f"{config}, or an option: {error.problem}") from None
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off the libraries' objects, which live as long as the command.
+
+    Going through them again and again would take a fifth of a short run.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def refuse_arguments(settings: Mapping[str, Any], function: Callable[..., Any]) -> None:

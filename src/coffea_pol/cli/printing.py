@@ -6,7 +6,7 @@ from typing import Any
 from coffea_pol import registry
 from coffea_pol.core.secrets import redact
 from coffea_pol.report.pages import result_titles, with_error
-from coffea_pol.storage.outputs import REPORT
+from coffea_pol.storage.outputs import REPORT, SUMMARY
 
 
 def _within(output: str, *names: str) -> str:
@@ -15,7 +15,12 @@ def _within(output: str, *names: str) -> str:
     return "/".join([folder.rstrip("/"), *names])
 
 
-def print_run(summary: Mapping[str, Any], output: str) -> None:
+def print_report(output: str) -> None:
+    """Say where a folder's report is."""
+    print(f"Report: {_within(output, REPORT)}")
+
+
+def print_run(summary: Mapping[str, Any], output: str, has_report: bool) -> None:
     """Print each dataset's selected events, results, chosen settings and notes."""
     titles = result_titles(registry.process_named(summary["analysis"]).analysis_type())
     for dataset, section in summary.get("datasets", {"": summary}).items():
@@ -39,7 +44,10 @@ def print_run(summary: Mapping[str, Any], output: str) -> None:
             print(note)
     for entry in summary["skipped"]:
         print(f"Left out: {entry['error']}")
-    print(f"Report: {_within(output, REPORT)}")
+    if has_report:
+        print_report(output)
+    else:
+        print(f"Summary: {_within(output, SUMMARY)}")
 
 
 def print_templates(summary: Mapping[str, Any], output: str) -> None:
@@ -61,7 +69,7 @@ def _fit_lines(summary: Mapping[str, Any]) -> list[str]:
 def print_fit(summary: Mapping[str, Any], output: str) -> None:
     """Print a fit's results, and the note that says what they cover."""
     print(*_fit_lines(summary), *summary["notes"][:1], sep="\n")
-    print(f"Report: {_within(output, REPORT)}")
+    print_report(output)
 
 
 def print_study(summary: Mapping[str, Any], output: str) -> None:
@@ -83,7 +91,7 @@ def print_study(summary: Mapping[str, Any], output: str) -> None:
         for model in sample["models"]:
             if model["trained_on"] in (None, name):
                 print(f"    {_with_size(model):<24} {percent(model['difference'])}")
-    print(f"Report: {_within(output, REPORT)}")
+    print_report(output)
 
 
 def _closure_title(sample: Mapping[str, Any], row: Mapping[str, Any]) -> str:
@@ -115,7 +123,7 @@ def print_pairing(summary: Mapping[str, Any], output: str) -> None:
         for method in sample["methods"]:
             cells = "".join(f"{points(method[figure]):>18}" for figure in figures)
             print(f"  {_with_size(method):<28}{cells}")
-    print(f"Report: {_within(output, REPORT)}")
+    print_report(output)
 
 
 def print_demo(summaries: Mapping[str, Any], paper: Mapping[str, Any], output: str) -> None:

@@ -12,6 +12,7 @@ from coffea_pol.cli.options import (
     Overwrite,
     Size,
     assign,
+    importing,
     options_of,
     refuse_arguments,
     with_settings,
@@ -33,11 +34,14 @@ def run_command(process: Process) -> Command:
 
     @with_settings(options_of(process.settings_type, FriendOptions))
     def command(files: _Files, output: OutputOrAddress, *, settings: dict[str, Any]) -> None:
-        from coffea_pol.cli.printing import print_run
-        from coffea_pol.workflows.run import run
+        with importing():
+            from coffea_pol.cli.printing import print_run
+            from coffea_pol.workflows.run import run
 
         refuse_arguments(settings, run)
-        print_run(run(process.name, files, output, **settings), output)
+        print_run(
+            run(process.name, files, output, **settings), output, settings.get("report", True)
+        )
 
     return command
 

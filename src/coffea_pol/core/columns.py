@@ -109,7 +109,9 @@ class Columns:
             name: ak.contents.IndexedOptionArray(rows, ak.contents.NumpyArray(values))
             for name, values in self.values.items()
         }
-        return ak.zip({**optional, "status": self.status, **self.always}, depth_limit=1)
+        plain = {"status": self.status, **self.always}
+        fields = optional | {name: ak.contents.NumpyArray(values) for name, values in plain.items()}
+        return ak.Array(ak.contents.RecordArray(list(fields.values()), list(fields)))
 
     def filled(self) -> Iterator[tuple[str, Array]]:
         """Convert the columns to the plain ones that a friend file stores.

@@ -54,6 +54,7 @@ class Process:
         analysis: The path of its `Analysis`.
         recipes: The paths of mappings from an `architecture` to its `Recipe` class.
         simulator: Its generator, if it has one.
+        compiled_by: Settings of runs on its simulation that between them call all its kernels.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Process:
     analysis: str
     recipes: tuple[str, ...] = ()
     simulator: Simulator | None = None
+    compiled_by: tuple[Mapping[str, Any], ...] = ({},)
 
     def analysis_type(self) -> "type[Analysis[Any, Any, Any]]":
         """Import the analysis, and check that it declares what the commands need."""

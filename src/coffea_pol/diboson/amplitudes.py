@@ -11,9 +11,12 @@ growth of the longitudinal amplitudes with energy.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel, vector_kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, scale, subtract
 
 Spinor = tuple[complex, complex]
@@ -22,11 +25,29 @@ Current = tuple[complex, complex, complex, complex]
 # The momentum, then the polarisation vectors: two transverse, one longitudinal.
 PolarisedBoson = tuple[Vector, tuple[Vector, Vector, Vector]]
 Bosons = tuple[PolarisedBoson, PolarisedBoson]
-# The momentum, then the two transverse polarisation vectors.
-Gluon = tuple[Vector, tuple[Vector, Vector]]
+
+# The amplitudes with a gluon are computed for this many sets of partons at once, which the
+# processor's vector instructions take several at a time. Each set is a lane.
+LANES = 64
+# The lane is every field's last axis. A spinor is stored as four real numbers.
+BATCH = np.dtype(
+    [
+        # What the caller gives.
+        ("start", float, (4, LANES)),
+        ("end", float, (4, LANES)),
+        ("gluon", float, (4, LANES)),
+        ("gluon_polarisations", float, (2, 4, LANES)),
+        # Each end of the line: bare, and then after boson 1, boson 2 or the gluon has left it.
+        ("kets", float, (9, 4, LANES)),
+        ("bras", float, (9, 4, LANES)),
+        # For the gluon in polarisation g, at [9g + 3i + k]: the real and the imaginary part.
+        ("amplitudes", float, (18, 2, LANES)),
+    ]
+)
+_BARE, _AFTER_1, _AFTER_2, _AFTER_GLUON = 0, 1, 4, 7
 
 
-@kernel
+@inner_kernel
 def _polarised(mass: float, momentum: float, angles: Vector) -> PolarisedBoson:
     """Return a boson that flies along (Θ, Φ), polarised along θ̂, φ̂ and r̂."""
     cos, sin, cos_phi, sin_phi = angles
@@ -41,7 +62,7 @@ def _polarised(mass: float, momentum: float, angles: Vector) -> PolarisedBoson:
     return (momentum * x, momentum * y, momentum * cos, energy), polarisations
 
 
-@kernel
+@inner_kernel
 def on_shell_bosons(masses: tuple[float, float], pair_mass: float, angles: Vector) -> Bosons:
     """Return both bosons, back to back in their common rest frame.
 
@@ -56,32 +77,43 @@ def on_shell_bosons(masses: tuple[float, float], pair_mass: float, angles: Vecto
     return _polarised(mass_1, momentum, angles), _polarised(mass_2, momentum, opposite)
 
 
-@kernel
+@vector_kernel
 def _spinor(p: Vector) -> Spinor:
     """Solve (σ̄·p) ξ = 0, in whichever form is stable for this direction."""
-    x, y, z, energy = p if p[3] > 0 else scale(p, -1.0)
+    sign = math.copysign(1.0, p[3])
+    x, y, z, energy = scale(p, sign)
     root = math.sqrt(energy + abs(z))
+    x, y = x / root, y / root
     if z >= 0:
-        return complex(-x / root, y / root), complex(root, 0.0)
-    return complex(-root, 0.0), complex(x / root, y / root)
+        return complex(-x, y), complex(root, 0.0)
+    return complex(-root, 0.0), complex(x, y)
 
 
-@kernel
+@vector_kernel
+def _times(factor: float, value: complex) -> complex:
+    """Multiply by a real number, which numba would first make complex."""
+    return complex(factor * value.real, factor * value.imag)
+
+
+@vector_kernel
 def _slash(v: Vector, sign: float, spinor: Spinor) -> Spinor:
     """Multiply the spinor by σ̄·v for sign +1, or by σ·v for sign −1."""
     up, down = spinor
     x, y, z = sign * v[0], sign * v[1], sign * v[2]
-    return (v[3] + z) * up + complex(x, -y) * down, complex(x, y) * up + (v[3] - z) * down
+    return (
+        _times(v[3] + z, up) + complex(x, -y) * down,
+        complex(x, y) * up + _times(v[3] - z, down),
+    )
 
 
-@kernel
+@vector_kernel
 def _emit(spinor: Spinor, polarisation: Vector, propagating: Vector) -> Spinor:
     """Apply a vertex, then a propagator. Both are Hermitian, so this serves either end."""
     propagator = scale(propagating, 1 / dot(propagating, propagating))
     return _slash(propagator, -1.0, _slash(polarisation, 1.0, spinor))
 
 
-@kernel
+@vector_kernel
 def _current(bra: Spinor, ket: Spinor) -> Current:
     """Compute bra† σ ket, for the three Pauli matrices and the identity."""
     up, down = bra[0].conjugate(), bra[1].conjugate()
@@ -89,10 +121,11 @@ def _current(bra: Spinor, ket: Spinor) -> Current:
     ud = up * ket[1]
     du = down * ket[0]
     dd = down * ket[1]
-    return ud + du, 1j * (du - ud), uu - dd, uu + dd
+    across = du - ud
+    return ud + du, complex(-across.imag, across.real), uu - dd, uu + dd
 
 
-@kernel
+@vector_kernel
 def _vertex(current: Current, v: Vector) -> complex:
     """Close the line: contract its current with the last polarisation vector."""
     x, y, z, t = current
@@ -102,7 +135,7 @@ def _vertex(current: Current, v: Vector) -> complex:
     )
 
 
-@kernel
+@inner_kernel
 def _triple_vertex(bosons: Bosons, i: int, k: int) -> Vector:
     """Compute the virtual boson 1 that turns into both, in polarisations i and k.
 
@@ -115,17 +148,6 @@ def _triple_vertex(bosons: Bosons, i: int, k: int) -> Vector:
     along_polarisations = subtract(scale(e2, 2 * dot(e1, p2)), scale(e1, 2 * dot(e2, p1)))
     vertex = add(scale(subtract(p1, p2), dot(e1, e2)), along_polarisations)
     return scale(vertex, 1 / (dot(total, total) - dot(p1, p1)))
-
-
-@kernel
-def _add_s_channel(
-    current: Current, bosons: Bosons, couplings: tuple[float, float], out: Array
-) -> None:
-    """Add to nine amplitudes the diagram in which this current makes a virtual boson 1."""
-    coupling = couplings[0] - couplings[1]
-    for i in range(3):
-        for k in range(3):
-            out[3 * i + k] += coupling * _vertex(current, _triple_vertex(bosons, i, k))
 
 
 @kernel
@@ -147,60 +169,101 @@ def born(
             out[0, 3 * i + k] += couplings[0] * _vertex(one_first, polarisations_2[k])
             out[0, 3 * k + i] += couplings[1] * _vertex(two_first, polarisations_1[k])
     if couplings[0] != couplings[1]:
-        _add_s_channel(_current(bra, ket), bosons, couplings, out[0])
+        current = _current(bra, ket)
+        for i in range(3):
+            for k in range(3):
+                s_channel = _vertex(current, _triple_vertex(bosons, i, k))
+                out[0, 3 * i + k] += (couplings[0] - couplings[1]) * s_channel
 
 
-@kernel
-def _emit_boson(
-    spinor: Spinor, boson: PolarisedBoson, propagating: Vector, coupling: float
-) -> tuple[Spinor, Spinor, Spinor]:
-    """Apply `_emit` for each of the boson's three polarisations, with a coupling."""
-    x, y, z = boson[1]
-    coupled = (coupling * spinor[0], coupling * spinor[1])
-    return (
-        _emit(coupled, x, propagating),
-        _emit(coupled, y, propagating),
-        _emit(coupled, z, propagating),
-    )
+@vector_kernel
+def _vector_at(rows: Array, lane: int) -> Vector:
+    return rows[0, lane], rows[1, lane], rows[2, lane], rows[3, lane]
 
 
-@kernel
-def real(
-    start: Vector,
-    end: Vector,
-    bosons: Bosons,
-    couplings: tuple[float, float],
-    gluon: Gluon,
-    out: Array,
+@vector_kernel
+def _spinor_at(rows: Array, lane: int) -> Spinor:
+    return complex(rows[0, lane], rows[1, lane]), complex(rows[2, lane], rows[3, lane])
+
+
+@vector_kernel
+def _store(rows: Array, lane: int, spinor: Spinor) -> None:
+    rows[0, lane] = spinor[0].real
+    rows[1, lane] = spinor[0].imag
+    rows[2, lane] = spinor[1].real
+    rows[3, lane] = spinor[1].imag
+
+
+@vector_kernel
+def _start_from(
+    spinors: Array, momenta: Array, sign: float, batch: Any, bosons: Bosons, lanes: int
 ) -> None:
-    """Sum the six orderings of the bosons and a gluon along the line, and two s-channel diagrams.
+    """Fill the `spinors` of one end of the line. What leaves adds to it with this sign."""
+    for lane in range(lanes):
+        _store(spinors[_BARE], lane, _spinor(_vector_at(momenta, lane)))
+    for first, (p, polarisations) in ((_AFTER_1, bosons[0]), (_AFTER_2, bosons[1])):
+        for i in range(3):
+            polarisation = polarisations[i]
+            for lane in range(lanes):
+                propagating = add(_vector_at(momenta, lane), scale(p, sign))
+                emitted = _emit(_spinor_at(spinors[_BARE], lane), polarisation, propagating)
+                _store(spinors[first + i], lane, emitted)
+    for g in range(2):
+        for lane in range(lanes):
+            propagating = add(_vector_at(momenta, lane), scale(_vector_at(batch.gluon, lane), sign))
+            polarisation = _vector_at(batch.gluon_polarisations[g], lane)
+            emitted = _emit(_spinor_at(spinors[_BARE], lane), polarisation, propagating)
+            _store(spinors[_AFTER_GLUON + g], lane, emitted)
 
-    `out` is (2, 9), and out[g] is laid out as in `born`, for the gluon in polarisation g.
+
+@inner_kernel
+def prepare_lines(batch: Any, bosons: Bosons, lanes: int) -> None:
+    """Compute the spinors of a BATCH's first lanes, which do not depend on the couplings."""
+    _start_from(batch.kets, batch.start, -1.0, batch, bosons, lanes)
+    _start_from(batch.bras, batch.end, 1.0, batch, bosons, lanes)
+
+
+@vector_kernel
+def _diagram(batch: Any, lane: int, bra: int, middle: Vector, ket: int) -> complex:
+    """Join two of the batch's spinors by the vertex in the middle of the line."""
+    up, down = _slash(middle, 1.0, _spinor_at(batch.kets[ket], lane))
+    bra_up, bra_down = _spinor_at(batch.bras[bra], lane)
+    return bra_up.conjugate() * up + bra_down.conjugate() * down
+
+
+@vector_kernel
+def real(batch: Any, bosons: Bosons, couplings: tuple[float, float], lanes: int) -> None:
+    """Fill the `amplitudes` of a prepared BATCH's first lanes.
+
+    They sum the six orderings of the bosons and a gluon along the line, and two s-channel diagrams.
     """
-    one, two = bosons
-    ket = _spinor(start)
-    bra = _spinor(end)
-    # A boson next to the start of the line leaves it first, and one next to its end leaves it last.
-    kets_1 = _emit_boson(ket, one, subtract(start, one[0]), couplings[0])
-    kets_2 = _emit_boson(ket, two, subtract(start, two[0]), couplings[1])
-    bras_1 = _emit_boson(bra, one, add(end, one[0]), 1.0)
-    bras_2 = _emit_boson(bra, two, add(end, two[0]), 1.0)
     for i in range(3):
         for k in range(3):
-            around_gluon = add(_current(bras_1[i], kets_2[k]), _current(bras_2[k], kets_1[i]))
+            one, two = bosons[0][1][i], bosons[1][1][k]
+            after_1, after_2 = _AFTER_1 + i, _AFTER_2 + k
             for g in range(2):
-                out[g, 3 * i + k] = _vertex(around_gluon, gluon[1][g])
-    for g in range(2):
-        ket_g = _emit(ket, gluon[1][g], subtract(start, gluon[0]))
-        bra_g = _emit(bra, gluon[1][g], add(end, gluon[0]))
-        for i in range(3):
-            one_last = scale(_current(bras_1[i], ket_g), couplings[1])
-            two_last = scale(_current(bras_2[i], ket_g), couplings[0])
-            around_two = add(one_last, _current(bra_g, kets_1[i]))
-            around_one = add(two_last, _current(bra_g, kets_2[i]))
-            for k in range(3):
-                out[g, 3 * i + k] += _vertex(around_two, two[1][k])
-                out[g, 3 * k + i] += _vertex(around_one, one[1][k])
-        if couplings[0] != couplings[1]:
-            with_gluon = add(_current(bra, ket_g), _current(bra_g, ket))
-            _add_s_channel(with_gluon, bosons, couplings, out[g])
+                after_g = _AFTER_GLUON + g
+                out = batch.amplitudes[9 * g + 3 * i + k]
+                for lane in range(lanes):
+                    gluon = _vector_at(batch.gluon_polarisations[g], lane)
+                    one_first = (
+                        _diagram(batch, lane, after_2, gluon, after_1)
+                        + _diagram(batch, lane, after_g, two, after_1)
+                        + _diagram(batch, lane, after_2, one, after_g)
+                    )
+                    two_first = (
+                        _diagram(batch, lane, after_1, gluon, after_2)
+                        + _diagram(batch, lane, after_g, one, after_2)
+                        + _diagram(batch, lane, after_1, two, after_g)
+                    )
+                    amplitude = _times(couplings[0], one_first) + _times(couplings[1], two_first)
+                    out[0, lane] = amplitude.real
+                    out[1, lane] = amplitude.imag
+                if couplings[0] == couplings[1]:
+                    continue
+                virtual = scale(_triple_vertex(bosons, i, k), couplings[0] - couplings[1])
+                for lane in range(lanes):
+                    s_channel = _diagram(batch, lane, _BARE, virtual, after_g)
+                    s_channel += _diagram(batch, lane, after_g, virtual, _BARE)
+                    out[0, lane] += s_channel.real
+                    out[1, lane] += s_channel.imag

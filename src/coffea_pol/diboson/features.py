@@ -10,7 +10,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.features import LazyFeatures
 from coffea_pol.diboson.pair import PRODUCTION_ANGLES, BosonPair, FeatureNames
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of, pt_of
 
 COMPONENTS = ("px", "py", "pz", "E")
@@ -18,13 +18,13 @@ COMPONENTS = ("px", "py", "pz", "E")
 DerivedFeatures = Mapping[str, Callable[[Any], Array]]
 
 
-@kernel
+@inner_kernel
 def _in_frame(p: Vector, axes: tuple[Vector, Vector, Vector, Vector]) -> Vector:
     """Return the components of `p` along a frame's x, y, z and time axes."""
     return -dot(p, axes[0]), -dot(p, axes[1]), -dot(p, axes[2]), dot(p, axes[3])
 
 
-@kernel
+@inner_kernel
 def _collins_soper_axes(total: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     """Return the x, y, z and time axes of the rest frame of `total`, as four-vectors.
 
@@ -45,7 +45,7 @@ def _collins_soper_axes(total: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     )
 
 
-@kernel
+@inner_kernel
 def _decay_direction(
     lepton: Vector, angles: Vector, momentum: float, mass: float
 ) -> tuple[float, float, float]:
@@ -64,7 +64,7 @@ def _decay_direction(
     return x * norm, y * norm, z * norm
 
 
-@kernel
+@inner_kernel
 def rest_frame_features(
     lepton_1: Vector, boson_1: Vector, lepton_2: Vector, boson_2: Vector
 ) -> tuple[float, ...]:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-import awkward as ak
 import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.diboson.constants import STATES
+from coffea_pol.inputs.branches import flat_numbers, list_offsets
 from coffea_pol.inputs.nanoaod import POLARISED_BRANCH, VERSION_BRANCH
 from coffea_pol.inputs.source import Source
 
@@ -32,7 +32,7 @@ def marked_process(source: Source) -> str | None:
     """Give the process of a file of our own unpolarised simulation."""
     if VERSION_BRANCH not in source.branches:
         return None
-    marks = map(_MARK_OF_A_PROCESS.fullmatch, source.branches.names())
+    marks = map(_MARK_OF_A_PROCESS.fullmatch, source.branches.names_in("CoffeaPol"))
     return next((mark[1] for mark in marks if mark), None)
 
 
@@ -52,9 +52,12 @@ def is_leading_order(source: Source) -> bool:
     if not is_our_simulation(source) or "GenPart_pt" not in source.branches:
         return False
     # Its record has the two partons, and then the two bosons.
-    first_four = ak.pad_none(source.branches.head("GenPart_pt"), 4, clip=True)
-    bosons = ak.to_numpy(ak.fill_none(first_four, np.nan))[:, 2:]
-    return bool(np.allclose(bosons, bosons[:, ::-1], rtol=1e-4))
+    lists = source.branches.head("GenPart_pt")
+    offsets = list_offsets(lists)
+    if (np.diff(offsets) < 4).any():
+        return False
+    pt = flat_numbers(lists, "GenPart_pt")
+    return bool(np.allclose(pt[offsets[:-1] + 2], pt[offsets[:-1] + 3], rtol=1e-4))
 
 
 class KnownProcesses(abc.ABC):

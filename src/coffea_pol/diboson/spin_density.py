@@ -12,7 +12,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.diboson.constants import STATES
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 
 LONGITUDINAL = slice(0, 1)
 TRANSVERSE = slice(1, 5)
@@ -90,7 +90,7 @@ def accumulate(density: Array, amplitude: Array, left: float, right: float) -> N
             density[m, n] += complex((left + right) * product.real, (left - right) * product.imag)
 
 
-@kernel
+@inner_kernel
 def project(density: Array, out: Array) -> None:
     """Convert the complex 9 × 9 density of polarisations to the real coefficients C_ab."""
     for a in range(9):

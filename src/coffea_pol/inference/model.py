@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Self
 
@@ -18,9 +17,11 @@ from coffea_pol.core.errors import ModelError
 from coffea_pol.core.limits import MODEL_BYTES
 from coffea_pol.inference.card import Card, read_card
 
-# Every call has this many rows. The layers then stay in the processor's cache, and an event's
-# result does not depend, even in its last bit, on how the events were chunked.
-_BLOCK = 4096
+# Every call of a model has the same number of rows. Its layers then stay in the processor's cache,
+# and an event's result does not depend, even in its last bit, on how the events were chunked.
+_ROWS_OF_A_SMALL_MODEL = 1024
+_ROWS_OF_A_LARGE_MODEL = 256
+_MOST_INPUTS_OF_A_SMALL_MODEL = 20
 # Our graphs put the events on the last axis, along which onnxruntime vectorises. These undo that.
 _SLOWING = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
@@ -29,7 +30,7 @@ PART_KEY = "coffea_pol.part.{}"
 FOLD_KEY = "coffea_pol.fold.{}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """What an analysis offers to its models and needs from them.
 
@@ -50,7 +51,7 @@ class Task:
     outputs: tuple[str, ...]
     optional_outputs: tuple[str, ...] = ()
     models_package: str | None = None
-    parts: Mapping[str, "Task"] = field(default_factory=dict, hash=False)
+    parts: Mapping[str, "Task"] = field(default_factory=dict)
 
 
 def in_range(
@@ -120,10 +121,12 @@ class Model:
         columns = [features[name] for name in self.card.inputs]
         session = _session(self.content)
         input_name = session.get_inputs()[0].name
-        inputs = np.empty((len(columns), _BLOCK), np.float32)
+        is_small = len(columns) <= _MOST_INPUTS_OF_A_SMALL_MODEL
+        size = _ROWS_OF_A_SMALL_MODEL if is_small else _ROWS_OF_A_LARGE_MODEL
+        inputs = np.empty((len(columns), size), np.float32)
         outputs = np.empty((len(self.card.outputs), len(rows)), np.float32)
-        for start in range(0, len(rows), _BLOCK):
-            block = rows[start : start + _BLOCK]
+        for start in range(0, len(rows), size):
+            block = rows[start : start + size]
             count = len(block)
             first = block[0]
             # A slice spares a copy where the rows are consecutive.
@@ -148,8 +151,9 @@ def _session(content: bytes) -> onnxruntime.InferenceSession:
     )
 
 
-def _shipped_models(task: Task) -> dict[str, Traversable]:
-    """Return the ONNX files that come with a task, by name. There may be none."""
+@functools.cache
+def _shipped_models(task: Task) -> dict[str, bytes]:
+    """Read the ONNX files that come with a task, by name. There may be none."""
     package = task.models_package or f"coffea_pol.{task.name}"
     try:
         folder = resources.files(package) / "models"
@@ -162,15 +166,15 @@ def _shipped_models(task: Task) -> dict[str, Traversable]:
     if not folder.is_dir():
         return {}
     files = [file for file in folder.iterdir() if file.name.endswith(".onnx")]
-    return {file.name.removesuffix(".onnx"): file for file in files}
+    return {file.name.removesuffix(".onnx"): file.read_bytes() for file in files}
 
 
 def _read(name: str, task: Task) -> bytes:
     """Read the shipped model of this name, or else the file at this path."""
     shipped = _shipped_models(task)
+    if name in shipped:
+        return shipped[name]
     try:
-        if name in shipped:
-            return shipped[name].read_bytes()
         if Path(name).stat().st_size > MODEL_BYTES:
             raise ModelError(f"{name}: is larger than an ONNX model can be")
         return Path(name).read_bytes()
@@ -220,6 +224,7 @@ def _carried(metadata: Mapping[str, str], key: str, task: Task, origin: str) -> 
     return open_model(content, task, origin)
 
 
+@functools.lru_cache(maxsize=32)  # `attach` is called for every variation of every chunk
 def open_model(content: bytes, task: Task, origin: str) -> Model:
     """Make a model of a file's content, with those that it carries, and check it against the task.
 

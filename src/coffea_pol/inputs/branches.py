@@ -24,6 +24,8 @@ def concrete(array: ak.Array) -> ak.Array:
 
     Under dask-awkward's tracing, this marks the column as needed and gives an empty one.
     """
+    if array.layout.backend.nplike.known_data:
+        return array
     return ak.typetracer.length_zero_if_typetracer(array)
 
 
@@ -31,12 +33,38 @@ def numbers(array: ak.Array, what: str) -> Array:
     """Convert a flat array of numbers to NumPy, with NaN for None. Errors call it `what`."""
     if array.ndim != 1 or array.fields:
         raise InputError(f"{what} must hold one number for each entry, not {array.type.content}")
+    if _is_plain_numbers(array.layout):
+        return np.asarray(array.layout.data)
     values = ak.to_numpy(array)
     if values.dtype.kind not in "biuf":
         raise InputError(f"{what} must hold numbers, not {array.type.content}")
     if np.ma.is_masked(values):
         return np.ma.filled(values.astype(float), np.nan)
     return np.ma.getdata(values)
+
+
+def flat_numbers(lists: ak.Array, what: str) -> Array:
+    """Convert lists of numbers to one NumPy array, as `numbers` does for a flat array."""
+    layout = lists.layout
+    # The usual layout has its numbers in one buffer, and awkward's own way there takes far longer.
+    if isinstance(layout, ak.contents.ListOffsetArray) and _is_plain_numbers(layout.content):
+        offsets = np.asarray(layout.offsets.data)
+        return np.asarray(layout.content.data)[offsets[0] : offsets[-1]]
+    return numbers(ak.flatten(lists), what)
+
+
+def _is_plain_numbers(layout: ak.contents.Content) -> bool:
+    is_flat = isinstance(layout, ak.contents.NumpyArray) and not layout.inner_shape
+    return is_flat and layout.dtype.kind in "biuf"
+
+
+def list_offsets(lists: ak.Array) -> Array:
+    """Find where each list starts among the flattened entries, and the last ends. None is empty."""
+    if isinstance(lists.layout, ak.contents.ListOffsetArray):
+        offsets = np.asarray(lists.layout.offsets.data, np.int64)
+        return offsets - offsets[0]
+    counts = ak.fill_none(ak.num(lists), 0)
+    return np.concatenate([[0], np.cumsum(ak.to_numpy(counts))])
 
 
 def scaled_field(events: ak.Array, path: tuple[str, ...], factor: Any) -> ak.Array:
@@ -162,6 +190,10 @@ class Branches(abc.ABC):
         """Read one number for each event, in double precision."""
         return self.per_event(name).astype(float)
 
+    def names_in(self, group: str) -> list[str]:
+        """List the branches that start with a group's name and an underscore."""
+        return [name for name in self.names() if name.startswith(f"{group}_")]
+
     def first_of(self, names: Iterable[str]) -> str | None:
         """Return the first of these branches that is there, if any."""
         return next((name for name in names if name in self), None)
@@ -185,12 +217,13 @@ class ArrayBranches(Branches):
         super().__init__(count, metadata_of(events))
         self.events = events
         self._fields = by_last_part(events.fields) | {name: name for name in events.fields}
-        self._groups: dict[str, ak.Array] = {}
+        self._groups: dict[str, ak.contents.Content] = {}
+        self._columns: dict[str, ak.Array] = {}
 
-    def _group(self, name: str) -> ak.Array:
-        """Return a field of the events. It is kept, since each look-up in NanoEvents is slow."""
+    def _group(self, name: str) -> ak.contents.Content:
+        """Return a field of the events as a layout, which spares NanoEvents' slow behaviours."""
         if name not in self._groups:
-            self._groups[name] = self.events[name]
+            self._groups[name] = self.events.layout[name]
         return self._groups[name]
 
     def names(self) -> list[str]:
@@ -201,6 +234,11 @@ class ArrayBranches(Branches):
             else:
                 names.append(group)
         return names
+
+    def names_in(self, group: str) -> list[str]:
+        fields = self._group(group).fields if group in self._fields else []
+        flat = [name for name in self._fields if name.startswith(f"{group}_")]
+        return [f"{group}_{field}" for field in fields] + flat
 
     def path(self, name: str) -> tuple[str, ...]:
         """Find the fields that lead to a branch. There are none if the events lack it."""
@@ -216,8 +254,8 @@ class ArrayBranches(Branches):
         return bool(self.path(name))
 
     def _column(self, name: str) -> ak.Array:
-        path = self.path(name)
-        if len(path) == 1:
-            return concrete(self.events[path[0]])
-        group, field = path
-        return concrete(self._group(group)[field])
+        if name not in self._columns:
+            group, *field = self.path(name)
+            column = self._group(group)
+            self._columns[name] = concrete(ak.Array(column[field[0]] if field else column))
+        return self._columns[name]

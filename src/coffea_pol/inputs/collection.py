@@ -12,7 +12,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.core.objects import SOURCE_INDEX
 from coffea_pol.core.settings import Identification
-from coffea_pol.inputs.branches import Branches, numbers
+from coffea_pol.inputs.branches import Branches, flat_numbers, list_offsets
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
@@ -78,13 +78,12 @@ class Collection(abc.ABC):
     @functools.cached_property
     def offsets(self) -> Array:
         """Where the events' rows start: event i has the rows offsets[i]:offsets[i + 1]."""
-        counts = ak.fill_none(ak.num(self._first_coordinate), 0)
-        offsets = np.concatenate([[0], np.cumsum(ak.to_numpy(counts))])
+        offsets = list_offsets(self._first_coordinate)
         require_at_most(limits.OBJECTS, offsets, "entries", f"{self.describe('pt')}: ")
         return offsets
 
     def __getitem__(self, field: str) -> Array:
-        values = numbers(ak.flatten(self._lists(field)), self.describe(field))
+        values = flat_numbers(self._lists(field), self.describe(field))
         if len(values) != self.offsets[-1]:
             raise InputError(f"{self.describe(field)} has another length than the momenta")
         return values
@@ -159,7 +158,7 @@ class Collection(abc.ABC):
         with np.errstate(all="ignore"):
             pt, eta, phi = self._pt_eta_phi()
             mass = self._mass(pt, eta)
-        codes = np.broadcast_to(pdg_id, len(pt))
+        codes = np.full(len(pt), pdg_id) if np.ndim(pdg_id) == 0 else np.asarray(pdg_id)
         if codes.dtype.kind == "f":
             is_unknown = np.isnan(codes)
             pt = np.where(is_unknown, np.nan, pt)
@@ -170,7 +169,7 @@ class Collection(abc.ABC):
             eta=eta,
             phi=phi,
             mass=mass,
-            pdg_id=codes.astype(np.int32),
+            pdg_id=np.require(codes, np.int32, ["C_CONTIGUOUS", "WRITEABLE"]),
             index_in_input=self._indices_in_input(),
             usable=self.present(),
         )

@@ -1,7 +1,9 @@
 """Converting an LHE, .ml or CSV file to a ROOT file."""
 
+import hashlib
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,26 +15,36 @@ from coffea_pol.storage import trees
 TREE = "Events"
 
 
+class ConvertedText(NamedTuple):
+    """The hash of a file's text, which its gzipped twin shares, and notes for the user."""
+
+    digest: str
+    notes: set[str]
+
+
 def convert_text(
     kind: str, path: Path, target: Path, layout: ColumnMap | None, weights: Collection[str]
-) -> set[str]:
-    """Write the events of a text file of this kind to `target`. Return notes for the user."""
+) -> ConvertedText:
+    """Write the events of a text file of this kind to `target`."""
     if kind == "lhe":
         file = lhe.LHEFile(path, weights)
         batches = map(_as_nanoaod, file.batches())
         marks = [LHE_ONLY_BRANCH, POLARISED_BRANCH] if file.polarised else [LHE_ONLY_BRANCH]
         nanoaod_writer.write_nanoaod(target, batches, file.sqrt_s, file.cross_section, marks)
-        return file.notes
+        return ConvertedText(file.digest(), file.notes)
     if kind == "ml":
-        batches = map(_as_nanoaod, ml.ml_batches(path))
+        text = ml.ml_text(path)
+        batches = map(_as_nanoaod, ml.ml_batches(text))
         nanoaod_writer.write_nanoaod(target, batches, None, lambda: None, [LHE_ONLY_BRANCH])
-    else:
-        from coffea_pol.inputs.csv_table import read_csv
+        return ConvertedText(text.digest.hexdigest(), set())
+    from coffea_pol.inputs.csv_table import read_csv
 
-        table = read_csv(path, [layout] if layout else built_in_maps())
-        with trees.create(target) as root_file:
-            trees.write_tree(root_file, TREE, [table])
-    return set()
+    table = read_csv(path, [layout] if layout else built_in_maps())
+    with trees.create(target) as root_file:
+        trees.write_tree(root_file, TREE, [table])
+    with path.open("rb") as raw:
+        digest = hashlib.file_digest(event_text.unpacked(raw), "sha256")
+    return ConvertedText(digest.hexdigest(), set())
 
 
 def _as_nanoaod(batch: event_text.ParsedEvents) -> trees.Batch:

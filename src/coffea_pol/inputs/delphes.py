@@ -121,8 +121,9 @@ class Delphes(Source):
         if not self.has_record("gen"):
             return None
         status = self.branches.head("Particle.Status")
-        is_incoming = (status == _PYTHIA_INCOMING) | (status == _LHE_INCOMING)
-        return two_partons(self.branches.head("Particle.PID"), is_incoming)
+        return two_partons(
+            self.branches.head("Particle.PID"), status, [_PYTHIA_INCOMING, _LHE_INCOMING]
+        )
 
     def identity(self) -> dict[str, Array]:
         if "Event.Number" not in self.branches:

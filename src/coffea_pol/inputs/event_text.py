@@ -1,6 +1,8 @@
 """Text files of <event> elements, plain or gzipped, read in blocks with every count checked."""
 
 import gzip
+import hashlib
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -17,12 +19,15 @@ GZIP_MAGIC = b"\x1f\x8b"
 # The id of a named weight, in a header or in an event.
 WEIGHT_ID = re.compile(rb"""<(?:wgt|weight)\s[^>]*?\bid\s*=\s*['"]\s*([^'"]*?)\s*['"]""")
 _BLOCK_BYTES = 4 * MIB
-# An event's numbers end where its first tag or comment begins.
-_EVENT = re.compile(rb"<event(?:\s[^>]*)?>([^<#]*)")
+# An event's numbers end where its first tag begins, or at a comment before that.
+_EVENT = re.compile(rb"<event(?:\s[^>]*)?>([^<]*)")
 _END_OF_EVENT = b"</event>"
-# No event holds this number, so it can mark where each ends among a block's numbers.
-_END_MARK = -1.5e300
 _FORTRAN_EXPONENTS = bytes.maketrans(b"Dd", b"Ee")
+
+
+def unpacked(raw: io.BufferedReader) -> io.BufferedIOBase:
+    """Return a file's text as a stream, whether it is gzipped or not."""
+    return gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == GZIP_MAGIC else raw
 
 
 def weight_branch(weight_id: bytes) -> str:
@@ -69,7 +74,7 @@ class TextBlock:
     Attributes:
         path: Their file.
         text: All their text.
-        bodies: For each event, the numbers before its first tag or comment, as text.
+        bodies: For each event, the text before its first tag.
         events_before: How many events of the file came before them.
     """
 
@@ -88,24 +93,32 @@ class TextBlock:
         """Name the file and one of the block's events, which a user counts from 1 in the file."""
         return f"{self.path}: event {self.events_before + index + 1}"
 
-    def numbers(self) -> tuple[Array, Array, Array]:
-        """Parse all bodies in one go.
+    def numbers(self) -> tuple[Array, Array]:
+        """Parse all bodies. Event i has `numbers[offsets[i]:offsets[i + 1]]` of those returned."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
 
-        Returns:
-            The numbers, and the `starts` and `ends` of the events: event i has
-            `numbers[starts[i]:ends[i]]`, and `numbers[ends[i]]` belongs to none.
-        """
-        separator = f" {_END_MARK} ".encode()
+        bodies = pa.array(self.bodies, pa.binary()).view(pa.string())
+        _, offsets, buffer = bodies.buffers()
+        text = buffer.to_pybytes()
+        if b"D" in text or b"d" in text:
+            translated = pa.py_buffer(text.translate(_FORTRAN_EXPONENTS))
+            bodies = pa.StringArray.from_buffers(len(bodies), offsets, translated)
         try:
-            numbers = parse_numbers(separator.join([*self.bodies, b""]), self.where)
-        except InputError:
-            # Again one by one, so that the error names the event.
-            for index, body in enumerate(self.bodies):
-                parse_numbers(body, self.where_event(index))
-            raise
-        ends = np.flatnonzero(numbers == _END_MARK)
-        starts = np.concatenate([[0], ends + 1])[:-1].astype(int)
-        return numbers, starts, ends
+            before_comments = pc.list_element(pc.split_pattern(bodies, "#", max_splits=1), 0)
+            words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(before_comments))
+            numbers = words.flatten().cast(pa.float64()).to_numpy()
+            return numbers, words.offsets.to_numpy().astype(int)
+        except pa.ArrowInvalid:
+            return self._numbers_by_event()
+
+    def _numbers_by_event(self) -> tuple[Array, Array]:
+        """Parse the bodies slowly, so that an error names the event at fault."""
+        parsed = [
+            parse_numbers(body.partition(b"#")[0], self.where_event(index))
+            for index, body in enumerate(self.bodies)
+        ]
+        return np.concatenate(parsed), np.cumsum([0, *map(len, parsed)])
 
     def first_weight_ids(self) -> list[bytes]:
         """List the ids of the first event's named weights."""
@@ -128,6 +141,7 @@ class EventText:
 
     Attributes:
         head: The text up to and including `end_of_head`, or empty if that never comes.
+        digest: The SHA-256 of the text that has been read so far, after unpacking.
 
     Args:
         path: The file, plain or gzipped.
@@ -138,6 +152,7 @@ class EventText:
     def __init__(self, path: Path, root_tag: bytes, end_of_head: bytes) -> None:
         self._path = path
         self._root_tag = root_tag
+        self.digest = hashlib.sha256()
         self._pieces = self._read_pieces()
         self._events_read = 0
         # Read from the file, but not yet handed out.
@@ -170,9 +185,9 @@ class EventText:
         """Yield the file's text in pieces of a fixed size, unpacked if it is gzipped."""
         try:
             with self._path.open("rb") as raw:
-                is_gzipped = raw.peek(2)[:2] == GZIP_MAGIC
-                stream = gzip.GzipFile(fileobj=raw) if is_gzipped else raw
+                stream = unpacked(raw)
                 while piece := stream.read(_BLOCK_BYTES):
+                    self.digest.update(piece)
                     yield piece
         except (OSError, EOFError, zlib.error) as error:
             raise ReadError(f"{self._path}: cannot be read to its end ({error})") from None

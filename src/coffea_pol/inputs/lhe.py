@@ -116,6 +116,10 @@ class LHEFile:
                 particles=events.particles,
             )
 
+    def digest(self) -> str:
+        """Hash the file's text. Call it after the last batch."""
+        return self._text.digest.hexdigest()
+
     def cross_section(self) -> tuple[float, float] | None:
         """Return the cross section in pb and its error, if known. Call it after the last batch."""
         if self._convention.mixes_processes:
@@ -221,15 +225,15 @@ def _moments(weights: Array) -> Array:
 
 def _parse_events(block: TextBlock) -> _Events:
     """Parse a block, and check that each event has the particles that it declares."""
-    numbers, starts, ends = block.numbers()
-    counts = numbers[starts + _NUP]
-    miscounted = np.flatnonzero(ends - starts != _EVENT_NUMBERS + _PARTICLE_NUMBERS * counts)
+    numbers, offsets = block.numbers()
+    starts = offsets[:-1]
+    counts = np.append(numbers, np.nan)[starts + _NUP]  # the last event may have no number
+    miscounted = np.flatnonzero(np.diff(offsets) != _EVENT_NUMBERS + _PARTICLE_NUMBERS * counts)
     if miscounted.size:
         raise InputError(
             f"{block.where_event(miscounted[0])} does not have the particle lines that it declares"
         )
     is_of_particle = np.ones(len(numbers), bool)
-    is_of_particle[ends] = False
     is_of_particle[starts[:, None] + np.arange(_EVENT_NUMBERS)] = False
     rows = numbers[is_of_particle].reshape(-1, _PARTICLE_NUMBERS)
     return _Events(

@@ -27,16 +27,22 @@ _OFF_SHELL_GEV = 0.2
 _OFF_SHELL_SHARE = 0.05
 
 
-def ml_batches(path: Path) -> Iterator[ParsedEvents]:
+def ml_text(path: Path) -> EventText:
+    """Open a file for one pass."""
+    return EventText(path, ROOT_TAG, end_of_head=b"<%b>" % ROOT_TAG)
+
+
+def ml_batches(text: EventText) -> Iterator[ParsedEvents]:
     """Yield a file's events in batches. The event weight is the unpolarised one, in pb."""
     weight_ids = list(_WEIGHTS_OF_EMPTY_FILE)
-    text = EventText(path, ROOT_TAG, end_of_head=b"<%b>" % ROOT_TAG)
     for block in text.blocks():
         leptons = _leptons(block)
         if block.bodies and not block.events_before:
             weight_ids = block.first_weight_ids()
             if _UNPOLARISED not in weight_ids:
-                raise InputError(f"{path}: its events have no weight 'UU', so they give no ratios")
+                raise InputError(
+                    f"{block.path}: its events have no weight 'UU', so they give no ratios"
+                )
         named_weights = {weight_branch(name): block.named_weight(name) for name in weight_ids}
         yield ParsedEvents(
             weights=named_weights[weight_branch(_UNPOLARISED)],
@@ -47,15 +53,15 @@ def ml_batches(path: Path) -> Iterator[ParsedEvents]:
 
 def _leptons(block: TextBlock) -> ParticleRows:
     """Parse the four leptons of each event, and check their number and their components' order."""
-    numbers, starts, ends = block.numbers()
-    sizes = ends - starts
+    numbers, offsets = block.numbers()
+    sizes = np.diff(offsets)
     miscounted = np.flatnonzero(sizes != _EVENT_NUMBERS)
     if miscounted.size:
         raise InputError(
             f"{block.where_event(miscounted[0])} has {sizes[miscounted[0]]} numbers, and four "
             "leptons need 16: px py pz E for each"
         )
-    momenta = np.delete(numbers, ends).reshape(-1, 4)
+    momenta = numbers.reshape(-1, 4)
     energies = momenta[:, 3]
     mismatch = np.abs(np.linalg.norm(momenta[:, :3], axis=1) - energies)
     off_shell = np.flatnonzero(mismatch > _OFF_SHELL_GEV + _OFF_SHELL_SHARE * np.abs(energies))
@@ -66,9 +72,9 @@ def _leptons(block: TextBlock) -> ParticleRows:
             "The order must be px py pz E."
         )
     fields: dict[str, Array] = {
-        "pdgId": np.tile(_LEPTON_CODES, len(starts)),
+        "pdgId": np.tile(_LEPTON_CODES, len(sizes)),
         "status": np.ones(len(momenta), np.int32),
         "mass": np.zeros(len(momenta)),
     }
-    counts = np.full(len(starts), len(_LEPTON_CODES))
+    counts = np.full(len(sizes), len(_LEPTON_CODES))
     return ParticleRows(counts=counts, momenta=momenta, fields=fields)

@@ -74,8 +74,7 @@ class NanoAOD(Source):
         for record, status in _INCOMING_STATUSES.items():
             if f"{record}_pdgId" in branches and f"{record}_status" in branches:
                 codes = branches.head(f"{record}_pdgId")
-                is_incoming = branches.head(f"{record}_status") == status
-                return two_partons(codes, is_incoming)
+                return two_partons(codes, branches.head(f"{record}_status"), [status])
         return None
 
     def incoming_partons(self) -> Array | None:

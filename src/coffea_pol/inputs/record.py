@@ -1,13 +1,14 @@
 """A generator's event record, and the leptons, b quarks and MET in it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import awkward as ak
 import numpy as np
 
 from coffea_pol.core.arrays import Array
+from coffea_pol.inputs.branches import flat_numbers, list_offsets
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.physics.kinematics import add, delta_r2, from_pt_eta_phi, mass_of, pt_of
 from coffea_pol.physics.particles import ELECTRON, MUON, TAU, Particles
@@ -21,91 +22,35 @@ NEUTRINOS = (12, 14, 16)
 
 
 @kernel
-def _dress(particles: Particles, wanted: Array, cone: float) -> Particles:
-    """Return the wanted electrons and muons, with each wanted photon added to the nearest one.
+def _dress(bare: Particles, photons: Particles, cone: float) -> tuple[Array, Array, Array, Array]:
+    """Add each photon to the nearest lepton, and return the leptons' pT, η, φ and mass.
 
     A photon that is within the cone of no lepton is dropped.
     """
-    flavours = np.abs(particles.pdg_id)
-    rows = np.flatnonzero(wanted & ((flavours == ELECTRON) | (flavours == MUON)))
-    pt = particles.pt[rows].astype(np.float64)
-    eta = particles.eta[rows].astype(np.float64)
-    phi = particles.phi[rows].astype(np.float64)
-    mass = particles.mass[rows].astype(np.float64)
-    offsets = np.zeros_like(particles.offsets)
-    for event in range(len(offsets) - 1):
-        # The event's leptons are rows[start:stop].
-        start = offsets[event]
-        stop = start
-        while stop < len(rows) and rows[stop] < particles.offsets[event + 1]:
-            stop += 1
-        offsets[event + 1] = stop
-        for photon in range(particles.offsets[event], particles.offsets[event + 1]):
-            if particles.pdg_id[photon] != PHOTON or not wanted[photon]:
-                continue
-            photon_eta = particles.eta[photon]
-            photon_phi = particles.phi[photon]
+    pt, eta, phi, mass = bare.pt.copy(), bare.eta.copy(), bare.phi.copy(), bare.mass.copy()
+    for event in range(len(bare.offsets) - 1):
+        for photon in range(photons.offsets[event], photons.offsets[event + 1]):
+            photon_eta = photons.eta[photon]
+            photon_phi = photons.phi[photon]
             nearest = -1
             nearest_distance2 = cone * cone
-            for lepton in range(start, stop):
+            for lepton in range(bare.offsets[event], bare.offsets[event + 1]):
                 # From the bare lepton, so that the photons' order does not matter.
-                bare_eta = particles.eta[rows[lepton]]
-                bare_phi = particles.phi[rows[lepton]]
-                distance2 = delta_r2(photon_eta, photon_phi, bare_eta, bare_phi)
+                distance2 = delta_r2(photon_eta, photon_phi, bare.eta[lepton], bare.phi[lepton])
                 if distance2 < nearest_distance2:
                     nearest = lepton
                     nearest_distance2 = distance2
             if nearest < 0:
                 continue
-            lepton_momentum = from_pt_eta_phi(
-                pt[nearest], eta[nearest], phi[nearest], mass[nearest]
+            dressed = add(
+                from_pt_eta_phi(pt[nearest], eta[nearest], phi[nearest], mass[nearest]),
+                from_pt_eta_phi(photons.pt[photon], photon_eta, photon_phi, 0.0),
             )
-            photon_momentum = from_pt_eta_phi(
-                np.float64(particles.pt[photon]),
-                np.float64(photon_eta),
-                np.float64(photon_phi),
-                0.0,
-            )
-            dressed = add(lepton_momentum, photon_momentum)
             pt[nearest] = pt_of(dressed)
             eta[nearest] = math.asinh(dressed[2] / pt[nearest])
             phi[nearest] = math.atan2(dressed[1], dressed[0])
             mass[nearest] = mass_of(dressed)
-    return Particles(
-        offsets=offsets,
-        pt=pt,
-        eta=eta,
-        phi=phi,
-        mass=mass,
-        pdg_id=particles.pdg_id[rows],
-        index_in_input=particles.index_in_input[rows],
-        usable=np.ones(len(rows), np.bool_),
-    )
-
-
-@kernel
-def _prompt_neutrinos(particles: Particles, prompt: Array) -> Particles:
-    """Thin a record to its prompt neutrinos."""
-    offsets = np.zeros_like(particles.offsets)
-    rows = np.empty(len(prompt), np.int64)
-    found = 0
-    for event in range(len(offsets) - 1):
-        for i in range(particles.offsets[event], particles.offsets[event + 1]):
-            if prompt[i] and particles.usable[i] and abs(particles.pdg_id[i]) in NEUTRINOS:
-                rows[found] = i
-                found += 1
-        offsets[event + 1] = found
-    rows = rows[:found]
-    return Particles(
-        offsets=offsets,
-        pt=particles.pt[rows].astype(np.float64),
-        eta=particles.eta[rows].astype(np.float64),
-        phi=particles.phi[rows].astype(np.float64),
-        mass=np.zeros(found),
-        pdg_id=particles.pdg_id[rows],
-        index_in_input=particles.index_in_input[rows],
-        usable=np.ones(found, np.bool_),
-    )
+    return pt, eta, phi, mass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +73,11 @@ class GeneratorRecord:
     def leptons(self, cone: float, *, with_tau_decays: bool) -> Particles:
         """Return the prompt electrons and muons, dressed with the photons within ΔR < `cone`."""
         wanted = (self.prompt | self.from_tau) if with_tau_decays else self.prompt
-        return _dress(self.particles, wanted, cone)
+        final = self.particles.thinned(wanted).in_double_precision()
+        flavours = np.abs(final.pdg_id)
+        bare = final.thinned((flavours == ELECTRON) | (flavours == MUON))
+        pt, eta, phi, mass = _dress(bare, final.thinned(flavours == PHOTON), cone)
+        return bare._replace(pt=pt, eta=eta, phi=phi, mass=mass)
 
     def bottom_quarks(self) -> Particles:
         """Return the particles with only the final b quarks usable, as an LHE record has them."""
@@ -136,7 +85,9 @@ class GeneratorRecord:
 
     def neutrinos(self) -> Particles:
         """Return the prompt neutrinos alone."""
-        return _prompt_neutrinos(self.particles, self.prompt)
+        final = self.particles.thinned(self.prompt)
+        neutrinos = final.thinned(np.isin(np.abs(final.pdg_id), NEUTRINOS))
+        return neutrinos._replace(mass=np.zeros_like(neutrinos.mass))
 
     def neutrino_sum(self) -> Array:
         """Sum px and py of the neutrinos that are prompt or from a prompt τ, as (events, 2)."""
@@ -152,10 +103,16 @@ class GeneratorRecord:
         return np.column_stack([px, py]).astype(float)
 
 
-def two_partons(codes: ak.Array, incoming: ak.Array) -> Array:
-    """Give the codes of the first two incoming particles, as (events, 2), and 0 for none."""
-    first_two = ak.pad_none(codes[incoming], 2, clip=True)
-    return ak.to_numpy(ak.fill_none(first_two, 0))
+def two_partons(codes: ak.Array, status: ak.Array, incoming: Sequence[int]) -> Array:
+    """Give the codes of the first two particles with an `incoming` status, as (events, 2).
+
+    An event with fewer has 0 for the rest.
+    """
+    rows = np.flatnonzero(np.isin(flat_numbers(status, "a particle's status"), incoming))
+    starts = np.searchsorted(rows, list_offsets(status))
+    places = starts[:-1, None] + np.arange(2)
+    padded = np.append(flat_numbers(codes, "a particle's code")[rows], 0)
+    return padded[np.where(places < starts[1:, None], places, -1)]
 
 
 def hard_process_record(

@@ -138,8 +138,7 @@ class FlatTable(Source):
         if not (section and isinstance(section.pdgId, str) and isinstance(section.status, str)):
             return None
         codes = self.branches.head(section.pdgId)
-        is_incoming = self.branches.head(section.status) == -1
-        return two_partons(codes, is_incoming)
+        return two_partons(codes, self.branches.head(section.status), [-1])
 
     def with_scaled_objects(self, events: ak.Array, name: str, factor: Any) -> ak.Array | None:
         if self._layout.particles:

@@ -1,4 +1,4 @@
-"""Compiled kernels on disk, keyed on the whole package's source.
+"""The three kinds of compiled kernel, and their cache, which is keyed on the whole package.
 
 numba's own cache does not do for three reasons. It is keyed on a kernel's own file, although
 constants and callees from other files are compiled in. It numbers its files through an index that
@@ -11,6 +11,7 @@ Here a file's name follows from all that decides its content, so there is no ind
 import contextlib
 import functools
 import hashlib
+import logging
 import pickle
 import uuid
 from collections.abc import Callable
@@ -21,10 +22,16 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 from coffea_pol.core.source_digest import digest_on_disk, imported_digest
 
+logger = logging.getLogger(__name__)
+
+# NumPy's error model gives inf or NaN where Python would raise; the event then gets a status.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _PREFIX = "kernel-"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # More than one, since jobs of an older installation may still be running.
@@ -78,6 +85,14 @@ def _delete_old_generations(folder: Path) -> None:
                 path.unlink()
 
 
+@functools.cache
+def _announce_compiling() -> None:
+    """Say, once for each process, why it pauses."""
+    logger.info(
+        "Compiling for this machine. That takes some seconds, and later runs are spared it."
+    )
+
+
 class KernelCache(FunctionCache):
     """One kernel's cache. numba chooses the folder, and turns machine code into bytes and back."""
 
@@ -97,10 +112,13 @@ class KernelCache(FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         """Return the compiled kernel, or None to have numba compile it."""
-        target_context.refresh()
+        # numba's own cache prepares the whole compiler here, which takes a second. Loading needs
+        # only its memory manager.
+        rtsys.initialize(target_context)
         path, key = self._path_and_key(signature, target_context.codegen())
         content = _read_checked(path)
         if content is None:
+            _announce_compiling()
             return None
         stored_key, reduced = pickle.loads(content)
         if stored_key != key:
@@ -128,8 +146,28 @@ class KernelCache(FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function, and cache it beside the source or else in the user's cache folder."""
-    # NumPy's error model gives inf or NaN where Python would raise; the event then gets a status.
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
-    with contextlib.suppress(RuntimeError):  # neither can be written, as in some containers
-        compiled._cache = KernelCache(function)  # numba has no public way to choose the cache
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    # numba has no public way to do either of these. Its hook imports other packages' extensions
+    # before it looks in the cache, and the compiler imports them again if it does have to run.
+    compiled._compilation_chain_init_hook = lambda: None
+    with contextlib.suppress(RuntimeError):  # no cache folder can be written, as in some containers
+        compiled._cache = KernelCache(function)
     return compiled
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """Let kernels call a function that makes no array. From Python it stays a plain function.
+
+    It is compiled into its callers, and counts no references to its arrays. That counting would
+    take most of the time of a walk through a generator's record.
+    """
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
+
+
+def vector_kernel(function: Callable[..., Any]) -> Any:
+    """Make an `inner_kernel` whose loops LLVM can turn into vector instructions.
+
+    For that it is always inlined, and its sums may be reordered. NaN keeps its meaning.
+    """
+    fast = {"contract", "reassoc", "nsz"}
+    return register_jitable(_nrt=False, forceinline=True, fastmath=fast, **_OPTIONS)(function)

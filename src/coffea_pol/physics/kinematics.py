@@ -8,18 +8,18 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel
 
 Vector = tuple[float, float, float, float]
 
 
-@kernel
+@inner_kernel
 def as_vector(row: Array) -> Vector:
     """Return the first four entries of an array as a tuple."""
     return row[0], row[1], row[2], row[3]
 
 
-@kernel
+@inner_kernel
 def from_pt_eta_phi(pt: float, eta: float, phi: float, mass: float) -> Vector:
     """Convert collider coordinates, with φ in radians, to (px, py, pz, E)."""
     exp_eta = math.exp(eta)
@@ -27,37 +27,37 @@ def from_pt_eta_phi(pt: float, eta: float, phi: float, mass: float) -> Vector:
     return pt * math.cos(phi), pt * math.sin(phi), pz, math.sqrt(pt * pt + pz * pz + mass * mass)
 
 
-@kernel
+@inner_kernel
 def add(a: Vector, b: Vector) -> Vector:
     """Return a + b, component by component."""
     return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
 
 
-@kernel
+@inner_kernel
 def subtract(a: Vector, b: Vector) -> Vector:
     """Return a − b, component by component."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2], a[3] - b[3]
 
 
-@kernel
+@inner_kernel
 def scale(p: Vector, factor: float) -> Vector:
     """Multiply all four components by a factor."""
     return p[0] * factor, p[1] * factor, p[2] * factor, p[3] * factor
 
 
-@kernel
+@inner_kernel
 def dot(a: Vector, b: Vector) -> float:
     """Compute the Minkowski product, which is m² for a vector with itself."""
     return a[3] * b[3] - a[0] * b[0] - a[1] * b[1] - a[2] * b[2]
 
 
-@kernel
+@inner_kernel
 def mass_of(p: Vector) -> float:
     """Compute the invariant mass. An m² that rounding has made negative counts as 0."""
     return math.sqrt(max(dot(p, p), 0.0))
 
 
-@kernel
+@inner_kernel
 def at_rest_of(frame: Vector, mass: float, p: Vector) -> Vector:
     """Boost `p` into the rest frame of the momentum `frame`, which has this mass."""
     energy = dot(frame, p) / mass
@@ -70,20 +70,20 @@ def at_rest_of(frame: Vector, mass: float, p: Vector) -> Vector:
     )
 
 
-@kernel
+@inner_kernel
 def pt_of(p: Vector) -> float:
     """Compute the transverse momentum."""
     return math.sqrt(p[0] * p[0] + p[1] * p[1])
 
 
-@kernel
+@inner_kernel
 def delta_phi(a: float, b: float) -> float:
     """Compute the difference of two azimuths, a − b, within [−π, π]."""
     difference = a - b
     return difference - 2 * math.pi * np.rint(difference / (2 * math.pi))
 
 
-@kernel
+@inner_kernel
 def delta_r2(eta_a: float, phi_a: float, eta_b: float, phi_b: float) -> float:
     """Compute ΔR² = Δη² + Δφ²."""
     return (eta_a - eta_b) ** 2 + delta_phi(phi_a, phi_b) ** 2

@@ -56,6 +56,11 @@ class Particles(NamedTuple):
         """Mark the rows outside the mask as unusable. No row is removed, so indices hold."""
         return self._replace(usable=self.usable & keep)
 
+    def thinned(self, keep: Array) -> "Particles":
+        """Take the rows in the mask alone. `index_in_input` still finds them in the file."""
+        rows = np.flatnonzero(keep)
+        return Particles(np.searchsorted(rows, self.offsets), *(field[rows] for field in self[1:]))
+
     def in_double_precision(self) -> "Particles":
         """Convert the momenta to float64.
 

@@ -7,7 +7,7 @@ from importlib import resources
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 
 # Column GLUON + f holds the quark with PDG code f.
 GLUON = 5
@@ -31,7 +31,7 @@ def pdf_grid() -> Array:
     return np.maximum(spline(np.linspace(_LOG_X_MIN, 0, _NODES)), _FLOOR)
 
 
-@kernel
+@inner_kernel
 def interpolate_pdf(grid: Array, x: float, out: Array) -> None:
     """Write x f(x) of every flavour into `out`. An x beyond the grid counts as at its edge."""
     position = min(max(1 - math.log(x) / _LOG_X_MIN, 0.0), 1.0) * (_NODES - 1)

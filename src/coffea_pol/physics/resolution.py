@@ -6,36 +6,33 @@ Energies are in GeV, and each resolution is σ/E.
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel
 from coffea_pol.physics.kinematics import masses, on_shell
 from coffea_pol.physics.particles import ELECTRON, MUON
 
 # The Gaussian's tail would otherwise reverse a soft particle.
 _MIN_FACTOR = 0.05
 
-_also_in_kernels = register_jitable(error_model="numpy")
 
-
-@_also_in_kernels
+@inner_kernel
 def _calorimeter(energy: Any, noise: float, stochastic: float, constant: float) -> Any:
     """Add the noise, stochastic and constant terms in quadrature."""
     return np.sqrt((noise / energy) ** 2 + stochastic**2 / energy + constant**2)
 
 
-@_also_in_kernels
+@inner_kernel
 def _jet(energy: Any) -> Any:
     return _calorimeter(energy, noise=5.3, stochastic=0.74, constant=0.05)
 
 
-@_also_in_kernels
+@inner_kernel
 def _electron(energy: Any) -> Any:
     return _calorimeter(energy, noise=0.3, stochastic=0.1, constant=0.01)
 
 
-@_also_in_kernels
+@inner_kernel
 def _muon(energy: Any) -> Any:
     """Combine the measurements of the inner detector and of the muon spectrometer."""
     inner2 = 0.023035**2 + (0.000347 * energy) ** 2
@@ -52,7 +49,7 @@ def relative_resolution(energy: Array, pdg_id: Array) -> Array:
     )
 
 
-@kernel
+@inner_kernel
 def resolution_of(energy: float, pdg_id: int) -> float:
     """Compute the `relative_resolution` of one particle, for kernels."""
     if abs(pdg_id) == ELECTRON:

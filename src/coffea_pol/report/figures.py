@@ -1,16 +1,14 @@
-"""What all figures share, and the figures of a run."""
+"""What all figures share."""
 
 import base64
 import contextlib
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import hist
 import matplotlib.style
-import mplhep
 from matplotlib.figure import Figure
 
 from coffea_pol.storage.outputs import FIGURES
@@ -84,58 +82,3 @@ def embedded(figures: Iterable[Drawn]) -> list[dict[str, str]]:
             image = base64.b64encode(png.getvalue()).decode()
             shown.append({"stem": "", "name": name, "caption": caption, "image": image})
     return shown
-
-
-def distribution_svg(
-    histogram: hist.Hist, parts: Sequence[str], unit: str, *, log_scale: bool
-) -> bytes:
-    """Draw the whole sample with its errors, and those of `parts` that the histogram has."""
-    with house_style():
-        figure = Figure(figsize=(5.2, 3.7))
-        panel = figure.add_axes((0.16, 0.14, 0.8, 0.8))
-        whole = histogram["all", :]
-        values = whole.values()
-        errors = whole.variances() ** 0.5
-        # Not as black points, since the sample may be simulated.
-        mplhep.histplot(whole, yerr=errors, ax=panel, label="all", flow="none", color="0.25")
-        drawn = [name for name in parts if name in histogram.axes["category"]]
-        for name in drawn:
-            mplhep.histplot(histogram[name, :], yerr=False, ax=panel, label=name, flow="none")
-        edges = whole.axes[0].edges
-        panel.set(xlabel=whole.axes[0].label, ylabel=unit, xlim=(edges[0], edges[-1]))
-
-        lowest = min(histogram.values().min(), 0)
-        highest = max((values + errors).max(), 0)
-        positive = values[values > 0]
-        # The headroom is for the legend.
-        if log_scale and positive.size:
-            headroom = 10.0 if drawn else 2.0
-            panel.set_ylim(positive.min() / 20, headroom * highest)
-            panel.set_yscale("log")
-        else:
-            headroom = 1.35 if drawn else 1.1
-            panel.set_ylim(1.2 * lowest, headroom * highest or 1)
-        if drawn:
-            panel.legend(loc="upper center", ncols=4, frameon=False, fontsize=8.5, columnspacing=1)
-        return _as_svg(figure)
-
-
-def calibration_svg(bands: Sequence[Mapping[str, Any]]) -> bytes:
-    """Draw the purity of each band against its mean score, from `calibration_rows`."""
-    with house_style():
-        figure = Figure(figsize=(3.9, 3.7))
-        panel = figure.add_axes((0.16, 0.14, 0.8, 0.8))
-        panel.plot((0, 1), (0, 1), color="0.6", linestyle="--", label="purity = score")
-        scores = [band["mean_score"] for band in bands]
-        purities = [band["purity"]["value"] for band in bands]
-        errors = [band["purity"]["error"] for band in bands]
-        panel.errorbar(scores, purities, errors, fmt="o", markersize=4, label="this sample")
-        panel.set(xlabel="Mean score", ylabel="Purity", xlim=(0, 1.02), ylim=(0, 1.02))
-        panel.legend(loc="upper left", **LEGEND)
-        return _as_svg(figure)
-
-
-def _as_svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return buffer.getvalue()

@@ -1,16 +1,10 @@
-"""HTML pages that need no other file: a run's report, and the frame of a comparison's."""
+"""What HTML pages and printed results share. It imports no plotting library."""
 
-import base64
-import json
 import math
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import hist
 import jinja2
-
-from coffea_pol.report.figures import Drawn, calibration_svg, distribution_svg, save_figures
 
 if TYPE_CHECKING:
     from coffea_pol.core.analysis import AnyAnalysis
@@ -37,60 +31,3 @@ def render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("coffea_pol", ".")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     return pages.get_template(template).render(**values)
-
-
-def render_comparison(
-    template: str,
-    summary: Mapping[str, Any],
-    figures: Mapping[str, Iterable[Drawn]],
-    folder: Path,
-    **values: Any,
-) -> str:
-    """Make a comparison's page, and write each sample's figures into the folder as PNG and PDF."""
-    recorded = {key: summary[key] for key in ("study", "versions")}
-    return render(
-        template,
-        samples=summary["samples"],
-        figures={name: save_figures(name, drawn, folder) for name, drawn in figures.items()},
-        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
-        **values,
-    )
-
-
-def render_report(
-    analysis: "type[AnyAnalysis]",
-    summary: Mapping[str, Any],
-    histograms: Mapping[str, Mapping[str, hist.Hist]],
-) -> str:
-    """Make a run's page from its summary and each dataset's histograms."""
-    sections = summary.get("datasets", {"": summary})
-
-    def images(dataset: str) -> dict[str, str]:
-        section = sections[dataset]
-        unit = "Expected events" if "yields" in section["results"] else "Weighted events"
-        encoded = {}
-        for name, binning in analysis.binnings.items():
-            if section["events_selected"] and name in histograms[dataset]:
-                histogram = histograms[dataset][name]
-                svg = distribution_svg(histogram, analysis.parts, unit, log_scale=binning.log_scale)
-                encoded[name] = base64.b64encode(svg).decode()
-        return encoded
-
-    calibrations = {
-        dataset: base64.b64encode(calibration_svg(section["calibration"])).decode()
-        for dataset, section in sections.items()
-        if section["calibration"]
-    }
-    keys = ("configuration", "shifts", "hook", "model", "versions")
-    recorded = {key: summary[key] for key in keys if key in summary}
-    return render(
-        "report/report.html.jinja",
-        title=analysis.title,
-        summary=summary,
-        sections=sections,
-        figures={dataset: images(dataset) for dataset in sections},
-        calibrations=calibrations,
-        result_titles=result_titles(analysis),
-        with_error=with_error,
-        recorded=json.dumps(recorded, indent=2, ensure_ascii=False),
-    )

@@ -2,7 +2,6 @@
 
 import abc
 import contextlib
-import gzip
 import hashlib
 import io
 import math
@@ -298,26 +297,19 @@ def _open_text(
     """Convert a text file to a temporary ROOT file, since its totals stand at its end."""
     converted = _temporary_folder(stack) / "converted.root"
     try:
-        notes = conversion.convert_text(kind, path, converted, reader.column_map, weights)
+        text = conversion.convert_text(kind, path, converted, reader.column_map, weights)
     except CoffeaPolError as error:
         raise type(error)(str(error).replace(str(path), name)) from error.__cause__
     directory = stack.enter_context(Address.of(converted).open_root())
     facts = FileFacts(
         kind=kind,
         stamp=stamp,
-        content=_text_digest(path),
+        content=text.digest,
         entries=int(directory[conversion.TREE].num_entries),
         runs=_read_runs(directory),
-        notes=frozenset(notes),
+        notes=frozenset(text.notes),
     )
     return _RootFile(name, facts, reader, conversion.TREE, directory)
-
-
-def _text_digest(path: Path) -> str:
-    """Hash the text itself, so that a file and its gzipped twin are copies."""
-    opener: Any = gzip.open if Address.of(path).head().startswith(GZIP_MAGIC) else open
-    with opener(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _nanoevents_failure(error: BaseException | None) -> BaseException | None:

@@ -108,6 +108,9 @@ class FriendOptions(FilesetOptions):
     friend_format: Annotated[Literal["root", "parquet"], Option()] = setting(
         "root", "The format of the friend files."
     )
+    report: Annotated[bool, Option(flag="--report/--no-report")] = setting(
+        True, "Draw report.html. Without it a job is quicker, and `coffea-pol report` can follow."
+    )
     shard: Annotated[Shard | None, Option(metavar="K/N", typed_as=str)] = setting(
         None, "Take only the share of the files of job K among N. K starts at 0."
     )

@@ -13,7 +13,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
-import aiohttp
 import fsspec
 import uproot
 
@@ -131,6 +130,8 @@ class Address:
     def _options(self, timeout: int) -> dict[str, Any]:
         """Return the options of this scheme's fsspec file system."""
         if self.scheme in WEB_SCHEMES:  # a limit on silence, not on a whole download
+            import aiohttp  # only here, as it takes a tenth of a short run
+
             return {"timeout": aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout)}
         if self.scheme == "s3":
             with missing_extra("s3", "An s3:// address"):

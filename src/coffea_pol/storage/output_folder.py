@@ -26,8 +26,9 @@ from coffea_pol.storage.outputs import (
 )
 from coffea_pol.storage.store import Store, open_output
 
-# Gives the report's text from the summary, and may leave other files in the local folder.
-Render = Callable[[Mapping[str, Any], Path], str]
+# Gives the report's text, if there is to be one, from the summary. It may leave other files in the
+# local folder.
+Render = Callable[[Mapping[str, Any], Path], str | None]
 
 
 def read_summary(store: Store) -> dict[str, Any]:
@@ -147,7 +148,7 @@ class OutputFolder:
         staged = self._stage(summary, render)
         store.require_owner()
         stale = self._stale_files() if self.is_replacing else []
-        for name in (SUMMARY, *stale):
+        for name in (SUMMARY, REPORT, *stale):
             store.remove(name)
         if self.is_replacing:
             if has_records:
@@ -170,7 +171,8 @@ class OutputFolder:
         staged = {}
         with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            (folder / REPORT).write_text(render(summary, folder), "utf-8", "replace")
+            if (report := render(summary, folder)) is not None:
+                (folder / REPORT).write_text(report, "utf-8", "replace")
             if figures := sorted(f"{FIGURES}/{path.name}" for path in folder.glob(f"{FIGURES}/*")):
                 summary["figures"] = figures
             (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", "utf-8")

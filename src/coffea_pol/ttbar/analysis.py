@@ -182,7 +182,7 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
             return None
         selection = reconstruction.selection
         cone = _QUARK_CONE if source.level == "lhe" else _JET_CONE
-        matched = true_jets(*partons, selection.leptons, selection.jets, selection.chosen, cone)
+        matched = true_jets(partons, selection.leptons, selection.jets, selection.chosen, cone)
 
         is_selected = reconstruction.cutflow.alive
         right, swapped = right_and_swapped(matched[is_selected], reconstruction.assigned_jets)

@@ -2,7 +2,8 @@
 
 A side is 0 for t → b ℓ⁺ ν and 1 for t̄ → b̄ ℓ⁻ ν̄. In the kernels, rows first:last of the record are
 one event, and `mothers` count from its start. Nothing relies on status codes or on the order of
-mothers and daughters, which differ between generators.
+mothers and daughters, which differ between generators. The scans join their
+conditions with & and |, since each further branch would often be mispredicted.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, PHOTON, TOP, W_BOSON
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, from_pt_eta_phi, mass_of
 from coffea_pol.physics.particles import ELECTRON, MUON, TAU, Particles
 from coffea_pol.ttbar.constants import M_TOP
@@ -24,8 +25,8 @@ _CHARGED_LEPTONS = (ELECTRON, MUON, TAU)
 _NEUTRAL_BOSONS = (PHOTON, 23, 25)
 
 
-class Partons(NamedTuple):
-    """A generator's record, as the kernels take it.
+class _Record(NamedTuple):
+    """A generator's record, as the search for the decays takes it.
 
     `outgoing` marks the final particles of a hard process that come from no τ. It marks none in a
     showered record.
@@ -34,6 +35,14 @@ class Partons(NamedTuple):
     particles: Particles
     mothers: Array
     outgoing: Array
+
+
+class Partons(NamedTuple):
+    """A generator's record, with the `Decay` of each event's two sides, as (events, 2, 4)."""
+
+    particles: Particles
+    mothers: Array
+    decays: Array
 
 
 class Decay(NamedTuple):
@@ -50,6 +59,10 @@ class Decay(NamedTuple):
 
 def partons_of(source: Source) -> Partons | None:
     """Read the best record that a chunk has: the showered one, or else the hard process."""
+    return source.derived(_read_partons)
+
+
+def _read_partons(source: Source) -> Partons | None:
     if source.settings.is_data:
         return None
     # At LHE level the jets are the quarks themselves, and the shower has moved GenPart's.
@@ -63,10 +76,12 @@ def partons_of(source: Source) -> Partons | None:
     mothers = record.mothers() if record.mothers else np.full(len(record.prompt), NO_ROW)
     # A hard process may be written without its resonances. A whole record never is.
     outgoing = record.prompt & (level == "lhe")
-    return Partons(record.particles, mothers.astype(np.int64), outgoing)
+    mothers = mothers.astype(np.int32, copy=False)
+    decays = _find_decays(_Record(record.particles, mothers, outgoing))
+    return Partons(record.particles, mothers, decays)
 
 
-@kernel
+@inner_kernel
 def momentum_of(record: Particles, row: int) -> Vector:
     """Return a row's px, py, pz and E in double precision."""
     return from_pt_eta_phi(
@@ -77,19 +92,19 @@ def momentum_of(record: Particles, row: int) -> Vector:
     )
 
 
-@kernel
+@inner_kernel
 def mother_of(mothers: Array, first: int, last: int, row: int) -> int:
     """Return the row of a particle's mother, or `NO_ROW`."""
     return first + mothers[row] if 0 <= mothers[row] < last - first else NO_ROW
 
 
-@kernel
+@inner_kernel
 def _is_neutrino(code: int) -> bool:
     """Tell whether a code is that of a neutrino, and not of an antineutrino."""
-    return code == NEUTRINOS[0] or code == NEUTRINOS[1] or code == NEUTRINOS[2]
+    return (code == NEUTRINOS[0]) | (code == NEUTRINOS[1]) | (code == NEUTRINOS[2])
 
 
-@kernel
+@inner_kernel
 def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, sign: int) -> int:
     """Find the top that gave this particle, directly or through copies of a W."""
     for _ in range(last - first):  # bounded, since a damaged record may hold a loop
@@ -103,34 +118,34 @@ def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, s
     return NO_ROW
 
 
-@kernel
+@inner_kernel
 def _sister(codes: Array, mothers: Array, first: int, last: int, row: int, code: int) -> int:
     """Find a particle's first sister with this code. Any that radiation adds come later."""
     for i in range(first, last):
-        if codes[i] == code and mothers[i] == mothers[row]:
+        if (codes[i] == code) & (mothers[i] == mothers[row]):
             return i
     return NO_ROW
 
 
-@kernel
+@inner_kernel
 def hardest_daughter(
     record: Particles, mothers: Array, first: int, last: int, row: int, code: int
 ) -> int:
     """Find a particle's hardest daughter with this code, or `NO_ROW`."""
     daughter = NO_ROW
     for i in range(first, last):
-        descends = record.pdg_id[i] == code and mothers[i] == row - first
+        descends = (record.pdg_id[i] == code) & (mothers[i] == row - first)
         if descends and (daughter < 0 or record.pt[i] > record.pt[daughter]):
             daughter = i
     return daughter
 
 
-@kernel
+@inner_kernel
 def _no_decay() -> Decay:
     return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
 
 
-@kernel
+@inner_kernel
 def _linked_decay(record: Particles, mothers: Array, first: int, last: int, sign: int) -> Decay:
     """Find the one leptonic decay of a top of this sign, by the links to the mothers.
 
@@ -157,15 +172,15 @@ def _linked_decay(record: Particles, mothers: Array, first: int, last: int, sign
     return Decay(top, bottom, lepton, neutrino)
 
 
-@kernel
+@inner_kernel
 def _only(found: int, row: int) -> int:
     """Add a row to a search that must find just one."""
     return row if found == NO_ROW else _SEVERAL_ROWS
 
 
-@kernel
+@inner_kernel
 def _best_bottom(
-    partons: Partons, first: int, last: int, sign: int, lepton: int, neutrino: int
+    partons: _Record, first: int, last: int, sign: int, lepton: int, neutrino: int
 ) -> int:
     """Find the outgoing b quark of this sign. Of several, it is the one with the best top mass.
 
@@ -187,8 +202,8 @@ def _best_bottom(
     return max(bottom, NO_ROW)
 
 
-@kernel
-def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Decay:
+@inner_kernel
+def _decay_by_charge(partons: _Record, first: int, last: int, sign: int) -> Decay:
     """Find a top's decay in a hard process whose links do not show it.
 
     The process must have one lepton of this charge, and either the top or else one neutrino and a
@@ -210,7 +225,7 @@ def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Deca
             neutrino = _only(neutrino, row)
     if lepton < 0 or top == _SEVERAL_ROWS or neutrino == _SEVERAL_ROWS:
         return _no_decay()
-    if top >= 0 and (mothers[first:last] == top - first).any():
+    if top >= 0 and top - first in mothers[first:last]:
         # The top's decay is linked, so it gave quarks unless only the neutrino was left out.
         is_its_own = _parent_top(codes, mothers, first, last, lepton, sign) == top
         is_of_a_pair = _sister(codes, mothers, first, last, lepton, -codes[lepton]) >= 0
@@ -223,18 +238,30 @@ def _decay_by_charge(partons: Partons, first: int, last: int, sign: int) -> Deca
 
 
 @kernel
-def find_decay(partons: Partons, event: int, side: int) -> Decay:
-    """Find the leptonic decay of an event's top (side 0) or antitop (side 1)."""
+def _find_decays(partons: _Record) -> Array:
+    """Find the leptonic decays of each event's top and antitop, as `Partons` holds them."""
     record = partons.particles
-    first, last = record.offsets[event], record.offsets[event + 1]
-    sign = 1 - 2 * side
-    decay = _linked_decay(record, partons.mothers, first, last, sign)
-    if decay.lepton < 0 and partons.outgoing[first:last].any():
-        return _decay_by_charge(partons, first, last, sign)
-    return decay
+    decays = np.empty((len(record.offsets) - 1, 2, 4), np.int64)
+    for event in range(len(decays)):
+        first, last = record.offsets[event], record.offsets[event + 1]
+        for side in range(2):
+            sign = 1 - 2 * side
+            decay = _linked_decay(record, partons.mothers, first, last, sign)
+            if decay.lepton < 0 and partons.outgoing[first:last].any():
+                decay = _decay_by_charge(partons, first, last, sign)
+            for field in range(4):
+                decays[event, side, field] = decay[field]
+    return decays
 
 
-@kernel
+@inner_kernel
+def decay_of(partons: Partons, event: int, side: int) -> Decay:
+    """Return the leptonic decay of an event's top (side 0) or antitop (side 1)."""
+    rows = partons.decays[event, side]
+    return Decay(rows[0], rows[1], rows[2], rows[3])
+
+
+@inner_kernel
 def top_momentum(record: Particles, decay: Decay) -> Vector:
     """Return the top's momentum, from its own row or else as the sum of its products."""
     if decay.top >= 0:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, PT, Accepted
 from coffea_pol.ttbar.candidates import Candidates
@@ -94,7 +94,7 @@ class JetPairs:
         )
 
 
-@kernel
+@inner_kernel
 def _write_context(
     jets: Array, ranked: Array, pair: Array, leptons: Array, met: Array, out: Array
 ) -> None:
@@ -147,7 +147,7 @@ def _write_context(
         of_others[6] = min(min(mass_with_plus, mass_with_minus), 220.0)
 
 
-@kernel
+@inner_kernel
 def _write_others(jets: Array, ranked: Array, pair: Array, out: Array) -> None:
     """Write one pair's OTHERS into `out`, which holds zeros. The rest is as in `_write_context`."""
     for row in ranked[::-1]:

@@ -10,6 +10,7 @@ PROCESS = Process(
     settings_type=TTbarSettings,
     analysis="coffea_pol.ttbar.analysis:TTbarAnalysis",
     recipes=("coffea_pol.ttbar.training.recipes:ARCHITECTURES",),
+    compiled_by=({}, {"cuts": False}, {"level": "lhe"}, {"level": "lhe", "smear": True}),
     simulator=Simulator(
         description="Dilepton ttbar, with anti-kT jets, resolutions, b tags and mistags.",
         settings_type=TTbarSimulationSettings,

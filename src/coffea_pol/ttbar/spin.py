@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, at_rest_of, mass_of, rapidities
 
 SPIN_NAMES = ("cos_phi", "cos_kk", "cos_rr", "cos_nn")
@@ -20,7 +20,7 @@ _LEAST_MASS_SHARE = 1e-12
 Direction = tuple[float, float, float]
 
 
-@kernel
+@inner_kernel
 def _in_rest_frame(p: Vector, frame: Vector) -> Vector:
     """Boost `p` to the rest frame of `frame`, without a rotation. It is NaN if there is none."""
     mass = mass_of(frame)
@@ -29,19 +29,19 @@ def _in_rest_frame(p: Vector, frame: Vector) -> Vector:
     return at_rest_of(frame, mass, p)
 
 
-@kernel
+@inner_kernel
 def _direction(p: Vector) -> Direction:
     """Return the unit vector along a momentum, which is NaN for a particle at rest."""
     size = math.sqrt(p[0] * p[0] + p[1] * p[1] + p[2] * p[2])
     return p[0] / size, p[1] / size, p[2] / size
 
 
-@kernel
+@inner_kernel
 def _cosine(a: Direction, b: Direction) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@inner_kernel
 def _helicity_axes(top: Vector) -> tuple[Direction, Direction, Direction]:
     """Return k, r and n for a top in the tt̄ rest frame.
 

@@ -6,13 +6,13 @@ In the kernels, rows first:last of the `record` are one event, and `mothers` cou
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import delta_r2
 from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Particles
 from coffea_pol.ttbar.decays import (
     NO_ROW,
     Partons,
-    find_decay,
+    decay_of,
     hardest_daughter,
     mother_of,
 )
@@ -29,13 +29,13 @@ def right_and_swapped(true: Array, jets: Array) -> tuple[Array, Array]:
     return right, swapped
 
 
-@kernel
+@inner_kernel
 def _is_near(record: Particles, row: int, chosen: Array, cone: float) -> bool:
     """Tell whether a particle lies within ΔR = `cone` of a row of the accepted objects."""
     return delta_r2(record.eta[row], record.phi[row], chosen[ETA], chosen[PHI]) < cone**2
 
 
-@kernel
+@inner_kernel
 def _matches_lepton(
     record: Particles, mothers: Array, first: int, last: int, true_lepton: int, chosen: Array
 ) -> bool:
@@ -56,7 +56,7 @@ def _matches_lepton(
     return False
 
 
-@kernel
+@inner_kernel
 def _last_copy(record: Particles, mothers: Array, first: int, last: int, row: int) -> int:
     """Follow a quark through the shower. Of several daughters like it, the hardest is its copy."""
     for _ in range(last - first):
@@ -67,7 +67,7 @@ def _last_copy(record: Particles, mothers: Array, first: int, last: int, row: in
     return row
 
 
-@kernel
+@inner_kernel
 def _only_jet(
     record: Particles, quark: int, jets: Accepted, clean: Array, event: int, cone: float
 ) -> int:
@@ -83,9 +83,7 @@ def _only_jet(
 
 @kernel
 def true_jets(
-    record: Particles,
-    mothers: Array,
-    outgoing: Array,
+    partons: Partons,
     leptons: Accepted,
     jets: Accepted,
     chosen: SelectedObjects,
@@ -93,18 +91,18 @@ def true_jets(
 ) -> Array:
     """Match each chosen lepton to the top of its charge, and that top's b quark to a jet.
 
-    The first three arguments are those of `Partons`. Just one clean jet must lie within
-    ΔR = `cone` of the quark's last copy. The result, (events, 2), has the rows of ℓ⁺'s and ℓ⁻'s
-    jets among the accepted ones, or −1.
+    Just one clean jet must lie within ΔR = `cone` of the quark's last copy. The result,
+    (events, 2), has the rows of ℓ⁺'s and ℓ⁻'s jets among the accepted ones, or −1.
     """
-    partons = Partons(record, mothers, outgoing)
+    record = partons.particles
+    mothers = partons.mothers
     jet_rows = np.full(chosen.leptons.shape, NO_ROW)
     for event in range(len(jet_rows)):
         if chosen.leptons[event, 0] < 0:
             continue
         first, last = record.offsets[event], record.offsets[event + 1]
         for side in range(2):
-            decay = find_decay(partons, event, side)
+            decay = decay_of(partons, event, side)
             if decay.bottom < 0:
                 continue
             lepton = leptons.rows[chosen.leptons[event, side]]

@@ -41,6 +41,7 @@ def merge(
     allow_copies: bool = False,
     shared_sums: bool | None = None,
     is_skim: bool | None = None,
+    report: bool = True,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Add up the outputs of several jobs, and normalise their sum.
@@ -54,6 +55,7 @@ def merge(
         shared_sums: Whether equal sums of weights, in the jobs' settings or in their files' `Runs`
             trees, are one sum that is repeated (True), or sums of different events (False).
         is_skim: False if the files, though they have no `Runs` tree, hold every generated event.
+        report: Whether to draw the report.
         overwrite: Replace another run's output.
 
     Returns:
@@ -91,7 +93,7 @@ def merge(
     )
     with folder.locked():
         folder.claim(identity, overwrite=overwrite)
-        return merged.publish(folder)
+        return merged.publish(folder, report=report)
 
 
 def _load(folders: Sequence[str | Path], output: Address) -> list[_FinishedRun]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from coffea_pol import registry
+from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.errors import InputError
-from coffea_pol.report.pages import render_report
 from coffea_pol.running import records, results
 from coffea_pol.running.tally import Tally
 from coffea_pol.storage.output_folder import OutputFolder, read_summary
@@ -28,22 +28,37 @@ class RunResult:
     methods: Mapping[str, Mapping[str, Any]]
     shard: Mapping[str, Any] | None = None
 
-    def publish(self, folder: OutputFolder) -> dict[str, Any]:
-        """Write the tallies, the histograms, the report and the summary. Return the summary."""
-        analysis = registry.process_named(self.provenance["analysis"]).analysis_type()
-        summary = results.summarise(analysis, self.tallies, self.provenance, self.provenances)
+    @property
+    def _analysis(self) -> type[AnyAnalysis]:
+        return registry.process_named(self.provenance["analysis"]).analysis_type()
 
-        def render(summary: Mapping[str, Any], scratch: Path) -> str:
+    def summary(self) -> dict[str, Any]:
+        """Compute the run's results."""
+        return results.summarise(self._analysis, self.tallies, self.provenance, self.provenances)
+
+    def page(self, summary: Mapping[str, Any], *, each_dataset: bool = False) -> str:
+        """Draw the report of this run's summary."""
+        from coffea_pol.report.run_report import render_report  # which imports Matplotlib
+
+        histograms = {tally.name: results.scaled_histograms(tally) for tally in self.tallies}
+        simulated = {tally.name for tally in self.tallies if tally.totals.simulated}
+        return render_report(
+            self._analysis, summary, histograms, simulated, each_dataset=each_dataset
+        )
+
+    def publish(self, folder: OutputFolder, *, report: bool) -> dict[str, Any]:
+        """Write the tallies, the histograms, any report and the summary. Return the summary."""
+
+        def render(summary: Mapping[str, Any], scratch: Path) -> str | None:
             stored = vars(self) | {"tallies": [tally.to_dict() for tally in self.tallies]}
             (scratch / STATE).mkdir()
             (scratch / TALLIES).write_bytes(records.encode_state(stored))
             keys = (*self.provenance, "sqrt_s", "level")
             recorded = {key: summary[key] for key in keys if key in summary}
             results.write_histograms(scratch / HISTOGRAMS, self.tallies, recorded)
-            histograms = {tally.name: results.scaled_histograms(tally) for tally in self.tallies}
-            return render_report(analysis, summary, histograms)
+            return self.page(summary) if report else None
 
-        return folder.publish(summary, render)
+        return folder.publish(self.summary(), render)
 
     @classmethod
     def load(cls, store: Store) -> Self:

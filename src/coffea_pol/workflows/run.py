@@ -82,7 +82,7 @@ def run(analysis: str, files: Inputs, output: str | Path, **options: Any) -> dic
             methods={sample.dataset.name: _method_of(sample) for sample in samples},
             shard=shard,
         )
-        return result.publish(folder)
+        return result.publish(folder, report=run_options.report)
 
 
 def _method_of(sample: SampleToRun) -> dict[str, Any]:

@@ -10,6 +10,7 @@ PROCESS = Process(
     settings_type=WZSettings,
     analysis="coffea_pol.wz.analysis:WZAnalysis",
     recipes=("coffea_pol.wz.training.recipes:ARCHITECTURES",),
+    compiled_by=({}, {"level": "lhe", "labels": "nlo"}, {"level": "gen", "labels": "born"}),
     simulator=Simulator(
         description="q qbar -> WZ -> 3l nu of both charges, at leading order or with a recoil.",
         settings_type=WZSimulationSettings,

@@ -8,13 +8,13 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.core.cutflow import Cutflow
 from coffea_pol.diboson.candidates import ChosenLeptons
 from coffea_pol.diboson.constants import M_Z
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import add, as_vector, delta_r2, mass_of
 from coffea_pol.physics.particles import ETA, MUON, PDG_ID, PHI, PT, Accepted
 from coffea_pol.wz.settings import WZCuts, WZRegion
 
 
-@kernel
+@inner_kernel
 def channel_of(table: Array, rows: Array) -> int:
     """Find the index into CHANNELS of one event's three rows of the accepted leptons."""
     muons = 0
@@ -65,7 +65,7 @@ def _best_candidates(leptons: Accepted, pt_min: float) -> tuple[ChosenLeptons, A
     return ChosenLeptons(rows=rows, channel=channel), further_pt
 
 
-@kernel
+@inner_kernel
 def _distance2(table: Array, i: int, k: int) -> float:
     return delta_r2(table[i, ETA], table[i, PHI], table[k, ETA], table[k, PHI])
 

@@ -16,7 +16,7 @@ from coffea_pol.diboson.scoring import Scored, scored_candidates
 from coffea_pol.diboson.truth import label_origin, ratio_source, truth_level
 from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot
 from coffea_pol.physics.particles import PDG_ID, Accepted, accept
 from coffea_pol.wz import selection
@@ -53,7 +53,7 @@ class TrueDecays(NamedTuple):
         return WZFeatures(leptons, source.sqrt_s[events], charge=self.charge[events].astype(float))
 
 
-@kernel
+@inner_kernel
 def _line_shape(boson: Vector, mass: float, width: float) -> float:
     """Compute the squared propagator of a resonance."""
     return 1 / ((dot(boson, boson) - mass * mass) ** 2 + (mass * width) ** 2)

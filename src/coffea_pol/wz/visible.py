@@ -14,7 +14,7 @@ from coffea_pol.core.features import LazyFeatures
 from coffea_pol.diboson.constants import M_W, M_Z, STATES
 from coffea_pol.diboson.features import rest_frame_features
 from coffea_pol.inference.model import Task
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, mass_of, pt_of
 
 _OF_EVENT = (
@@ -77,35 +77,35 @@ _Z_PEAK_WIDTH = 5.0
 _LARGEST_MT_OVER_M_W = 2.5
 
 
-@kernel
+@inner_kernel
 def _folded(p: Vector, cos: float, sin: float, y_sign: float, z_sign: float) -> Vector:
     """Turn a momentum back by an azimuth, and mirror it."""
     return p[0] * cos + p[1] * sin, y_sign * (p[1] * cos - p[0] * sin), z_sign * p[2], p[3]
 
 
-@kernel
+@inner_kernel
 def _pt(p: Vector) -> float:
     return max(pt_of(p), _LEAST_PT)
 
 
-@kernel
+@inner_kernel
 def _log_pt(p: Vector) -> float:
     """Compute a logarithm of pT that flattens where the resolution takes over."""
     return math.log(pt_of(p) + 5)
 
 
-@kernel
+@inner_kernel
 def _eta(p: Vector) -> float:
     return math.asinh(p[2] / _pt(p))
 
 
-@kernel
+@inner_kernel
 def _transverse_mass(lepton: Vector, met: Vector) -> float:
     product = pt_of(lepton) * pt_of(met) - lepton[0] * met[0] - lepton[1] * met[1]
     return math.sqrt(max(2 * product, 0.0))
 
 
-@kernel
+@inner_kernel
 def _of_solution(lw: Vector, met: Vector, pz: float, lplus: Vector, z: Vector) -> tuple[float, ...]:
     """Compute `_OF_SOLUTION` for a neutrino with this pz."""
     neutrino = (met[0], met[1], pz, math.sqrt(_pt(met) ** 2 + pz * pz))
@@ -114,7 +114,7 @@ def _of_solution(lw: Vector, met: Vector, pz: float, lplus: Vector, z: Vector) -
     return (math.log(mass), rapidity, cos_theta, sin_theta * cos_phi) + row[9:]  # noqa: RUF005
 
 
-@kernel
+@inner_kernel
 def _other_assignment(
     lw: Vector, same_sign: Vector, opposite_sign: Vector, met: Vector
 ) -> tuple[float, float]:
@@ -124,7 +124,7 @@ def _other_assignment(
     return on_peak, on_peak * min(_transverse_mass(same_sign, met) / M_W, _LARGEST_MT_OVER_M_W)
 
 
-@kernel
+@inner_kernel
 def _of_event(
     lw: Vector, lplus: Vector, lminus: Vector, met: Vector, charge: float, is_one_flavour: bool
 ) -> tuple[float, ...]:

@@ -17,7 +17,7 @@ from coffea_pol.diboson import spin_density
 from coffea_pol.diboson.constants import STATES
 from coffea_pol.diboson.features import stack_features
 from coffea_pol.diboson.ratios import Amplitudes
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.zz.constants import GLUON_CONTINUUM, GLUON_FUSION, THRESHOLD
 from coffea_pol.zz.pair import ZZ
 
@@ -127,7 +127,7 @@ def _density_grid(process: str) -> DensityGrid:
     return refined(read_table(process))
 
 
-@kernel
+@inner_kernel
 def _locate(nodes: Array, value: float) -> tuple[int, float]:
     """Return the step that holds the value, and how far along it that lies, from 0 to 1."""
     step = min(max(int(np.searchsorted(nodes, value)) - 1, 0), len(nodes) - 2)

@@ -10,6 +10,7 @@ PROCESS = Process(
     settings_type=ZZSettings,
     analysis="coffea_pol.zz.analysis:ZZAnalysis",
     recipes=("coffea_pol.zz.training.recipes:ARCHITECTURES",),
+    compiled_by=({}, {"level": "lhe", "labels": "nlo"}, {"level": "gen", "labels": "born"}),
     simulator=Simulator(
         description="Leading-order q qbar or gg -> ZZ -> 4l, with pair masses in 60-120 GeV.",
         settings_type=ZZSimulationSettings,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coffea_pol.report.comparison_report import render_comparison
 from coffea_pol.report.figures import Drawn
-from coffea_pol.report.pages import render_comparison
 from coffea_pol.studies.ttbar_paper.comparison import TTbarSampleResult
 from coffea_pol.studies.ttbar_paper.figures import pairing_figures
 from coffea_pol.studies.ttbar_paper.sampling_errors import FEWEST_TO_JUDGE

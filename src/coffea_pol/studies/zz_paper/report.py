@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pol.diboson.truth import ORIGINS
-from coffea_pol.report.pages import render_comparison, with_error
+from coffea_pol.report.comparison_report import render_comparison
+from coffea_pol.report.pages import with_error
 from coffea_pol.studies.zz_paper.comparison import GROUPS
 from coffea_pol.studies.zz_paper.figures import sample_figures
 from coffea_pol.studies.zz_paper.results import ZZSampleResult

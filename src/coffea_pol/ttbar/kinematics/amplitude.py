@@ -8,25 +8,25 @@ Constant factors are left out.
 import math
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, at_rest_of, dot, mass_of
 from coffea_pol.physics.pdf import GLUON, interpolate_pdf
 
 
-@kernel
+@inner_kernel
 def decay_weight(b: Vector, lepton: Vector, neutrino: Vector) -> float:
     """Compute |M|² of t → b ℓ ν, in GeV⁴, without the two propagators."""
     return dot(add(b, neutrino), lepton) * dot(b, neutrino)
 
 
-@kernel
+@inner_kernel
 def _analyser(top: Vector, lepton: Vector) -> tuple[float, float, float]:
     """Compute the lepton's unit vector in its top's rest frame, which analyses the top's spin."""
     x, y, z, energy = at_rest_of(top, mass_of(top), lepton)
     return x / energy, y / energy, z / energy
 
 
-@kernel
+@inner_kernel
 def spin_densities(
     top: Vector, antitop: Vector, plus: Vector, minus: Vector
 ) -> tuple[float, float]:

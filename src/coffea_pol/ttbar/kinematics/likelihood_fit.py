@@ -14,7 +14,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, scale
 from coffea_pol.physics.resolution import resolution_of
 from coffea_pol.ttbar.candidates import Candidates
@@ -68,13 +68,13 @@ def _rays(smeared: bool) -> Array:
     return rays[np.argsort(abs(rays).sum(axis=1), kind="stable")]
 
 
-@kernel
+@inner_kernel
 def _length(p: Vector) -> float:
     """Compute the size of the three-momentum."""
     return math.sqrt(p[0] * p[0] + p[1] * p[1] + p[2] * p[2])
 
 
-@kernel
+@inner_kernel
 def _stretched(jet: Vector, change: float) -> Vector:
     """Add `change` GeV to a jet's momentum, keeping its mass and direction.
 
@@ -86,20 +86,20 @@ def _stretched(jet: Vector, change: float) -> Vector:
     return jet[0] * factor, jet[1] * factor, jet[2] * factor, energy if factor > 0 else math.nan
 
 
-@kernel
+@inner_kernel
 def _jet_pull(jet: Vector, change: float) -> float:
     """Compute a change of a jet's momentum in units of the resolution at its true energy."""
     true = _stretched(jet, change)
     return change / (_length(true) * resolution_of(true[3], _JET))
 
 
-@kernel
+@inner_kernel
 def _massless(x: float, y: float, z: float) -> Vector:
     """Return the massless four-vector with this three-momentum."""
     return x, y, z, math.sqrt(x * x + y * y + z * z)
 
 
-@kernel
+@inner_kernel
 def _with_jets(event: Observed, change_1: float, change_2: float) -> Observed:
     """Return the event with both jets stretched. MET takes up the change."""
     seen_1, seen_2, plus, minus, met_x, met_y = event
@@ -110,13 +110,13 @@ def _with_jets(event: Observed, change_1: float, change_2: float) -> Observed:
     return b_1, b_2, plus, minus, met_x, met_y
 
 
-@kernel
+@inner_kernel
 def _mass_pull(p: Vector, mass: float, width: float) -> float:
     """Compute (m² − M²) / (MΓ)."""
     return (dot(p, p) - mass * mass) / (mass * width)
 
 
-@kernel
+@inner_kernel
 def _strain(b: Vector, w: Vector, masses: Masses) -> float:
     """Compute the inverse of one side's two Breit–Wigners, which is 1 on both mass shells."""
     top_pull = _mass_pull(add(b, w), masses.top, masses.top_width)
@@ -124,7 +124,7 @@ def _strain(b: Vector, w: Vector, masses: Masses) -> float:
     return (1 + top_pull**2) * (1 + w_pull**2)
 
 
-@kernel
+@inner_kernel
 def _cost(event: Observed, masses: Masses, x: Array) -> float:
     """Compute −ln L at the parameters `x`."""
     b_1, b_2, plus, minus, met_x, met_y = _with_jets(event, x[4], x[5])
@@ -133,13 +133,13 @@ def _cost(event: Observed, masses: Masses, x: Array) -> float:
     return math.log(strain) + (_jet_pull(event[0], x[4]) ** 2 + _jet_pull(event[1], x[5]) ** 2) / 2
 
 
-@kernel
+@inner_kernel
 def _tangent(p: Vector, x: float, y: float, z: float) -> Vector:
     """Extend a small change (x, y, z) of an on-shell momentum by that of its energy."""
     return x, y, z, (p[0] * x + p[1] * y + p[2] * z) / p[3]
 
 
-@kernel
+@inner_kernel
 def _breit_wigner_slopes(p: Vector, mass: float, width: float) -> tuple[float, float]:
     """Compute the first two derivatives of ln(1 + pull²) by m²/2."""
     pull = _mass_pull(p, mass, width)
@@ -148,7 +148,7 @@ def _breit_wigner_slopes(p: Vector, mass: float, width: float) -> tuple[float, f
     return 2 * pull * height * unit, 2 * (1 - pull * pull) * (height * unit) ** 2
 
 
-@kernel
+@inner_kernel
 def _derivatives(
     event: Observed, masses: Masses, x: Array, gradient: Array, hessian: Array
 ) -> None:
@@ -223,7 +223,7 @@ def _derivatives(
         hessian[i, i] += slope * slope + here * bend
 
 
-@kernel
+@inner_kernel
 def _newton_step(
     hessian: Array, gradient: Array, damping: float, free: int, lower: Array, step: Array
 ) -> float:
@@ -311,7 +311,7 @@ def _start_on(
     return True
 
 
-@kernel
+@inner_kernel
 def _cost_on(ray: Array, distance: float) -> float:
     """Estimate the cost this far along a ray, well enough to decide how far to follow it."""
     moved_masses = abs(ray[0]) + abs(ray[1]) + abs(ray[2]) + abs(ray[3])
@@ -349,7 +349,7 @@ def _ray_starts(event: Observed, masses: Masses, rays: Array, best: float) -> tu
     return starts, costs
 
 
-@kernel
+@inner_kernel
 def _best_pz(b: Vector, lepton: Vector, x: float, y: float, masses: Masses) -> float:
     """Choose a neutrino's pz for its px and py.
 

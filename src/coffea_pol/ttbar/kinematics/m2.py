@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import add, as_vector, dot
 
 # The parents whose common mass can be minimised.
@@ -35,7 +35,7 @@ _EDGE = 1 - 1e-10
 Quadratic = tuple[float, float, float]
 
 
-@kernel
+@inner_kernel
 def _euclidean(frame: Array, i: int, j: int) -> float:
     """Compute the Euclidean product of two rows."""
     total = 0.0
@@ -44,7 +44,7 @@ def _euclidean(frame: Array, i: int, j: int) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _quadric(frame: Array, i: int, j: int, side: int) -> float:
     """Compute minus the Minkowski product of one neutrino's part of two rows."""
     k = 4 * side
@@ -52,20 +52,20 @@ def _quadric(frame: Array, i: int, j: int, side: int) -> float:
     return space + frame[i, k + 2] * frame[j, k + 2] - frame[i, k + 3] * frame[j, k + 3]
 
 
-@kernel
+@inner_kernel
 def _both_quadrics(frame: Array, i: int, j: int) -> float:
     """Sum `_quadric` over both neutrinos."""
     return _quadric(frame, i, j, 0) + _quadric(frame, i, j, 1)
 
 
-@kernel
+@inner_kernel
 def _add_row(frame: Array, i: int, j: int, factor: float) -> None:
     """Add a multiple of row j to row i."""
     for k in range(8):
         frame[i, k] += factor * frame[j, k]
 
 
-@kernel
+@inner_kernel
 def _divide_row(frame: Array, i: int, divisor: float) -> None:
     """Divide row i by a number."""
     factor = 1 / divisor
@@ -73,7 +73,7 @@ def _divide_row(frame: Array, i: int, divisor: float) -> None:
         frame[i, k] *= factor
 
 
-@kernel
+@inner_kernel
 def _impose(frame: Array, row: int, value: float, slope: float) -> None:
     """Require that this row times the neutrinos is value + s × slope, keeping earlier rows'."""
     value -= _euclidean(frame, row, _ORIGIN)
@@ -86,7 +86,7 @@ def _impose(frame: Array, row: int, value: float, slope: float) -> None:
     _add_row(frame, _DRIFT, row, slope / length)
 
 
-@kernel
+@inner_kernel
 def _span_slice(frame: Array, first: int) -> None:
     """Fill the rows from `first` with the slice's axes, orthonormal under the quadrics' sum."""
     for row in range(first, 8):
@@ -112,7 +112,7 @@ def _span_slice(frame: Array, first: int) -> None:
             _divide_row(frame, row, math.sqrt(max(_both_quadrics(frame, row, row), 1e-14)))
 
 
-@kernel
+@inner_kernel
 def _diagonalise(frame: Array, first: int) -> None:
     """Turn the slice's axes onto the quadrics' common principal axes, by Jacobi rotations."""
     for _ in range(8):
@@ -134,7 +134,7 @@ def _diagonalise(frame: Array, first: int) -> None:
             break
 
 
-@kernel
+@inner_kernel
 def _at_origin(frame: Array, side: int) -> Quadratic:
     """Return one neutrino's quadric at origin + s × drift, as a quadratic in s."""
     return (
@@ -144,7 +144,7 @@ def _at_origin(frame: Array, side: int) -> Quadratic:
     )
 
 
-@kernel
+@inner_kernel
 def _best_mixture(axes: Array, offset: float, s: float, mixture: float) -> float:
     """Maximise the concave mixture × offset − Σ (mixture × pull)² / (1 + mixture × curvature).
 
@@ -172,7 +172,7 @@ def _best_mixture(axes: Array, offset: float, s: float, mixture: float) -> float
     return mixture
 
 
-@kernel
+@inner_kernel
 def _first_meeting(frame: Array, first: int, axes: Array, s: float) -> float:
     """Find the least value from `s` upwards at which the quadrics meet; infinite if there is none.
 
@@ -230,7 +230,7 @@ def _first_meeting(frame: Array, first: int, axes: Array, s: float) -> float:
     return s
 
 
-@kernel
+@inner_kernel
 def _write_mass_row(frame: Array, row: int, side: int, visible: Array, sign: float) -> None:
     """Write into one neutrino's part of a row the coefficients of ±2 visible·ν."""
     for k in range(3):

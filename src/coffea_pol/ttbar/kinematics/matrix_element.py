@@ -11,7 +11,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import ConfigError
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, breit_wigner, dot, pt_of
 from coffea_pol.physics.pdf import pdf_grid
 from coffea_pol.physics.resolution import resolution_of
@@ -81,7 +81,7 @@ def _point_table(masses: Masses, count: int) -> Array:
     return table
 
 
-@kernel
+@inner_kernel
 def _unsmeared(seen: Vector, pdg_id: int, normal: float) -> tuple[Vector, float]:
     """Map a normal number to a true momentum that could have given the one `seen`.
 
@@ -182,7 +182,7 @@ def _sum_points(
     return total, squares
 
 
-@kernel
+@inner_kernel
 def _batches_needed(sums: Array, other_sums: Array) -> float:
     """Estimate how many batches of points one pairing needs in all.
 

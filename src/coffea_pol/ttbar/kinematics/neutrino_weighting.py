@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, scale
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
@@ -23,7 +23,7 @@ MET_RESOLUTION = 20.0
 TRIALS = 20
 
 
-@kernel
+@inner_kernel
 def _neutrinos_at(
     b: Vector, lepton: Vector, top2: float, w2: float, cos_thetas: Array, out: Array
 ) -> int:
@@ -56,7 +56,7 @@ def _neutrinos_at(
     return count
 
 
-@kernel
+@inner_kernel
 def _nearest_to_met(
     neutrinos: Array, antineutrinos: Array, met_x: float, met_y: float
 ) -> tuple[float, int, int]:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, scale, subtract
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
@@ -32,7 +32,7 @@ _PROBE_COS = np.cos(2 * np.pi * np.arange(5) / 5)
 _PROBE_SIN = np.sin(2 * np.pi * np.arange(5) / 5)
 
 
-@kernel
+@inner_kernel
 def perpendiculars(x: float, y: float, z: float) -> tuple[Triple, Triple]:
     """Return two unit vectors that complete (x, y, z) to an orthogonal basis."""
     norm = math.copysign(1 / math.sqrt(x * x + y * y + z * z), z)
@@ -41,7 +41,7 @@ def perpendiculars(x: float, y: float, z: float) -> tuple[Triple, Triple]:
     return (1 - x * x * tilt, -x * y * tilt, -x), (-x * y * tilt, 1 - y * y * tilt, -y)
 
 
-@kernel
+@inner_kernel
 def decay_of(b: Vector, lepton: Vector) -> Decay:
     """Attach to a b and its lepton the two axes of their neutrino's ellipse, for any masses."""
     x, y, z, _ = scale(lepton, 1 / lepton[3])
@@ -53,7 +53,7 @@ def decay_of(b: Vector, lepton: Vector) -> Decay:
     return b, lepton, first, scale(second, 1 / math.sqrt(-dot(second, second)))
 
 
-@kernel
+@inner_kernel
 def ellipse_of(decay: Decay, top2: float, w2: float) -> tuple[Vector, float, float]:
     """Compute the neutrino's ellipse for these squared masses of the top and the W, in GeV².
 
@@ -75,7 +75,7 @@ def ellipse_of(decay: Decay, top2: float, w2: float) -> tuple[Vector, float, flo
     return centre, radius2, gram
 
 
-@kernel
+@inner_kernel
 def _largest_cubic_root(a: float, b: float, c: float) -> float:
     """Compute the largest real root of z³ + a z² + b z + c."""
     q = (a * a - 3 * b) / 9
@@ -88,7 +88,7 @@ def _largest_cubic_root(a: float, b: float, c: float) -> float:
     return (cube + q / cube if cube else 0.0) - a / 3
 
 
-@kernel
+@inner_kernel
 def _quartic_roots(a: float, b: float, c: float, d: float) -> Vector:
     """Solve t⁴ + a t³ + b t² + c t + d by Ferrari's two quadratics. Complex roots are NaN."""
     shift = a / 4
@@ -112,7 +112,7 @@ def _quartic_roots(a: float, b: float, c: float, d: float) -> Vector:
     return low - first / 2, low + first / 2, high - second / 2, high + second / 2
 
 
-@kernel
+@inner_kernel
 def _polished(t: float, a: float, b: float, c: float, d: float) -> tuple[float, float]:
     """Improve a root of the quartic by a Newton step, unless it is nearly double.
 
@@ -125,19 +125,19 @@ def _polished(t: float, a: float, b: float, c: float, d: float) -> tuple[float, 
     return root, slope
 
 
-@kernel
+@inner_kernel
 def _euclidean(a: Vector, b: Vector) -> float:
     """Compute the Euclidean product of two vectors of four u's."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
 
-@kernel
+@inner_kernel
 def _split(a: Vector, b: Vector) -> float:
     """Compute the first neutrino's part of a scalar product of u's, less the second's."""
     return a[0] * b[0] + a[1] * b[1] - a[2] * b[2] - a[3] * b[3]
 
 
-@kernel
+@inner_kernel
 def _turned(q: Vector, by: Triple) -> Vector:
     """Multiply two quaternions. For unit q, this maps three dimensions rigidly onto those ⊥ q."""
     x, y, z = by
@@ -149,7 +149,7 @@ def _turned(q: Vector, by: Triple) -> Vector:
     )
 
 
-@kernel
+@inner_kernel
 def _circle(
     row_x: Vector, row_y: Vector, x: float, y: float
 ) -> tuple[Vector, Vector, Vector, float]:
@@ -243,7 +243,7 @@ def solve(
     return count
 
 
-@kernel
+@inner_kernel
 def event_at(jets: Array, leptons: Array, met: Array, i: int) -> Observed:
     """Return event i as tuples, from the arrays that `kernel_arrays` gives."""
     b_1 = as_vector(jets[i, 0])

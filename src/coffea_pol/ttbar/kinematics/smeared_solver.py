@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.constants import Masses
@@ -23,7 +23,7 @@ _FIRST_CENTRE = float(M_BL_CENTRES[0])
 _BIN_WIDTH = float(M_BL_CENTRES[1] - M_BL_CENTRES[0])
 
 
-@kernel
+@inner_kernel
 def _density_at(density: Array, m_bl: float) -> float:
     """Interpolate as `SolverTables.m_bl_density` does; `np.interp` would allocate in each call."""
     place = min(max((m_bl - _FIRST_CENTRE) / _BIN_WIDTH, 0.0), len(density) - 1.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, subtract
 from coffea_pol.ttbar.candidates import Candidates, normal_from
 from coffea_pol.ttbar.constants import Masses
@@ -69,7 +69,7 @@ def smearings_of(
     return Smearings(*_pools(tables, masses, seed), starts=np.ascontiguousarray(starts))
 
 
-@kernel
+@inner_kernel
 def _smeared(p: Vector, draw: Array) -> Vector:
     """Scale a particle's energy and turn it, keeping its mass. Below that mass it is NaN."""
     energy = p[3] * draw[0]
@@ -87,7 +87,7 @@ def _smeared(p: Vector, draw: Array) -> Vector:
     )
 
 
-@kernel
+@inner_kernel
 def smeared_event(
     seen: Observed, smearings: Smearings, event: int, trial: int
 ) -> tuple[Observed, float, float]:

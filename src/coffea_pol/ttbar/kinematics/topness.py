@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot
 
 RESOLUTION = 5.0  # σ, in GeV
@@ -43,7 +43,7 @@ Derivatives = tuple[
 ]
 
 
-@kernel
+@inner_kernel
 def _side(jet: Vector, lepton: Vector, m_top: float, m_w: float) -> Side:
     """Compute what is fixed on one side of the event, for these masses in GeV."""
     visible = add(jet, lepton)
@@ -52,7 +52,7 @@ def _side(jet: Vector, lepton: Vector, m_top: float, m_w: float) -> Side:
     return lepton, visible, w_target, top_target
 
 
-@kernel
+@inner_kernel
 def _misses(side: Side, x: float, y: float, z: float) -> tuple[float, float, float]:
     """Compute m² − M² of the W and of the top for this neutrino, and the neutrino's energy."""
     lepton, visible, w_target, top_target = side
@@ -63,14 +63,14 @@ def _misses(side: Side, x: float, y: float, z: float) -> tuple[float, float, flo
     return w_miss, top_miss, energy
 
 
-@kernel
+@inner_kernel
 def _squares(side: Side, x: float, y: float, z: float) -> float:
     """Sum the squares of one side's two misses, in GeV⁴."""
     w_miss, top_miss, _ = _misses(side, x, y, z)
     return w_miss * w_miss + top_miss * top_miss
 
 
-@kernel
+@inner_kernel
 def _derivatives(side: Side, x: float, y: float, z: float) -> Derivatives:
     """Compute the `Derivatives` of `_squares` at this neutrino."""
     lepton, visible = side[0], side[1]
@@ -98,7 +98,7 @@ def _derivatives(side: Side, x: float, y: float, z: float) -> Derivatives:
     return first, second, by_energy
 
 
-@kernel
+@inner_kernel
 def _newton_step(side_1: Derivatives, side_2: Derivatives, damping: float) -> tuple[Point, float]:
     """Compute the damped Newton step, and the gain that it promises.
 
@@ -129,7 +129,7 @@ def _newton_step(side_1: Derivatives, side_2: Derivatives, damping: float) -> tu
     return (x, y, z_1, z_2), gain
 
 
-@kernel
+@inner_kernel
 def _descend(
     side_1: Side, side_2: Side, met_x: float, met_y: float, at: Point
 ) -> tuple[float, bool]:
@@ -161,7 +161,7 @@ def _descend(
     return value, False
 
 
-@kernel
+@inner_kernel
 def _starting_pz(side: Side, x: float, y: float, branch: float) -> float:
     """Choose a neutrino's starting pz for its px and py.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, scale
 from coffea_pol.ttbar.constants import M_TOP
 from coffea_pol.ttbar.model_inputs.mass_shell import Ellipse, point_on
@@ -53,7 +53,7 @@ class EllipseMeans(NamedTuple):
     cos_nn: float
 
 
-@kernel
+@inner_kernel
 def _clipped(cosine: float) -> float:
     """Keep a cosine in its range, which the tops of a stand-in ellipse can leave."""
     return min(max(cosine, -1.0), 1.0)

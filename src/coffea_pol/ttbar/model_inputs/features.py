@@ -3,6 +3,7 @@
 Pairing `a` puts the first jet with ℓ⁺, and `b` puts it with ℓ⁻.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.features import LazyFeatures
 from coffea_pol.physics import kinematics as kin
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.ttbar.candidates import Candidates
 from coffea_pol.ttbar.jet_pairs import CONTEXT
 from coffea_pol.ttbar.model_inputs import paper_inputs
@@ -37,20 +39,32 @@ def _pairing_features(candidates: Candidates) -> Array:
     return describe_pairings(candidates.jets, candidates.leptons, candidates.met)
 
 
+@kernel
+def _of_extremes(jets: Array, leptons: Array) -> Array:
+    """Compute the softer lepton's and jet's pT, and the largest |η| of all and of leptons."""
+    out = np.empty((len(jets), 4))
+    for i in range(len(jets)):
+        lepton_pt, lepton_slope = _softest_and_steepest(leptons[i])
+        jet_pt, jet_slope = _softest_and_steepest(jets[i])
+        out[i, 0] = lepton_pt
+        out[i, 1] = jet_pt
+        out[i, 2] = math.asinh(np.maximum(lepton_slope, jet_slope))
+        out[i, 3] = math.asinh(lepton_slope)
+    return out
+
+
+@inner_kernel
+def _softest_and_steepest(momenta: Array) -> tuple[float, float]:
+    """Compute the smaller pT of two momenta, and the larger |pz| / pT, which is 0 without pT."""
+    pt_1 = kin.pt_of(kin.as_vector(momenta[0]))
+    pt_2 = kin.pt_of(kin.as_vector(momenta[1]))
+    slope_1 = abs(momenta[0, 2]) / pt_1 if pt_1 != 0 else 0.0
+    slope_2 = abs(momenta[1, 2]) / pt_2 if pt_2 != 0 else 0.0
+    return np.minimum(pt_1, pt_2), np.maximum(slope_1, slope_2)
+
+
 def _extremes(candidates: Candidates) -> Array:
-    """Compute the softer lepton's pT, the softer jet's pT, and the largest |η| of all four."""
-    lepton_pt = kin.transverse_momenta(candidates.leptons)
-    jet_pt = kin.transverse_momenta(candidates.jets)
-    eta = kin.pseudorapidities(np.concatenate([candidates.jets, candidates.leptons], axis=1))
-    return np.column_stack(
-        [np.minimum(*lepton_pt.T), np.minimum(*jet_pt.T), np.abs(eta).max(axis=1)]
-    )
-
-
-def _lepton_eta(candidates: Candidates) -> Array:
-    """Compute the larger |η| of the two leptons."""
-    eta = np.abs(kin.pseudorapidities(candidates.leptons))
-    return np.maximum(*eta.T)[:, None]
+    return _of_extremes(candidates.jets, candidates.leptons)
 
 
 def _no_context(candidates: Candidates) -> Array:
@@ -64,8 +78,7 @@ _GROUPS: dict[tuple[str, ...], Group] = {
     of_both(paper_inputs.VARIABLES): _for_both_pairings(paper_inputs.variables),
     of_both(COARSE_WEIGHTS): _for_both_pairings(coarse_weights),
     of_both(MASS_BOUNDS): _for_both_pairings(mass_bounds),
-    ("min_pt_lepton", "min_pt_jet", "max_abs_eta"): _extremes,
-    ("max_abs_eta_lepton",): _lepton_eta,
+    ("min_pt_lepton", "min_pt_jet", "max_abs_eta", "max_abs_eta_lepton"): _extremes,
     CONTEXT: _no_context,
 }
 _GROUP_OF = {name: group for group in _GROUPS for name in group}

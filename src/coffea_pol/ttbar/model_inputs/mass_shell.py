@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, scale, subtract
 from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP, M_W
 
@@ -25,7 +25,7 @@ SCRATCH = 2, _STEPS
 _SMALLEST_RADIUS = 5.0
 
 
-@kernel
+@inner_kernel
 def neutrino_ellipse(b: Vector, lepton: Vector) -> Ellipse:
     """Compute the ellipse of neutrino momenta that put the top and the W on shell.
 
@@ -53,13 +53,13 @@ def neutrino_ellipse(b: Vector, lepton: Vector) -> Ellipse:
     )
 
 
-@kernel
+@inner_kernel
 def point_on(ellipse: Ellipse, cos: float, sin: float) -> Vector:
     """Return the neutrino at the angle t that has this cosine and sine."""
     return add(ellipse[0], add(scale(ellipse[1], cos), scale(ellipse[2], sin)))
 
 
-@kernel
+@inner_kernel
 def _other_neutrino(
     walked: Ellipse, other: Ellipse, met_x: float, met_y: float, step: int
 ) -> Vector:
@@ -77,7 +77,7 @@ def _other_neutrino(
     return x, y, u, v
 
 
-@kernel
+@inner_kernel
 def _area(ellipse: Ellipse) -> float:
     """Compute the signed transverse area that the semi-axes span, kept at least 1 GeV² from 0."""
     area = ellipse[1][0] * ellipse[2][1] - ellipse[1][1] * ellipse[2][0]

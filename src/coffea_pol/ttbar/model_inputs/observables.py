@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, mass_of, pt_of
 from coffea_pol.ttbar.constants import M_BOTTOM
 from coffea_pol.ttbar.model_inputs.mass_shell import SCRATCH, neutrino_ellipse, scan
@@ -47,13 +47,13 @@ _WIDTH = len(PAIRING_FEATURES)
 _SIDE_WIDTH = len(_SIDE)
 
 
-@kernel
+@inner_kernel
 def with_mass(row: Array, mass: float) -> Vector:
     """Return the row's three-momentum, with the energy that gives it this mass."""
     return row[0], row[1], row[2], math.sqrt(row[0] ** 2 + row[1] ** 2 + row[2] ** 2 + mass**2)
 
 
-@kernel
+@inner_kernel
 def _cos_azimuth(a: Vector, b: Vector) -> float:
     """Compute cos Δφ between two momenta. It is 0 if either has no pT."""
     return min(max((a[0] * b[0] + a[1] * b[1]) / (pt_of(a) * pt_of(b) + 1e-9), -1.0), 1.0)

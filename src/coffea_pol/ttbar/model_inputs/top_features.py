@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.kinematics import Vector, add, as_vector, dot, mass_of, scale, subtract
 from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP
 from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
@@ -93,14 +93,14 @@ class Frames(NamedTuple):
         return np.stack([cos * px - sin * py, cos * py + sin * px, z_sign * pz, pt], 1)
 
 
-@kernel
+@inner_kernel
 def _turned(p: Vector, turn: Turn) -> Vector:
     """Map a momentum from the laboratory into a hypothesis's frame."""
     cos, sin, y_sign, z_sign = turn
     return cos * p[0] + sin * p[1], y_sign * (cos * p[1] - sin * p[0]), z_sign * p[2], p[3]
 
 
-@kernel
+@inner_kernel
 def _pt2(p: Vector) -> float:
     """Compute the squared transverse momentum."""
     return p[0] * p[0] + p[1] * p[1]

@@ -7,7 +7,7 @@ import numpy as np
 from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.record import BOTTOM, PHOTON, TOP, W_BOSON
 from coffea_pol.physics import kinematics as kin
-from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel
 from coffea_pol.physics.particles import TAU
 from coffea_pol.simulation.pythia import (
     COLOUR,
@@ -82,7 +82,7 @@ def showers(hard: HardProcess, sqrt_s: float, rng: np.random.Generator) -> Itera
         yield Shower.of_records(records)
 
 
-@kernel
+@inner_kernel
 def _continues_decay(code: int, parent: int) -> bool:
     """Tell whether a particle belongs to a top's decay chain, if its parent does."""
     if code == parent:
