@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, read_toml
+from coffea_pol.core.config import Config, read_toml, setting
 from coffea_pol.core.settings import Identification, Level, SqrtS
 from coffea_pol.inputs.record import TOP
 
@@ -29,25 +29,44 @@ def as_slots(column: ColumnOrNumbers) -> tuple[str | float, ...]:
 class Section(Config):
     """The columns of one kind of object, such as `[muons]` in a column map.
 
-    They are jagged; or there is a column for each slot, given as a list or as a name with {} for
-    the slot.
+    A field names a column with a list for each event (`lep_pt`), or a member of the objects in one
+    (`muons.fP.fX`). A table with one column for each object gives a list of names instead, or
+    `slots` and a name with `{}`. Objects with neither `mass` nor `energy` are massless.
     """
 
-    slots: tuple[str, ...] = ()
-    pt: Column | None = None
-    eta: Column | None = None
-    phi: Column | None = None
-    px: Column | None = None
-    py: Column | None = None
-    pz: Column | None = None
-    mass: ColumnOrNumbers | None = None
-    energy: Column | None = None
-    charge: Column | None = None
-    pdgId: ColumnOrNumbers | None = None
-    status: Column | None = None
-    mother: Column | None = None
-    btag: Column | None = None
-    require: Identification = pydantic.Field(default_factory=dict)
+    slots: tuple[str, ...] = setting(
+        (), 'The texts that `{}` stands for, as in `["1", "2"]` with `pt = "pt{}"`.'
+    )
+    pt: Column | None = setting(
+        None, "The transverse momentum. Give `pt`, `eta` and `phi`, or `px`, `py` and `pz`."
+    )
+    eta: Column | None = setting(None, "The pseudorapidity.")
+    phi: Column | None = setting(None, "The azimuth, in radians.")
+    px: Column | None = setting(None, "The momentum along x.")
+    py: Column | None = setting(None, "The momentum along y.")
+    pz: Column | None = setting(None, "The momentum along the beam.")
+    mass: ColumnOrNumbers | None = setting(
+        None, "The mass. A slot may have a number in place of a column."
+    )
+    energy: Column | None = setting(None, "The energy, if there is no mass.")
+    charge: Column | None = setting(
+        None, "The charge. By default it follows from the sign of `pdgId`."
+    )
+    pdgId: ColumnOrNumbers | None = setting(
+        None, "The PDG code, which is −11 for e⁺. `[leptons]` needs it. A slot may have a number."
+    )
+    status: Column | None = setting(None, "For generator particles, the Les Houches status.")
+    mother: Column | None = setting(
+        None, "For generator particles, the mother's place, counted from 0."
+    )
+    btag: Column | None = setting(
+        None, "For jets, the tagger's score. Without it every jet counts as tagged."
+    )
+    require: Identification = setting(
+        {},
+        "Requirements `{ min = …, max = … }` by column. They take the place of `electron_id`, "
+        "`muon_id` and `jet_id`.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _complete(self) -> Self:
@@ -93,10 +112,14 @@ class Section(Config):
 class TruthSection(Section):
     """The generator's particles that a table keeps beside its objects: `[truth]` in a column map.
 
-    They may have a `unit` of their own. With slots, a required column may be one for all of them.
+    Each is known by its `pdgId`, so the slots may have any names and any order. A particle is
+    absent if its `pt` is NaN, zero or negative, or if its `eta` and `phi` are one number beyond
+    ±2π. With `px`, `py` and `pz` it is absent if `px` is NaN or the three are equal. That covers
+    fillers such as −999. A file with none of these momenta has no truth, so data and backgrounds
+    can share the map.
     """
 
-    unit: Unit | None = None
+    unit: Unit | None = setting(None, "The unit of these particles, if it is not the map's.")
 
     @pydantic.model_validator(mode="after")
     def _identified(self) -> Self:
@@ -122,10 +145,10 @@ class TruthSection(Section):
 class MetSection(Config):
     """The columns of the missing momentum: pt and phi, or px and py."""
 
-    pt: str | None = None
-    phi: str | None = None
-    px: str | None = None
-    py: str | None = None
+    pt: str | None = setting(None, "Its size.")
+    phi: str | None = setting(None, "Its azimuth, in radians.")
+    px: str | None = setting(None, "Its x component.")
+    py: str | None = setting(None, "Its y component.")
 
     @pydantic.model_validator(mode="after")
     def _complete(self) -> Self:
@@ -137,26 +160,34 @@ class MetSection(Config):
 class ColumnMap(Config):
     """The layout of a flat table: its unit, its level, and the columns of its objects."""
 
-    name: str = "column map"
-    tree: str | None = None
-    unit: Unit = "GeV"
-    level: Level = "reco"
-    sqrt_s: SqrtS | None = None
-    sqrt_s_from_run: dict[int, SqrtS] = pydantic.Field(default_factory=dict)
-    run: str | None = None
-    luminosityBlock: str | None = None
-    event: str | None = None
-    weight: str | None = None
-    data_if_equal: tuple[str, str] | None = None
-    is_skim: bool | None = None
-    btag_threshold: float | None = None
-    leptons: Section | None = None
-    electrons: Section | None = None
-    muons: Section | None = None
-    jets: Section | None = None
-    met: MetSection | None = None
-    particles: Section | None = None
-    truth: TruthSection | None = None
+    name: str = setting("column map", "What messages call this layout.")
+    tree: str | None = setting(None, "The name of the TTree or RNTuple.")
+    unit: Unit = setting("GeV", "`GeV` or `MeV`.")
+    level: Level = setting("reco", "What the objects are: `reco`, `gen` or `lhe`.")
+    sqrt_s: SqrtS | None = setting(None, "The collision energy in GeV.")
+    sqrt_s_from_run: dict[int, SqrtS] = setting({}, "The energy by the first run that has it.")
+    run: str | None = setting(None, "The run number, which is copied to the friend file.")
+    luminosityBlock: str | None = setting(None, "Likewise, the luminosity block.")
+    event: str | None = setting(None, "Likewise, the event number.")
+    weight: str | None = setting(
+        None,
+        "The generator's weight; `weights[0]` is one element of a list. A `reco` table with "
+        "neither a weight nor truth is data.",
+    )
+    data_if_equal: tuple[str, str] | None = setting(
+        None,
+        "The columns of the run and of the sample number, where data and simulation share a "
+        "layout. In data they are equal, or the second is 0.",
+    )
+    is_skim: bool | None = setting(None, "`false` if such files hold every generated event.")
+    btag_threshold: float | None = setting(None, "The score above which a jet is tagged.")
+    leptons: Section | None = setting(None, "Electrons and muons in one list.")
+    electrons: Section | None = setting(None, "The electrons, if they have a list of their own.")
+    muons: Section | None = setting(None, "Likewise, the muons.")
+    jets: Section | None = setting(None, "The jets.")
+    met: MetSection | None = setting(None, "The missing momentum.")
+    particles: Section | None = setting(None, "A whole LHE record, in place of the objects.")
+    truth: TruthSection | None = setting(None, "The generator's particles, beside the objects.")
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:

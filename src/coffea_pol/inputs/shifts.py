@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.config import Config
+from coffea_pol.core.config import Config, setting
 from coffea_pol.physics.matching import jets_holding
 from coffea_pol.physics.particles import FLAVOURS, Particles
 
@@ -20,21 +20,31 @@ FieldReader = Callable[[str, str], Array]
 class ShiftedMet(Config):
     """The columns that hold the whole shifted missing momentum."""
 
-    pt: str
-    phi: str
+    pt: str = setting(..., "The column of its pT.")
+    phi: str = setting(..., "The column of its φ.")
 
 
 class Shift(Config):
-    """For each kind of object, a factor on pT, or the field that holds the shifted pT.
+    """A systematic shift of the momenta.
 
-    A jet's mass goes with its pT. MET takes up the opposite of what the leptons and jets gain,
-    and then its own factor, unless its own columns give it whole.
+    MET takes up the opposite of what the identified leptons and jets gain, apart from jets within
+    ΔR = 0.4 of a lepton. Fields and columns that a file stores need NanoAOD's collections, and do
+    not work through a column map. Other branches, such as a stored HT, stay as they are.
+
+    A hook is called again on the shifted events, so its cuts, weights and corrections follow. If it
+    copies its pT from another field, that is shifted too. If it makes the shifted field itself, the
+    objects that it dropped get the median shift. A hook that no shift can reach is refused, as is
+    one that draws new random numbers in each call.
     """
 
-    electrons: Factor | str | None = None
-    muons: Factor | str | None = None
-    jets: Factor | str | None = None
-    met: Factor | ShiftedMet | None = None
+    electrons: Factor | str | None = setting(
+        None, "A factor on pT, or the field that holds the shifted pT."
+    )
+    muons: Factor | str | None = setting(None, "The same, for muons.")
+    jets: Factor | str | None = setting(None, "The same, for jets. A jet's mass goes with its pT.")
+    met: Factor | ShiftedMet | None = setting(
+        None, "A further factor on MET, or the columns `pt` and `phi` of the whole shifted MET."
+    )
 
     @pydantic.model_validator(mode="after")
     def _shifts_something(self) -> Self:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, S
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
-from coffea_pol.core.config import Config, NotNegative
+from coffea_pol.core.config import Config, NotNegative, setting
 from coffea_pol.core.errors import ConfigError, missing_extra
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import Checkpoints
@@ -23,10 +23,12 @@ EventCount = Annotated[int, pydantic.Field(ge=FEWEST_EVENTS)]
 
 
 class NetworkShape(Config):
-    """A `[network]` table: `depth` hidden layers of one `width`."""
+    """The hidden layers of a network."""
 
-    width: PositiveInt
-    depth: PositiveInt
+    width: PositiveInt = setting(..., "The size of each.")
+    depth: PositiveInt = setting(
+        ..., "Their number. An autoencoder's is counted down to its narrowest."
+    )
 
     def hidden_widths(self) -> list[int]:
         """Return the width of each hidden layer."""
@@ -34,27 +36,31 @@ class NetworkShape(Config):
 
 
 class TrainingSteps(Config):
-    """A `[training]` table: how many steps of gradient descent to take, and how large."""
+    """The steps of gradient descent. Our networks use SOAP, with a rate that rises and falls."""
 
-    epochs: PositiveInt
-    batch_size: PositiveInt
-    learning_rate: PositiveFloat
-    weight_decay: NotNegative = 0.0
+    epochs: PositiveInt = setting(
+        ..., "The passes over the events. The one with the best validation loss is kept."
+    )
+    batch_size: PositiveInt = setting(..., "The events in a step.")
+    learning_rate: PositiveFloat = setting(..., "The largest rate.")
+    weight_decay: NotNegative = setting(0.0, "The decay of the weights.")
 
 
 class StepsWithValidation(TrainingSteps):
-    """The `[training]` table of a recipe that holds back validation events of its own."""
+    """The steps of a recipe that holds back validation events of its own."""
 
-    validation_share: Annotated[float, pydantic.Field(gt=0, lt=1)] = 0.1
+    validation_share: Annotated[float, pydantic.Field(gt=0, lt=1)] = setting(
+        0.1, "The share that is held back."
+    )
 
 
 class SearchRanges(Config):
-    """A `[search]` table: the ranges that a search covers, each on a logarithmic scale."""
+    """The ranges `[lowest, highest]` that `--search` covers, each on a logarithmic scale."""
 
-    learning_rate: tuple[PositiveFloat, PositiveFloat] | None = None
-    batch_size: tuple[PositiveInt, PositiveInt] | None = None
-    width: tuple[PositiveInt, PositiveInt] | None = None
-    depth: tuple[PositiveInt, PositiveInt] | None = None
+    learning_rate: tuple[PositiveFloat, PositiveFloat] | None = setting(None, "Of the rate.")
+    batch_size: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of the events in a step.")
+    width: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of the layers' size.")
+    depth: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of their number.")
 
     @pydantic.model_validator(mode="after")
     def _rising(self) -> Self:
@@ -80,17 +86,16 @@ class Recipe(Config):
         trainer: The import path, `module:name`, of a function of the recipe, its data and its
             checkpoints that returns a `TrainedModel`. Only that module imports torch.
         recipe_for_files: The recipe to suggest when this one is given files that it cannot use.
-        task: The name of the process.
-        name: The model's name.
-        seed: The seed of every random choice in the training.
     """
 
     trainer: ClassVar[str]
     recipe_for_files: ClassVar[str | None] = None
 
-    task: str
-    name: ModelName
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)]
+    task: str = setting(..., "The name of the process.")
+    name: ModelName = setting(..., "The model's name.")
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**31)] = setting(
+        ..., "The seed of every random choice in the training."
+    )
 
     def check_inputs(self, origin: str, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         """Refuse the files and options that this recipe cannot use, before any work is done.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Text
+from coffea_pol.core.config import Config, Text, setting
 from coffea_pol.inference.model import Model, Task, load_model
 from coffea_pol.learning.checkpoints import digest
 from coffea_pol.report.figures import file_stem
@@ -16,8 +16,8 @@ from coffea_pol.storage.addresses import checked
 class FilesOrSimulation(Config):
     """The events of a study's sample: `files`, or the settings with which to `simulate` one."""
 
-    files: tuple[Text, ...] = ()
-    simulate: Any = None
+    files: tuple[Text, ...] = setting((), "Its files, within the folder `--data`.")
+    simulate: Any = setting(None, "In place of files, a sample to simulate.")
 
     @pydantic.model_validator(mode="after")
     def _has_events(self) -> Self:

@@ -10,6 +10,7 @@ import pydantic
 
 from coffea_pol.core.analysis import AnyAnalysis
 from coffea_pol.core.components import Templating
+from coffea_pol.core.config import setting
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.running.datasets import OF_ALL_DATASETS
 from coffea_pol.running.options import FilesetOptions
@@ -41,14 +42,30 @@ class TemplateConfig(Spec, FilesetOptions):
     analysis_type: ClassVar[type[AnyAnalysis]]
     templating: ClassVar[Templating]
 
-    signal: SignalConfig
-    signals: dict[str, SignalConfig] = pydantic.Field(default_factory=dict)
-    backgrounds: dict[str, BackgroundConfig] = pydantic.Field(default_factory=dict)
-    data: SampleConfig | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    max_unscored: Annotated[float, pydantic.Field(ge=0, le=1)] = 0.001
-    remark: str = ""
-    unblind: bool = False
+    signal: SignalConfig = setting(
+        ..., "The first signal. Variations and subtractions call it `signal`."
+    )
+    signals: dict[str, SignalConfig] = setting(
+        {},
+        "By name, further signal processes. All signals share the strengths, and the results "
+        "are those of their sum.",
+    )
+    backgrounds: dict[str, BackgroundConfig] = setting({}, "By name, the backgrounds.")
+    data: SampleConfig | None = setting(
+        None, "The data. Without them only the expected fit is possible."
+    )
+    settings: dict[str, Any] = setting(
+        {}, "Settings of the analysis, as for its command. With `--set` each is `settings.KEY`."
+    )
+    max_unscored: Annotated[float, pydantic.Field(ge=0, le=1)] = setting(
+        0.001,
+        "The share of a dataset's selected events, by count or by weight, that may be lost for "
+        "lack of a score or of a finite column. More is an error.",
+    )
+    remark: str = setting("", "A sentence to show with the results.")
+    unblind: bool = setting(
+        False, "Put the data into the workspace and the datacard, in place of Asimov data."
+    )
 
     @pydantic.model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -145,7 +162,10 @@ def config_type(
         functools.partial(_with_defaults, defaults.get("observable", {}))
     )
     usual_bins = defaults.get("generator_bins") and GeneratorBins.parse(defaults["generator_bins"])
-    sizes: dict[str, Any] = {name: (Uncertainty, size) for name, size in components.fixed.items()}
+    sizes: dict[str, Any] = {
+        name: (Uncertainty, setting(size, "The relative uncertainty of that template's rate."))
+        for name, size in components.fixed.items()
+    }
     variations = pydantic.create_model("Variations", __base__=Variations, **sizes)
     kind = pydantic.create_model(
         "TemplateConfig",

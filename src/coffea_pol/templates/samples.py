@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Text, unknown_key
+from coffea_pol.core.config import Config, Text, setting, unknown_key
 from coffea_pol.core.settings import Settings
 from coffea_pol.running.scaling import Scaling
 from coffea_pol.templates.values import Factor, Files, Name, Names, OneOrMoreTables, Uncertainty
@@ -18,10 +18,10 @@ FREE = "free"
 
 
 class KFactor(Config):
-    """A correction of the theory. With `states`, it applies to these components alone."""
+    """A correction of the theory. A column or a number alone stands for `factor`."""
 
-    factor: Factor
-    states: Names = ()
+    factor: Factor = setting(..., "A column or a number that multiplies the weight.")
+    states: Names = setting((), "The states that it corrects. By default all.")
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -32,16 +32,28 @@ class KFactor(Config):
 class SampleConfig(Config):
     """Where a sample's events are.
 
-    `datasets` chooses among those of a fileset. `settings` and `hook` override the common ones.
-    `eras` has the keys that differ in each era, or false for an era that lacks the sample.
+    `{era}` in the name of a file, a dataset or a histogram stands for each era's name. A dataset of
+    a fileset goes to the era that its metadata name as `era` or `year`.
     """
 
-    files: Files = ()
-    datasets: Names = ()
-    histogram: Text | dict[str, Text] | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    hook: str | None = None
-    eras: dict[Name, dict[str, Any] | Literal[False]] = pydantic.Field(default_factory=dict)
+    files: Files = setting((), "Files, folders, patterns, lists or a fileset, as for a run.")
+    datasets: Names = setting((), "The datasets to take from a fileset. `*` stands for any text.")
+    histogram: Text | dict[str, Text] | None = setting(
+        None,
+        'In place of `files`: `"file.root:name"`, or a table of those by region. It is a TH1 or '
+        "TH2 over the observable's axes, in events.",
+    )
+    settings: dict[str, Any] = setting(
+        {}, "Settings that replace the common ones. An identification is replaced whole."
+    )
+    hook: str | None = setting(
+        None, "A hook that replaces the common one. It finds the era's name in `events.metadata`."
+    )
+    eras: dict[Name, dict[str, Any] | Literal[False]] = setting(
+        {},
+        "By era, its own files, datasets, histogram, normalisation, settings, hook or "
+        "k_factors. `false` says that an era lacks a background.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _is_described_once(self) -> Self:
@@ -83,38 +95,57 @@ def _with_era(value: Any, era: str) -> Any:
 
 
 class SimulatedConfig(SampleConfig, Scaling):
-    """A simulated sample. With `separate_processes`, datasets that look alike are added up.
+    """A simulated sample.
 
-    `process` says which weights split it. It has no effect on a sample that is not split.
+    Each of its datasets is a separate process, scaled to the whole luminosity. Datasets that state
+    a smaller `lumi` are periods instead, and must add up to the whole within 0.5%.
     """
 
-    process: str | None = None
-    k_factors: Annotated[tuple[KFactor, ...], OneOrMoreTables] = ()
-    separate_processes: bool = False
+    process: str | None = setting(
+        None, "The process whose weights split a signal. By default it is that of quarks."
+    )
+    k_factors: Annotated[tuple[KFactor, ...], OneOrMoreTables] = setting(
+        (), "Corrections of the theory, which enter the fiducial cross sections too."
+    )
+    separate_processes: bool = setting(
+        False,
+        "Add up datasets that look like one process: those whose cross sections agree within "
+        "2%, or that are of different years or energies. Without it they are refused.",
+    )
 
 
 class FiducialSampleConfig(SimulatedConfig):
-    """A sample that may stand for a signal. `fiducial_files` are the sample before its skim.
+    """A simulated sample that may stand for a signal."""
 
-    `fiducial_datasets` chooses among those of a fileset, where `datasets` does not suit them.
-    """
-
-    fiducial_files: Files = ()
-    fiducial_datasets: Names = ()
+    fiducial_files: Files = setting(
+        (),
+        "The sample before its skim, or a part of that. It gets the skim's cross section and no "
+        "hook, so its `k_factors` and theory variations must be branches.",
+    )
+    fiducial_datasets: Names = setting(
+        (), "The datasets to take from those files. By default they are `datasets`."
+    )
 
 
 class SignalConfig(FiducialSampleConfig):
-    """A signal.
-
-    `direct` has a sample for each state that was simulated by itself. Beside `files` those are a
-    cross-check, unless `templates` chooses them. `uncertainty` is that of the signal's rate against
-    the other signals'.
-    """
+    """A signal, which its weights split into one template for each state."""
 
     histogram: None = None
-    uncertainty: Uncertainty | None = None
-    direct: dict[str, FiducialSampleConfig] = pydantic.Field(default_factory=dict)
-    templates: Literal["reweighted", "direct"] | None = None
+    uncertainty: Uncertainty | None = setting(
+        None,
+        "For a signal of another process than the first, the relative uncertainty of its rate. "
+        "It changes the mixture, and keeps each state's fiducial cross section.",
+    )
+    direct: dict[str, FiducialSampleConfig] = setting(
+        {},
+        "By state, samples that a generator made polarised. Beside `files` they are a "
+        "cross-check, and without `files` they are the whole signal.",
+    )
+    templates: Literal["reweighted", "direct"] | None = setting(
+        None,
+        "`direct` takes the states from those samples, and only `interference` and `other` from "
+        "`files`.",
+    )
 
     @pydantic.field_validator("uncertainty", mode="before")
     @classmethod
@@ -143,16 +174,22 @@ class SignalConfig(FiducialSampleConfig):
 
 
 class BackgroundConfig(SimulatedConfig):
-    """A background. With `theory` it has the scale and PDF variations too.
+    """A background: simulated, given as a histogram, or made of weighted data."""
 
-    With a `transfer_factor` it is made of data that this factor weights, less the simulated
-    samples in `subtract`. Those are named, or described in place.
-    """
-
-    uncertainty: Uncertainty | Literal["free"]
-    theory: bool = False
-    transfer_factor: Factor | None = None
-    subtract: Annotated[tuple[str | SimulatedConfig, ...], OneOrMoreTables] = ()
+    uncertainty: Uncertainty | Literal["free"] = setting(
+        ..., 'The relative uncertainty of its normalisation, or `"free"`.'
+    )
+    theory: bool = setting(False, "Give it the scale and PDF variations too.")
+    transfer_factor: Factor | None = setting(
+        None,
+        "The column that weights a control sample of data, which its own `hook` or `settings` "
+        "select. The events are those of `[data]`, unless it has `files`.",
+    )
+    subtract: Annotated[tuple[str | SimulatedConfig, ...], OneOrMoreTables] = setting(
+        (),
+        "The simulation of that control sample's real leptons: names of samples, or tables with "
+        "`files` and `cross_section`. It gets the same hook and factor.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _has_keys_of_one_kind(self) -> Self:

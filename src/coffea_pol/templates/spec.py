@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config
+from coffea_pol.core.config import Config, setting
 from coffea_pol.core.limits import FIT_BINS
 from coffea_pol.core.settings import Requirement, SqrtS
 from coffea_pol.running.scaling import Luminosity
@@ -36,16 +36,30 @@ FiducialCuts = pydantic.SerializeAsAny[Config]
 class Observable(Config):
     """What the templates are binned in.
 
-    `bins` is the most along each axis. Bins with given `edges` are merged only if they are empty.
-    `divide` has further columns, at whose boundaries each region is divided.
+    The first 200,000 events of each signal dataset set slices along the first axis, and cells
+    within each slice. These hold equal shares of an even mixture of the sample and its first state.
+    Once all samples are read, neighbours are joined until each bin meets both bounds and no state
+    is negative in it. The data play no part. The outer bins have no end, so no event is lost.
     """
 
-    axes: Axes
-    bins: tuple[pydantic.PositiveInt, ...] | None = None
-    edges: tuple[Edges, ...] | None = None
-    divide: dict[str, Boundaries] = pydantic.Field(default_factory=dict)
-    max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = 0.05
-    min_events: Annotated[float, pydantic.Field(ge=0)] = 3
+    axes: Axes = setting(..., "One or two columns. Each process has a default.")
+    bins: tuple[pydantic.PositiveInt, ...] | None = setting(
+        None, "The most bins along each axis. By default 20 for one axis, and 12 and 6 for two."
+    )
+    edges: tuple[Edges, ...] | None = setting(
+        None,
+        "Your own edges for each axis, in place of `bins`. Bins are then joined only where the "
+        "prediction is not positive or a state is negative.",
+    )
+    divide: dict[str, Boundaries] = setting(
+        {}, "Further columns at whose boundaries each region is divided, as in `{ m4l = [240] }`."
+    )
+    max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = setting(
+        0.05, "The largest relative MC error of a bin's prediction."
+    )
+    min_events: Annotated[float, pydantic.Field(ge=0)] = setting(
+        3, "The fewest predicted events in a bin."
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -77,18 +91,22 @@ class Observable(Config):
 
 
 class Era(Config):
-    """A period of data taking, with its own simulation. Its `settings` override the common ones."""
+    """A period of data taking, with its own data and simulation. All eras share the strengths."""
 
-    luminosity: Luminosity
-    sqrt_s: SqrtS
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
+    luminosity: Luminosity = setting(..., "Its luminosity in fb⁻¹.")
+    sqrt_s: SqrtS = setting(..., "Its collision energy in GeV.")
+    settings: dict[str, Any] = setting({}, "Settings of the analysis that replace the common ones.")
 
 
 class ControlRegion(Config):
-    """A region that measures a background. It is a single bin unless it has an `observable`."""
+    """A region that measures a background. Its events pass the same selection as all others."""
 
-    cuts: Annotated[Cuts, pydantic.Field(min_length=1)]
-    observable: Observable | None = None
+    cuts: Annotated[Cuts, pydantic.Field(min_length=1)] = setting(
+        ..., "Requirements on columns, as for a region."
+    )
+    observable: Observable | None = setting(
+        None, "Its `axes` and `edges`. Without them it is a single bin."
+    )
 
     @pydantic.model_validator(mode="after")
     def _has_edges(self) -> Self:
@@ -98,15 +116,26 @@ class ControlRegion(Config):
 
 
 class GeneratorBins(Config):
-    """Bins of a generator-level `feature`, in each of which the states have their own strengths.
+    """Bins of a generator-level feature, in each of which the states have their own strengths.
 
-    The outer bins have no end. The regions are divided at the same `boundaries` in the column
-    `reconstructed`, which by default has the feature's name.
+    An event belongs to the bin of its true value wherever it is reconstructed, so the results need
+    no unfolding. The strengths are called `mu_LL_1`, `mu_LL_2` and so on.
     """
 
-    feature: str
-    boundaries: Boundaries
-    reconstructed: str | Literal[False] | None = None
+    feature: str = setting(
+        ..., "A generator-level feature, or a column of your own that every signal event has."
+    )
+    boundaries: Boundaries = setting(
+        ...,
+        "The values between the bins. A bin includes its lower one, and the outer bins have no "
+        "end.",
+    )
+    reconstructed: str | Literal[False] | None = setting(
+        None,
+        "The column in which the regions are divided at the same boundaries, so that the fit "
+        "can tell the bins apart. By default it is the reconstructed feature; `false` divides "
+        "nothing.",
+    )
 
     def names(self) -> list[str]:
         """Name the bins."""
@@ -157,23 +186,44 @@ class Region(Config):
 
 
 class Spec(Config):
-    """What is measured. The defaults come from the process, through `config.config_type`.
+    """What is measured. The defaults come from the process, through `config.config_type`."""
 
-    Each of `states` is a group of components with one strength, and the first is the one measured.
-    `scales_with` gives a fixed component the states whose mean strength it follows. `fiducial`
-    holds the generator-level cuts, and `distributions` the edges of each column that is only drawn.
-    """
-
-    observable: Observable
-    regions: dict[str, Cuts]
-    control_regions: dict[str, ControlRegion] = pydantic.Field(default_factory=dict)
-    eras: dict[Name, Era] = pydantic.Field(default_factory=dict)
-    states: tuple[str, ...]
-    scales_with: dict[str, Names] = pydantic.Field(default_factory=dict)
-    generator_bins: OptionalGeneratorBins = None
-    variations: Variations
-    fiducial: FiducialCuts
-    distributions: dict[str, Edges] = pydantic.Field(default_factory=dict)
+    observable: Observable = setting(..., "What the templates are binned in.")
+    regions: dict[str, Cuts] = setting(
+        ...,
+        "By name, requirements `{ min = …, max = … }` on columns. Regions may not overlap. By "
+        "default one takes every selected event.",
+    )
+    control_regions: dict[str, ControlRegion] = setting(
+        {}, "By name, the regions that measure a background."
+    )
+    eras: dict[Name, Era] = setting(
+        {}, "By name, the periods of data taking. They take the place of `luminosity`."
+    )
+    states: tuple[str, ...] = setting(
+        ...,
+        "The groups that each have a free strength, such as `LT+TL`. The first is the one that "
+        "is measured.",
+    )
+    scales_with: dict[str, Names] = setting(
+        {},
+        "For `interference` or `other`, the states whose mean strength it follows, as in `{ "
+        'interference = ["LL", "LT+TL+TT"] }`. By default both stay at their prediction.',
+    )
+    generator_bins: OptionalGeneratorBins = setting(
+        None, "Generator-level bins in which to measure, or `false` for none."
+    )
+    variations: Variations = setting(..., "The systematic uncertainties.")
+    fiducial: FiducialCuts = setting(
+        ...,
+        "The generator-level cuts within which results are defined, with the keys of the "
+        "process's `cuts`. They do not follow the selection.",
+    )
+    distributions: dict[str, Edges] = setting(
+        {},
+        "Edges for columns that the fit's report draws without fitting them, as in `pt4l = [0, "
+        "20, 50, 300]`.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _regions_are_usable(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config
+from coffea_pol.core.config import Config, setting
 from coffea_pol.inputs.shifts import Shift
 from coffea_pol.running.filesets import matches
 from coffea_pol.templates.names import LUMINOSITY, SIGNAL
@@ -26,29 +26,34 @@ class Place(NamedTuple):
 
 
 class ScaleWeights(Config):
-    """The columns of a scale variation whose layout is not NanoAOD's 8 or 9 entries.
+    """The columns of a scale variation whose layout is not NanoAOD's 8 or 9 entries."""
 
-    The members are ratios to the nominal weight, unless `nominal` names what they are divided by.
-    """
-
-    members: Annotated[tuple[str, ...], pydantic.Field(min_length=1)]
-    nominal: str | None = None
+    members: Annotated[tuple[str, ...], pydantic.Field(min_length=1)] = setting(
+        ..., "The columns whose envelope is taken."
+    )
+    nominal: str | None = setting(
+        None, "The column by which they are divided, if they are not ratios."
+    )
 
 
 class Variation(Config):
     """A variation of the user's. Without a `down`, its change is mirrored.
 
-    `samples`, `eras`, `datasets` and `states` each limit where it applies. It is one nuisance,
-    unless `separate` asks for one for each era, sample or dataset. `source` is its row in the
-    table of uncertainties.
+    By default it applies to all simulation and is one nuisance. Nothing is smoothed.
     """
 
-    samples: Names = ()
-    eras: Names = ()
-    datasets: Names = ()
-    states: Names = ()
-    separate: Literal["eras", "samples", "datasets"] | None = None
-    source: str | None = None
+    samples: Names = setting((), "Only these samples have it.")
+    eras: Names = setting((), "Only these eras have it.")
+    datasets: Names = setting(
+        (), "Only these datasets of a fileset have it. `*` stands for any text."
+    )
+    states: Names = setting((), "Only these states of the signals have it.")
+    separate: Literal["eras", "samples", "datasets"] | None = setting(
+        None, "Make one independent nuisance for each of the `eras`, `samples` or `datasets`."
+    )
+    source: str | None = setting(
+        None, "Its row in the table of uncertainties. By default it has its own."
+    )
 
     def applies_to(self, place: Place) -> bool:
         """Tell whether the limits include these events."""
@@ -72,15 +77,23 @@ class Variation(Config):
 
 
 class WeightVariation(Variation):
-    """A factor on the event weight, or one that takes the place of another.
+    """A factor on the event weight.
 
-    Without an `up` it is the variation of this name in the hook's coffea `Weights`.
+    Without an `up` it describes the variation of this name in the hook's coffea `Weights`.
     """
 
-    up: Factor | None = None
-    down: Factor | None = None
-    replaces: str | None = None
-    theory: bool = False
+    up: Factor | None = setting(
+        None,
+        "A column or a number. A value that is not finite counts as the nominal one, with a note.",
+    )
+    down: Factor | None = setting(None, "The same, for −1σ.")
+    replaces: str | None = setting(
+        None, "One of `weight_branches`, or a `transfer_factor`, whose place `up` and `down` take."
+    )
+    theory: bool = setting(
+        False,
+        "Keep each state's fiducial cross section, so that only shapes and acceptance change.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -96,17 +109,30 @@ class WeightVariation(Variation):
 class MomentumVariation(Variation):
     """A shift of leptons, jets or MET, after which the events are selected and scored again."""
 
-    up: Shift
-    down: Shift | None = None
+    up: Shift = setting(..., "The shift at +1σ.")
+    down: Shift | None = setting(None, "The shift at −1σ.")
 
 
 class AlternativeVariation(Variation):
-    """Another simulation of one sample. For a signal it is by default a theory variation."""
+    """Another simulation of one sample, such as another generator's.
 
-    samples: Annotated[Names, pydantic.Field(min_length=1, max_length=1)] = (SIGNAL,)
-    up: FiducialSampleConfig
-    down: FiducialSampleConfig | None = None
-    theory: bool = True
+    It takes the nominal sample's `process`, `hook`, `settings` and `k_factors`, unless it has its
+    own.
+    """
+
+    samples: Annotated[Names, pydantic.Field(min_length=1, max_length=1)] = setting(
+        (SIGNAL,), "The one sample that it stands for."
+    )
+    up: FiducialSampleConfig = setting(
+        ...,
+        "The sample at +1σ, with its own normalisation. For a background it may be a `histogram`.",
+    )
+    down: FiducialSampleConfig | None = setting(None, "The sample at −1σ.")
+    theory: bool = setting(
+        True,
+        "For a signal, leave its change of the rate out. Set `false` for another detector "
+        "geometry.",
+    )
 
     @pydantic.model_validator(mode="after")
     def _replaces_a_whole_sample(self) -> Self:
@@ -116,9 +142,11 @@ class AlternativeVariation(Variation):
 
 
 class LuminosityVariation(Variation):
-    """A part of the luminosity's relative uncertainty. Its `size` may be given by era."""
+    """A part of the luminosity's uncertainty."""
 
-    size: Uncertainty | dict[Name, Uncertainty]
+    size: Uncertainty | dict[Name, Uncertainty] = setting(
+        ..., "The relative uncertainty, or a table of it by era."
+    )
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -151,22 +179,37 @@ def _luminosity_parts(written: Any) -> Any:
 
 
 class Variations(Config):
-    """The systematic uncertainties. A process adds a key for each of its fixed components.
-
-    The numbers are relative uncertainties. `scale` None takes the weights if they are there.
-    `ignore` names variations of a hook's `Weights` that are not to become nuisances.
-    """
+    """The systematic uncertainties. A process adds a key for each of its fixed components."""
 
     luminosity: Annotated[
         dict[str, LuminosityVariation], pydantic.BeforeValidator(_luminosity_parts)
-    ] = pydantic.Field(default=0.02, validate_default=True)
-    method: bool = True
-    scale: bool | ScaleWeights | None = None
-    pdf: Literal["hessian", "replicas"] | None = None
-    weights: dict[str, WeightVariation] = pydantic.Field(default_factory=dict)
-    momenta: dict[str, MomentumVariation] = pydantic.Field(default_factory=dict)
-    alternatives: dict[str, AlternativeVariation] = pydantic.Field(default_factory=dict)
-    ignore: Names = ()
+    ] = setting(
+        0.02,
+        "The relative uncertainty of all simulation's luminosity, or a table of its parts.",
+        validate_default=True,
+    )
+    method: bool = setting(
+        True, "Include the uncertainties of the weights themselves, where they are known."
+    )
+    scale: bool | ScaleWeights | None = setting(
+        None,
+        "The seven-point envelope, by default wherever there is `LHEScaleWeight`. In each bin "
+        "it has the sign of the largest member, so that a tilt stays a tilt.",
+    )
+    pdf: Literal["hessian", "replicas"] | None = setting(
+        None,
+        "The kind of the set in `LHEPdfWeight`: `hessian` (symmetric) or `replicas`. Files do "
+        "not show it. The members are reduced to at most five principal components, and a set's "
+        "last two give `alpha_s`.",
+    )
+    weights: dict[str, WeightVariation] = setting({}, "By name, factors on the event weight.")
+    momenta: dict[str, MomentumVariation] = setting({}, "By name, shifts of the momenta.")
+    alternatives: dict[str, AlternativeVariation] = setting({}, "By name, other samples.")
+    ignore: Names = setting(
+        (),
+        "The variations of a hook's `Weights` that are not to be nuisances. `*` stands for any "
+        "text.",
+    )
 
     def named(self) -> Iterator[tuple[str, str, Variation]]:
         """Yield the table, the name and the description of each variation that has a name."""

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.config import Config, NotNegative
+from coffea_pol.core.config import Config, NotNegative, setting
 from coffea_pol.core.settings import DEFAULT_SQRT_S, SqrtS
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.ttbar import constants as sm
@@ -33,22 +33,28 @@ _UNSOLVED = 1e6
 
 
 class Assumptions(Config):
-    """What the classical methods take to be known. Masses, widths and cuts are in GeV.
+    """What the classical methods take to be known. Masses, widths and cuts are in GeV."""
 
-    `smeared` says that momenta have the paper's resolutions; the cuts are on the true ones.
-    `tables` are those of the smeared solver, or the path of their file.
-    """
-
-    m_top: float = sm.M_TOP
-    m_w: float = sm.M_W
-    top_width: float = sm.WIDTH_TOP
-    w_width: float = sm.WIDTH_W
-    sqrt_s: SqrtS = DEFAULT_SQRT_S
-    smeared: bool = True
-    jet_pt_min: NotNegative = 0.0
-    met_min_emu: NotNegative = 0.0
-    met_min_same_flavour: NotNegative = 0.0
-    tables: SolverTables | None = None
+    m_top: float = setting(sm.M_TOP, "The top quark's mass.")
+    m_w: float = setting(sm.M_W, "The W's mass.")
+    top_width: float = setting(sm.WIDTH_TOP, "The top quark's width.")
+    w_width: float = setting(sm.WIDTH_W, "The W's width.")
+    sqrt_s: SqrtS = setting(DEFAULT_SQRT_S, "The collision energy, for `matrix_element`.")
+    smeared: bool = setting(
+        True,
+        "Whether the momenta have the tt̄ paper's resolutions, or for the solvers those of "
+        "`tables`. `false` means exact.",
+    )
+    jet_pt_min: NotNegative = setting(
+        0.0, "For `matrix_element`, a cut that was made before smearing."
+    )
+    met_min_emu: NotNegative = setting(0.0, "Likewise, on MET in eμ.")
+    met_min_same_flavour: NotNegative = setting(0.0, "Likewise, on MET in ee and μμ.")
+    tables: SolverTables | None = setting(
+        None,
+        "The solvers' resolutions and m_bℓ density, or the path of their file. By default those "
+        "of our showered simulation.",
+    )
 
     @pydantic.field_validator("tables", mode="before")
     @classmethod

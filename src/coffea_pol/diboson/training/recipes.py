@@ -2,21 +2,23 @@
 
 from typing import ClassVar
 
+from coffea_pol.core.config import setting
 from coffea_pol.diboson.pair import BosonPair
 from coffea_pol.diboson.ratios import Order
 from coffea_pol.learning.recipe_parts import EventCount, NetworkShape, Recipe, StepsWithValidation
 
 
 class AmplitudeRecipe(Recipe):
-    """The spin-density network, fitted to the amplitudes of one `order` at random `points`.
+    """The spin-density network, fitted to the amplitudes at random points.
 
-    A process subclasses it with its `pair` and its `task`.
+    It needs no files. The loss is on the spin density's coefficients, and is relative for LL, LT
+    and TL, which are tiny in the tails.
     """
 
     trainer = "coffea_pol.diboson.training.on_amplitudes:train"
     pair: ClassVar[BosonPair]
 
-    network: NetworkShape
-    training: StepsWithValidation
-    order: Order
-    points: EventCount
+    network: NetworkShape = setting(..., "The shape of the network.")
+    training: StepsWithValidation = setting(..., "The steps of its training.")
+    order: Order = setting(..., "The amplitudes to imitate: `lo` or `nlo`.")
+    points: EventCount = setting(..., "How many points to label.")

@@ -6,7 +6,7 @@ import pydantic
 from pydantic import PositiveFloat, PositiveInt
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.config import Config
+from coffea_pol.core.config import Config, setting
 from coffea_pol.learning.recipe_parts import EventCount, NetworkShape, Size, TrainingSteps
 from coffea_pol.learning.recipes import Architectures
 from coffea_pol.ttbar.model_inputs import paper_inputs
@@ -24,12 +24,18 @@ _VALIDATION_SHARE = 0.1
 
 
 class PaperPairingRecipe(PartonTableRecipe):
-    """One of the paper's learned methods, on the first `events` of the table."""
+    """One of the tt̄ paper's learned methods."""
 
     architecture: str
-    size: Size | Literal["custom"] | None = None
-    events: EventCount | None = None
-    inputs: Literal["momenta", "visible", "variables", "both"] = "momenta"
+    size: Size | Literal["custom"] | None = setting(
+        None, "The size for which the recipe was read. It is `custom` after a change of its shape."
+    )
+    events: EventCount | None = setting(None, "Use at most this many events, the first ones.")
+    inputs: Literal["momenta", "visible", "variables", "both"] = setting(
+        "momenta",
+        "`momenta`; the `visible` ones; the `variables` m_bℓ, ΔR, M2Ct, M2CW and topness; or "
+        "`both`.",
+    )
 
     def features(self) -> tuple[str, ...]:
         """Return the features of one pairing that `inputs` stands for."""
@@ -41,28 +47,35 @@ class PaperPairingRecipe(PartonTableRecipe):
 
 
 class PairingShape(NetworkShape):
-    """The `[network]` table of the paper's networks."""
+    """The shape of the tt̄ paper's networks."""
 
-    dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.0
-    # The Lorentz Boost Network's m.
-    combinations: Annotated[int, pydantic.Field(ge=2)] = 8
+    dropout: Annotated[float, pydantic.Field(ge=0, lt=1)] = setting(0.0, "The dropout rate.")
+    combinations: Annotated[int, pydantic.Field(ge=2)] = setting(
+        8, "The Lorentz Boost Network's m."
+    )
 
 
 class PairingSteps(TrainingSteps):
-    """The `[training]` table of the paper's networks."""
+    """The steps of the tt̄ paper's networks."""
 
-    optimiser: Literal["adam", "soap"]
+    optimiser: Literal["adam", "soap"] = setting(..., "`adam`, as in the paper, or `soap`.")
 
 
 class PairingNetworkRecipe(PaperPairingRecipe):
-    """One of the paper's networks, which `scores` one pairing of an event or both."""
+    """One of the tt̄ paper's networks.
+
+    Each epoch smears the events anew, and turns them about the beam. The paper does not give the
+    epochs or the width inside an encoder, so those are ours.
+    """
 
     trainer = "coffea_pol.studies.ttbar_paper.network_training:train"
 
     architecture: Literal["dnn", "lstm", "attention", "lbn"]
-    scores: Literal[1, 2] = 2
-    network: PairingShape
-    training: PairingSteps
+    scores: Literal[1, 2] = setting(
+        2, "How many pairings of an event it scores. With 2, P = (f(pairing) + 1 − f(other)) / 2."
+    )
+    network: PairingShape = setting(..., "The shape of the network.")
+    training: PairingSteps = setting(..., "The steps of its training.")
 
     @pydantic.model_validator(mode="after")
     def _inputs_fit(self) -> Self:
@@ -77,22 +90,26 @@ class PairingNetworkRecipe(PaperPairingRecipe):
 
 
 class TreesShape(Config):
-    """A `[trees]` table. A leaf has `leaf_share` of the rows or more; a tree, `row_share`."""
+    """The trees of a forest, or boosted ones."""
 
-    count: PositiveInt
-    leaf_share: Annotated[float, pydantic.Field(gt=0, lt=1)] = 1e-4
-    row_share: Annotated[float, pydantic.Field(gt=0, le=1)] = 1.0
-    depth: PositiveInt | None = None
-    learning_rate: PositiveFloat = 0.1
+    count: PositiveInt = setting(..., "Their number.")
+    leaf_share: Annotated[float, pydantic.Field(gt=0, lt=1)] = setting(
+        1e-4, "The least share of the rows in a leaf."
+    )
+    row_share: Annotated[float, pydantic.Field(gt=0, le=1)] = setting(
+        1.0, "The share of the rows that each tree sees."
+    )
+    depth: PositiveInt | None = setting(None, "Their largest depth.")
+    learning_rate: PositiveFloat = setting(0.1, "The rate of boosting.")
 
 
 class PairingTreesRecipe(PaperPairingRecipe):
-    """The paper's random forest or boosted trees."""
+    """The tt̄ paper's random forest or boosted trees."""
 
     trainer = "coffea_pol.studies.ttbar_paper.tree_training:train"
 
     architecture: Literal["forest", "xgboost"]
-    trees: TreesShape
+    trees: TreesShape = setting(..., "Their shape.")
 
 
 ARCHITECTURES: Architectures = {

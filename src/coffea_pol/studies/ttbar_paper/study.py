@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from coffea_pol.core.config import Config, Text
+from coffea_pol.core.config import Config, Text, setting
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.learning.recipe_parts import Size
 from coffea_pol.learning.recipes import built_in_recipes, recipe_for_task
@@ -34,36 +34,29 @@ def _needs_only_a_table(name: str) -> bool:
 
 
 class TTbarStudySimulation(Config):
-    """A sample's `simulate` table: the arguments of `simulate_ttbar`."""
+    """The arguments of `simulate ttbar`."""
 
-    events: pydantic.PositiveInt
-    seed: pydantic.NonNegativeInt
-    m_top: float = M_TOP
+    events: pydantic.PositiveInt = setting(..., "The number of events.")
+    seed: pydantic.NonNegativeInt = setting(..., "The random seed.")
+    m_top: float = setting(M_TOP, "The top quark's mass in GeV.")
 
 
 class TTbarStudySample(FilesOrSimulation):
-    """One sample of the study.
-
-    Attributes:
-        settings: Those of a run, for files other than a parton table.
-        smear: Whether to smear a parton table.
-        events: Compare on at most this many.
-        models: The ready models. The others are measured against the first.
-        methods: The classical methods.
-        assume: What they assume, such as the top quark's mass.
-        train: A parton table on which to train `recipes`.
-        recipes: The models to train.
-    """
+    """One sample of the study."""
 
     simulate: TTbarStudySimulation | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    smear: bool = False
-    events: pydantic.PositiveInt | None = None
-    models: Annotated[tuple[Text, ...], pydantic.Field(min_length=1)] = ("default", "smeared")
-    methods: tuple[str, ...] = tuple(METHODS)
-    assume: dict[str, Any] = pydantic.Field(default_factory=dict)
-    train: Text | None = None
-    recipes: tuple[Text, ...] | None = None
+    settings: dict[str, Any] = setting({}, "Those of a run, for files other than a parton table.")
+    smear: bool = setting(False, "Whether to smear a parton table.")
+    events: pydantic.PositiveInt | None = setting(None, "Compare on at most this many events.")
+    models: Annotated[tuple[Text, ...], pydantic.Field(min_length=1)] = setting(
+        ("default", "smeared"), "The ready models. The others are measured against the first."
+    )
+    methods: tuple[str, ...] = setting(tuple(METHODS), "The classical methods.")
+    assume: dict[str, Any] = setting({}, "What they assume, such as the top quark's mass.")
+    train: Text | None = setting(None, "A parton table on which to train `recipes`.")
+    recipes: tuple[Text, ...] | None = setting(
+        None, "The models to train. By default the paper's, and `ttbar_antisymmetric`."
+    )
 
     @pydantic.model_validator(mode="after")
     def _possible(self) -> Self:
@@ -83,10 +76,12 @@ class TTbarStudySample(FilesOrSimulation):
 
 
 class TTbarStudy(Config):
-    """A study file: its samples, and the size of the models to train."""
+    """A study file of `compare ttbar`."""
 
-    samples: Annotated[dict[str, TTbarStudySample], pydantic.Field(min_length=1), DistinctNames]
-    size: Size = "small"
+    samples: Annotated[dict[str, TTbarStudySample], pydantic.Field(min_length=1), DistinctNames] = (
+        setting(..., "The samples, by name.")
+    )
+    size: Size = setting("small", "The size of the models to train: `small` or `paper`.")
 
 
 def study_of(

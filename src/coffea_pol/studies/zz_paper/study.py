@@ -5,36 +5,42 @@ from typing import Annotated, Any
 
 import pydantic
 
-from coffea_pol.core.config import Config, Text
+from coffea_pol.core.config import Config, Text, setting
 from coffea_pol.learning.recipe_parts import Size
 from coffea_pol.studies.samples import DistinctNames, FilesOrSimulation
 
 
 class ZZStudySimulation(Config):
-    """A sample's `simulate` table: the arguments of `simulate_zz`."""
+    """The arguments of `simulate zz`."""
 
-    events: pydantic.PositiveInt
-    seed: pydantic.NonNegativeInt
-    shower: bool = False
+    events: pydantic.PositiveInt = setting(..., "The number of events.")
+    seed: pydantic.NonNegativeInt = setting(..., "The random seed.")
+    shower: bool = setting(False, "Add Pythia's shower.")
 
 
 class ZZStudySample(FilesOrSimulation):
     """One sample of the study.
 
-    Attributes:
-        settings: Those of a run.
-        match: A branch with a further weight. The closure is made with it and without.
-        reference: The direct simulations: a JSON file, or a histogram file for each state.
-        order: The sample's name in a JSON reference.
-        recipes: The models to train on it.
+    A reference is one `.top` (pb) or `.dat` (fb) file for each state and for `UU`, as POWHEG writes
+    them, with `totxsec` and the histograms `cthep`, `ptep`, `yep`, `dphiee`, `pt4l` and `m4l`. Or
+    it is a JSON file in which `orders.ORDER.STATE` has `sigma_fb`, `sigma_error_fb` and
+    `histograms.NAME.{edges, values, errors}`, in fb per unit.
     """
 
     simulate: ZZStudySimulation | None = None
-    settings: dict[str, Any] = pydantic.Field(default_factory=dict)
-    match: str | None = None
-    reference: Text | dict[str, Text] | None = None
-    order: str | None = None
-    recipes: tuple[Text, ...] = ()
+    settings: dict[str, Any] = setting(
+        {}, "Those of a run. Its `model` is the one whose closure is shown."
+    )
+    match: str | None = setting(
+        None, "A branch with a further weight. The closure is made with it and without."
+    )
+    reference: Text | dict[str, Text] | None = setting(
+        None, "The direct simulations: a JSON file, or a histogram file for each state."
+    )
+    order: str | None = setting(None, "The sample's name in a JSON reference.")
+    recipes: tuple[Text, ...] = setting(
+        (), "The models to train on it. They are tested on all samples."
+    )
 
     def reference_in(self, folder: Path) -> Path | dict[str, Path] | None:
         """Return the reference's file or files, which are named relative to `folder`."""
@@ -44,8 +50,10 @@ class ZZStudySample(FilesOrSimulation):
 
 
 class ZZStudy(Config):
-    """A study file: its samples, the ready models to compare, and the size of those to train."""
+    """A study file of `compare zz`."""
 
-    samples: Annotated[dict[str, ZZStudySample], pydantic.Field(min_length=1), DistinctNames]
-    models: tuple[Text, ...] = ("default", "lo")
-    size: Size = "small"
+    samples: Annotated[dict[str, ZZStudySample], pydantic.Field(min_length=1), DistinctNames] = (
+        setting(..., "The samples, by name.")
+    )
+    models: tuple[Text, ...] = setting(("default", "lo"), "The ready models to compare.")
+    size: Size = setting("small", "The size of the models to train: `small` or `paper`.")

@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.core.config import Config, NotNegative
+from coffea_pol.core.config import Config, NotNegative, setting
 from coffea_pol.core.errors import InputError
 from coffea_pol.inference.card import Card
 from coffea_pol.learning.checkpoints import digest
@@ -27,11 +27,15 @@ VALID_RANGE = {
 
 
 class Recoil(Config):
-    """A share of the events gets a recoil of this median pT, and a MET resolution in this range."""
+    """The recoil and MET noise without which a network relies on exact pT balance."""
 
-    recoil_share: Annotated[float, pydantic.Field(ge=0, le=1)]
-    recoil: pydantic.PositiveFloat = 40.0
-    met_resolution: tuple[NotNegative, NotNegative] = (0.0, 35.0)
+    recoil_share: Annotated[float, pydantic.Field(ge=0, le=1)] = setting(
+        ..., "The share of the events that get a recoil and MET noise."
+    )
+    recoil: pydantic.PositiveFloat = setting(40.0, "The median pT of that recoil, in GeV.")
+    met_resolution: tuple[NotNegative, NotNegative] = setting(
+        (0.0, 35.0), "The range of that noise, in GeV."
+    )
 
 
 def observed(

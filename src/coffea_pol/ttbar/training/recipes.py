@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import PositiveFloat
 
-from coffea_pol.core.config import Config, NotNegative, merged
+from coffea_pol.core.config import Config, NotNegative, merged, setting
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.inference.model import load_model
 from coffea_pol.learning.recipe_parts import (
@@ -32,8 +32,13 @@ class PartonTableRecipe(Recipe):
     """A model that learns from a table of parton-level events: `data`, unless one is named."""
 
     task: Literal["ttbar"]
-    data: str
-    smear: bool
+    data: str = setting(
+        ...,
+        "The parton table to learn from, unless the command names one. It is Parquet, with "
+        "`{b,bbar,lplus,lminus,nu,nubar}_{px,py,pz}` in GeV, `lplus_pdgId` and `lminus_pdgId`; "
+        "`b` belongs with `lplus`.",
+    )
+    smear: bool = setting(..., "Smear the partons, anew in each epoch.")
 
     def check_inputs(self, origin: str, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         """Accept one table at most, and no options."""
@@ -47,23 +52,24 @@ class PartonTableRecipe(Recipe):
 
 
 class GeneratedEvents(Config):
-    """A `[generated]` table: events from our own generator, before the cuts."""
+    """Events from our own generator."""
 
-    events: EventCount
-    sqrt_s: Annotated[float, pydantic.Field(ge=1000, le=100_000)]
+    events: EventCount = setting(..., "Their number in each epoch, before the cuts.")
+    sqrt_s: Annotated[float, pydantic.Field(ge=1000, le=100_000)] = setting(
+        ..., "Their collision energy in GeV."
+    )
 
 
 class AntisymmetricRecipe(Recoil, PartonTableRecipe):
-    """Our pairing network.
-
-    `generated` adds new events to each epoch. Without them a long training overfits.
-    """
+    """Our pairing network, which learns from a parton table."""
 
     trainer = "coffea_pol.ttbar.training.on_partons:train"
 
-    network: NetworkShape
-    training: StepsWithValidation
-    generated: GeneratedEvents | None = None
+    network: NetworkShape = setting(..., "The shape of the network.")
+    training: StepsWithValidation = setting(..., "The steps of its training.")
+    generated: GeneratedEvents | None = setting(
+        None, "New events for each epoch. Without them a long training overfits."
+    )
 
 
 class CoarseWeightsRecipe(AntisymmetricRecipe):
@@ -75,22 +81,25 @@ class CoarseWeightsRecipe(AntisymmetricRecipe):
 
 
 class UnknownMassesRecipe(Recoil, Recipe):
-    """Our pairing network on decay chains of many masses.
-
-    Its `events` are drawn anew for each epoch, none with masses near a `held_out` point.
-    """
+    """Our pairing network, on decay chains A → b B, B → ℓ C of many masses. It needs no files."""
 
     trainer = "coffea_pol.ttbar.training.unknown_masses:train"
     recipe_for_files = "ttbar_finetune"
 
     task: Literal["ttbar"]
     architecture: Literal["unknown_masses"]
-    network: NetworkShape
-    training: StepsWithValidation
-    events: EventCount
-    m_a: tuple[Annotated[float, pydantic.Field(ge=100)], Annotated[float, pydantic.Field(le=3000)]]
-    m_b_rates: Annotated[tuple[PositiveFloat, ...], pydantic.Field(min_length=1)] = (1.0,)
-    held_out: tuple[tuple[PositiveFloat, PositiveFloat, NotNegative], ...] = ()
+    network: NetworkShape = setting(..., "The shape of the network.")
+    training: StepsWithValidation = setting(..., "The steps of its training.")
+    events: EventCount = setting(..., "The new events of each epoch.")
+    m_a: tuple[
+        Annotated[float, pydantic.Field(ge=100)], Annotated[float, pydantic.Field(le=3000)]
+    ] = setting(..., "The range of m_A, in GeV.")
+    m_b_rates: Annotated[tuple[PositiveFloat, ...], pydantic.Field(min_length=1)] = setting(
+        (1.0,), "The relative rates in equal steps of m_B / m_A."
+    )
+    held_out: tuple[tuple[PositiveFloat, PositiveFloat, NotNegative], ...] = setting(
+        (), "Sets of three masses from which training stays 5% of m_A away."
+    )
 
     @pydantic.model_validator(mode="after")
     def _rising(self) -> Self:
@@ -100,46 +109,55 @@ class UnknownMassesRecipe(Recoil, Recipe):
 
 
 class RoughRecipe(Recipe):
-    """The order and the tops, learned from generated events as a start for `jet_choice`.
-
-    `training` takes the order on from the model `start`. `network` shapes the networks of the tops,
-    of which `tops` trains that for jets, and `tops_of_quarks` then that for a hard process.
-    """
+    """The order and the tops, learned with a rough detector as a start for `jet_choice`."""
 
     trainer = "coffea_pol.ttbar.training.on_rough_events:train"
     recipe_for_files = "ttbar_finetune"
 
     task: Literal["ttbar"]
     architecture: Literal["rough"]
-    start: str
-    m_top: Annotated[float, pydantic.Field(ge=150, le=200)]
-    generated: GeneratedEvents
-    network: NetworkShape
-    training: TrainingSteps
-    tops: TrainingSteps
-    tops_of_quarks: TrainingSteps
+    start: str = setting(..., "The model whose order of the jets is trained further.")
+    m_top: Annotated[float, pydantic.Field(ge=150, le=200)] = setting(
+        ..., "The top quark's mass in GeV."
+    )
+    generated: GeneratedEvents = setting(..., "The events to learn from.")
+    network: NetworkShape = setting(..., "The shape of the tops' networks.")
+    training: TrainingSteps = setting(..., "The steps for the order.")
+    tops: TrainingSteps = setting(..., "The steps for the tops of jets.")
+    tops_of_quarks: TrainingSteps = setting(..., "The steps for the tops of a hard process.")
 
 
 class JetChoiceRecipe(EventFileRecipe):
-    """The network that also chooses the b jets, trained on event files from the model `start`.
-
-    `network` shapes the part that chooses the jets, unless `start` has one already. `tops`
-    trains the tops, with the steps of `training` unless it is given. `valid_range` changes the
-    range of `start`.
-    """
+    """The model that also chooses the b jets and gives the tops, trained on event files."""
 
     trainer = "coffea_pol.ttbar.training.jet_choice:train"
 
     task: Literal["ttbar"]
     architecture: Literal["jet_choice"]
-    start: str
-    network: NetworkShape = NetworkShape(width=64, depth=2)
-    training: TrainingSteps
-    tops: TrainingSteps | None = None
-    folds: Annotated[int, pydantic.Field(ge=1, le=MOST_FOLDS)] = 1
-    valid_range: ValidRange = pydantic.Field(default_factory=dict)
-    selections: Annotated[tuple[dict[str, Any], ...], pydantic.Field(min_length=1)] = ({},)
-    keep_test_split: bool = True
+    start: str = setting(
+        ..., "The model to go on from. If it has no tops, they start from `default`'s."
+    )
+    network: NetworkShape = setting(
+        NetworkShape(width=64, depth=2),
+        "The shape of the part that chooses the jets, unless `start` has one.",
+    )
+    training: TrainingSteps = setting(..., "The steps of its training.")
+    tops: TrainingSteps | None = setting(None, "The steps for the tops, if they differ.")
+    folds: Annotated[int, pydantic.Field(ge=1, le=MOST_FOLDS)] = setting(
+        1,
+        "The number of models, each trained without one part of the events, which it then "
+        "scores. An event's part follows from the azimuth of its ℓ⁺, which no skim or shift "
+        "changes.",
+    )
+    valid_range: ValidRange = setting(
+        {}, "Limits of features that replace those of `start`. Events beyond them are left out."
+    )
+    selections: Annotated[tuple[dict[str, Any], ...], pydantic.Field(min_length=1)] = setting(
+        ({},),
+        "The files are read once with each of these settings. The card's figures are for the "
+        "first.",
+    )
+    keep_test_split: bool = setting(True, "`false` trains on the test split too.")
 
     @pydantic.field_validator("valid_range")
     @classmethod

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from coffea_pol.core.config import NotNegative
+from coffea_pol.core.config import NotNegative, setting
 from coffea_pol.diboson.training.reading import read_sample
 from coffea_pol.diboson.training.recipes import AmplitudeRecipe
 from coffea_pol.learning.recipe_parts import (
@@ -33,34 +33,32 @@ class WZAmplitudeRecipe(AmplitudeRecipe):
 
 
 class DiscriminantRecipe(Recipe):
-    """The discriminant, fitted to our own events with recoil.
-
-    Each of the production `points` is decayed and measured `decays` times. Each event's MET has a
-    resolution drawn from the range `met_resolution`, in GeV.
-    """
+    """The discriminant, fitted to our own events with recoil. It needs no files."""
 
     trainer = "coffea_pol.wz.training.on_own_events:train"
     recipe_for_files = "wz_finetune"
 
     task: Literal["wz"]
     architecture: Literal["discriminant"]
-    network: NetworkShape
-    training: StepsWithValidation
-    points: EventCount
-    decays: PositiveInt
-    met_resolution: tuple[NotNegative, NotNegative]
+    network: NetworkShape = setting(..., "The shape of the network.")
+    training: StepsWithValidation = setting(..., "The steps of its training.")
+    points: EventCount = setting(..., "How many production points to simulate.")
+    decays: PositiveInt = setting(..., "How many times each is decayed and measured.")
+    met_resolution: tuple[NotNegative, NotNegative] = setting(
+        ..., "The range, in GeV, from which each event's resolution is drawn."
+    )
 
 
 class TunedDiscriminantRecipe(EventFileRecipe):
-    """The discriminant `start`, adjusted to the first `events` labelled events in files."""
+    """A discriminant, adjusted to the labelled events in files."""
 
     trainer = "coffea_pol.wz.training.fine_tuning:train"
 
     task: Literal["wz"]
     architecture: Literal["tuned_discriminant"]
-    start: str
-    training: TrainingSteps
-    events: EventCount | None = None
+    start: str = setting(..., "The model to go on from.")
+    training: TrainingSteps = setting(..., "The steps of its training.")
+    events: EventCount | None = setting(None, "Use at most this many events, the first ones.")
 
     def load_data(self, files: Sequence[Path], options: Mapping[str, Any]) -> SeenSplits:
         """Select and label the files' events, and split them."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from coffea_pol.core.config import setting
 from coffea_pol.diboson.training.recipes import AmplitudeRecipe
 from coffea_pol.learning.recipe_parts import (
     EventCount,
@@ -29,12 +30,14 @@ class ZZAmplitudeRecipe(AmplitudeRecipe):
 
 
 class LabelledEventsRecipe(EventFileRecipe):
-    """A model that learns from the labelled events in files: the first `events` of them."""
+    """A model that learns from the labelled events in files."""
 
     task: Literal["zz"]
     architecture: str
-    size: Size | Literal["custom"] | None = None
-    events: EventCount | None = None
+    size: Size | Literal["custom"] | None = setting(
+        None, "The size for which the recipe was read. It is `custom` after a change of its shape."
+    )
+    events: EventCount | None = setting(None, "Use at most this many events, the first ones.")
 
     def load_data(self, files: Sequence[Path], options: Mapping[str, Any]) -> LabelledSplits:
         """Select and label the files' events, and split them."""
@@ -44,9 +47,9 @@ class LabelledEventsRecipe(EventFileRecipe):
 class EventNetworkRecipe(LabelledEventsRecipe):
     """A network that learns from labelled events."""
 
-    network: NetworkShape
-    training: TrainingSteps
-    search: SearchRanges = SearchRanges()
+    network: NetworkShape = setting(..., "The shape of the network.")
+    training: TrainingSteps = setting(..., "The steps of its training.")
+    search: SearchRanges = setting(SearchRanges(), "What `--search` may vary.")
 
     def search_ranges(self) -> SearchRanges:
         """Return the `[search]` table."""
@@ -54,15 +57,19 @@ class EventNetworkRecipe(LabelledEventsRecipe):
 
 
 class CorrectedNetworkRecipe(EventNetworkRecipe):
-    """The spin-density network with a correction, from scratch or from the model `start`.
+    """The spin-density network, with a small one that corrects its four ratios.
 
-    With `start`, `network` shapes only the correction: the rest is that model's.
+    The correction sees the pair masses, the lepton momenta and the polar decay angles. The loss is
+    a Poisson deviance with signed event weights. Its minimum is the weighted mean of the labels, so
+    sums of weights stay unbiased even with negative weights.
     """
 
     trainer = "coffea_pol.zz.training.on_events:train"
 
     architecture: Literal["spin_density"]
-    start: str | None = None
+    start: str | None = setting(
+        None, "The model to go on from. `network` then shapes only the correction."
+    )
 
 
 ARCHITECTURES: Architectures = {None: ZZAmplitudeRecipe, "spin_density": CorrectedNetworkRecipe}
