@@ -1,4 +1,4 @@
-"""The ZZ weights against POWHEG's direct simulation, for docs/zz_method.md and the tests.
+"""The ZZ weights against POWHEG's direct simulation, for docs/validation/zz.md and the tests.
 
     python benchmarks/closure.py lo DATA [--events 8000000]
     python benchmarks/closure.py zz DATA

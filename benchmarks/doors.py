@@ -235,7 +235,8 @@ def arrays(folder):
 
 
 def quick_run(folder, name, files, **options):
-    return run(name, files, folder / "out", overwrite=True, **{"report": False, **options})
+    shutil.rmtree(folder / "out", ignore_errors=True)  # or finished files would be used again
+    return run(name, files, folder / "out", **{"report": False, **options})
 
 
 def fileset(folder, datasets):

@@ -1,4 +1,4 @@
-"""The q q̄ → ZZ weights against the fixed-order predictions, for docs/zz_method.md.
+"""The q q̄ → ZZ weights against the fixed-order predictions, for docs/validation/zz.md.
 
     python benchmarks/fixed_order.py recoil DATA
     python benchmarks/fixed_order.py orders DATA

@@ -1,4 +1,4 @@
-"""The figures of docs/zz_gluon_fusion.md.
+"""The figures of docs/validation/zz.md.
 
     python benchmarks/gluon_fusion.py points DATA
     python benchmarks/gluon_fusion.py lo DATA [--events 4000000]

@@ -1,4 +1,4 @@
-"""The figures of docs/fit_validation.md. The tests call the same functions on fewer events.
+"""The figures of docs/validation/fit.md. The tests call the same functions on fewer events.
 
     python benchmarks/polarisation_fit.py polarised|authors|toys|observables FOLDER [--data DATA]
 

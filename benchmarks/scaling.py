@@ -1,13 +1,12 @@
-"""Whole `coffea-pol zz` commands: time and peak memory against events and workers, and start-up.
+"""Whole `coffea-pol zz` commands: time and peak memory against events and workers.
 
     python benchmarks/scaling.py FOLDER [--rounds 3]
 
-FOLDER keeps the samples, which take 8 GB. Longer runs repeat one file of a million events.
+FOLDER keeps the samples, which take 3 GB. Longer runs repeat one file of a million events.
 """
 
 import argparse
 import contextlib
-import os
 import statistics
 import subprocess
 import sys
@@ -28,11 +27,11 @@ def peak_bytes(process):
     return max((1024 * int(line.split()[1]) for line in lines if "VmHWM" in line), default=0)
 
 
-def measure(*arguments, **environment):
+def measure(*arguments):
     """Seconds, and the peak memory in MB of the client and of its largest child."""
     start, peaks = time.perf_counter(), {}
     command, quiet = [*COMMAND, *map(str, arguments)], subprocess.DEVNULL
-    with psutil.Popen(command, stdout=quiet, env=os.environ | environment) as client:
+    with psutil.Popen(command, stdout=quiet) as client:
         while client.poll() is None:
             with contextlib.suppress(psutil.Error, OSError):
                 peaks |= {
@@ -49,9 +48,9 @@ def measure(*arguments, **environment):
     )
 
 
-def run(analysis, files, folder, *options, **environment):
+def run(analysis, files, folder, *options):
     with tempfile.TemporaryDirectory(dir=folder) as output:
-        return measure(analysis, *files, "-o", output, "--allow-copies", *options, **environment)
+        return measure(analysis, *files, "-o", output, "--allow-copies", *options)
 
 
 def copies(sample, count):
@@ -63,27 +62,14 @@ def copies(sample, count):
     return links
 
 
-def start_up(folder):
-    print(f"--help: {min(measure('--help')[0] for _ in range(3)):.2f} s")
-    for analysis in ("zz", "ttbar"):
-        with tempfile.TemporaryDirectory() as cache:
-            trial = [folder / f"{analysis}.root"], folder, "--limit-events", 1000
-            first, cached = (run(analysis, *trial, NUMBA_CACHE_DIR=cache)[0] for _ in range(2))
-        print(f"{analysis} on 1000 events: {first:.1f} s at first, then {cached:.1f} s")
-
-
 def main(folder, rounds):
-    short, long = (wide_sample(folder, "zz", n * MILLION, "zstd") for n in (1, 10))
-    wide_sample(folder, "ttbar", MILLION, "zstd")
-    start_up(folder)
-    jobs = {f"{n}M, serial": (copies(short, n), ()) for n in (2, 20)}
-    jobs["one file of 10M, serial"] = [long], ()
-    for executor, workers in (("dask", 1), ("dask", 2), ("processes", 2)):
-        jobs[f"20M, {executor} {workers}"] = (
-            copies(short, 20),
-            ("--executor", executor, "--workers", workers),
-        )
-    jobs["2M, dask 2"] = copies(short, 2), ("--executor", "dask", "--workers", 2)
+    short, usual, long = (
+        wide_sample(folder, "zz", n, "zstd") for n in (200_000, MILLION, 2 * MILLION)
+    )
+    jobs = {"one file of 200k, serial": ([short], ()), "one file of 2M, serial": ([long], ())}
+    jobs |= {f"{n}M, serial": (copies(usual, n), ()) for n in (2, 20)}
+    for executor in ("processes", "dask"):
+        jobs[f"20M, {executor} 2"] = copies(usual, 20), ("--executor", executor, "--workers", 2)
     found = [
         {name: run("zz", files, folder, *how) for name, (files, how) in jobs.items()}
         for _ in range(rounds)
@@ -93,11 +79,6 @@ def main(folder, rounds):
         print(
             f"{name:<26}{statistics.median(times):6.1f} s [{min(times):.1f}, {max(times):.1f}]"
             f"   client {max(clients):4.0f} MB   worker {max(workers):4.0f} MB"
-        )
-    for one, two in (("20M, dask 1", "20M, dask 2"), ("20M, serial", "20M, processes 2")):
-        ratios = sorted(own[one][0] / own[two][0] for own in found)
-        print(
-            f"{one} over {two}: {statistics.median(ratios):.2f} [{ratios[0]:.2f}, {ratios[-1]:.2f}]"
         )
 
 

@@ -1,4 +1,4 @@
-"""The figures of docs/ttbar_spin.md.
+"""The figures of docs/validation/ttbar.md.
 
     python benchmarks/spin_fit.py FOLDER [--events N]
     python benchmarks/spin_fit.py FOLDER --signal A.root --correlated B.root --uncorrelated C.root

@@ -5,6 +5,12 @@ python benchmarks/tops.py fine-tuning FILE.root
 python benchmarks/tops.py assumptions NOMINAL.root --lighter FILE... --heavier FILE... \\
     --uncorrelated FILE...
 python benchmarks/tops.py speed FILE.root
+
+The samples of `assumptions` in docs/validation/ttbar.md come from `coffea-pol simulate ttbar`:
+
+    --lighter        -n 100000 --seed 105 --m-top 169.5 --lepton-filter
+    --heavier        -n 100000 --seed 106 --m-top 175.5 --lepton-filter
+    --uncorrelated   -n 50000 --m-top 172.5 --no-spin-correlation, with the seeds 103 and 104
 """
 
 import argparse

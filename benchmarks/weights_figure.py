@@ -6,13 +6,12 @@ python benchmarks/weights_figure.py DATA docs/figures/weights.png
 import argparse
 from pathlib import Path
 
-import matplotlib.style
 import numpy as np
 from closure import plain, showered_zz
 
 from coffea_pol import zz
 from coffea_pol.physics.moments import Moments, even_cuts
-from coffea_pol.report.figures import LEGEND, STYLE, grid
+from coffea_pol.report.figures import LEGEND, colour_numbers, grid, house_style
 from coffea_pol.studies.zz_paper.reference import read_reference
 
 STATES = ("LL", "LT+TL", "TT")
@@ -36,10 +35,11 @@ def draw(data, target):
     figure, ((top,), (bottom,)) = grid(2, 1, 4.6, sharex=True, height_ratios=[3, 2])
     top.stairs(shape("UU"), edges, baseline=None, color="black", ls=":", label="the sample")
     for number, state in enumerate(STATES):
-        top.stairs(shape(state), edges, baseline=None, color=f"C{number}", lw=1.8, label=state)
+        colour = f"C{colour_numbers(STATES)[state]}"
+        top.stairs(shape(state), edges, baseline=None, color=colour, lw=1.8, label=state)
         closure = ours.ratio(state, "UU").divided_by(theirs[state].divided_by(theirs["UU"]))
         x = edges[:-1] + (0.3 + 0.2 * number) * np.diff(edges)
-        bottom.errorbar(x, *closure, fmt="o", color=f"C{number}", ms=3.5, lw=1)
+        bottom.errorbar(x, *closure, fmt="o", color=colour, ms=3.5, lw=1)
     top.set(ylabel="Share of the state", ylim=(0, 0.19))
     top.set_title("One unpolarised NLO+PS sample, split by the weights")
     top.legend(ncols=4, loc="upper center", **LEGEND)
@@ -53,5 +53,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("target", type=Path)
-    with matplotlib.style.context(["petroff10", STYLE]):
+    with house_style():
         draw(**vars(parser.parse_args()))

@@ -1,4 +1,4 @@
-"""Checks of processors/zz_measurement, for docs/fit_validation.md.
+"""Checks of processors/zz_measurement, for docs/validation/fit.md.
 
     python benchmarks/worked_measurement.py toys|closure FOLDER
 

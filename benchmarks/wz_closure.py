@@ -1,4 +1,4 @@
-"""The figures of docs/wz_method.md on the WZ weights. The tests call the same functions.
+"""The figures of docs/validation/wz.md on the WZ weights. The tests call the same functions.
 
     python benchmarks/wz_closure.py lo [--events N]
     python benchmarks/wz_closure.py jet EVENTS.parquet

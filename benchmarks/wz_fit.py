@@ -1,4 +1,4 @@
-"""The figures of docs/wz_method.md on the WZ fit. The tests call `injected` on fewer events.
+"""The figures of docs/validation/wz.md on the WZ fit. The tests call `injected` on fewer events.
 
     python benchmarks/wz_fit.py injected|observables FOLDER [--events N]
 

@@ -1,82 +1,69 @@
-"""The manual builds without warnings, and its examples work."""
+"""The manual builds without warnings, its examples work, and its reference is the code's."""
 
+import ast
 import re
 import runpy
-import shlex
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import pytest
-import typer
+from helpers import nanoevents
+from manual import DOCS, ROOT, run_page
 
-from coffea_pol import registry
-from coffea_pol.cli.app import build_app
-from coffea_pol.core.config import merged
-from coffea_pol.inputs.column_map import ColumnMap
-from coffea_pol.templates.config import config_type
-from coffea_pol.templates.consistency import check_config
-from coffea_pol.zz.settings import ZZSettings
+from coffea_pol import registry, ttbar, wz, zz
 
-ROOT = Path(__file__).parents[1]
-# The others use the files and the variables of these.
-FIRST = [ROOT / "docs/quickstart.md", ROOT / "docs/python.md"]
-PAGES = list(dict.fromkeys([*FIRST, *sorted((ROOT / "docs").glob("*.md")), ROOT / "README.md"]))
-BLOCK = re.compile(r"^(?:<!-- (.*?) -->\n)?```(sh|python|toml|yaml)\n((?s:.*?))^```", re.MULTILINE)
-CHECKED_AS = {"settings of zz": ZZSettings, "column map": ColumnMap}
+# The other pages use the files that this one makes.
+FIRST = DOCS / "how_to/add_columns.md"
+OTHERS = [page for page in sorted(DOCS.rglob("*.md")) if page.parent.name != "tutorials"]
+PAGES = list(dict.fromkeys([FIRST, *OTHERS, ROOT / "README.md"]))
+# Columns that only some models, labels or objects give.
+OPTIONAL = {"flavour_z1", "LL_error", "weight_factor", "LU", "UL", "LL_12", "UU_12"}
 
 
-def parse_templates(fragment):
-    """Check a part of a configuration, beside the least that any needs."""
-    eras = {era: {"luminosity": 50, "sqrt_s": 13000} for era in ("2018", "2022")}
-    whole = merged({"eras": eras, "signal": {"files": "zz.root"}}, fragment)
-    analysis = registry.process_named(whole.pop("analysis", "zz")).analysis_type()
-    check_config(config_type(analysis).parse(whole, "the manual"))
-
-
-def commands(code):
-    lines = (shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines())
-    return [words[1:] for words in lines if words[:1] == ["coffea-pol"]]
-
-
-def parse_only(words):
-    command = typer.main.get_command(build_app())
-    while hasattr(command, "commands"):
-        command, words = command.commands[words[0]], words[1:]
-    command.make_context("example", words)
+def names_in(meanings):
+    return {name for names in meanings for name in names.split()}
 
 
 @pytest.mark.usefixtures("quick")
-def test_the_examples(command):
-    variables, ran = {}, 0
-    for page in PAGES:
-        for mark, language, code in BLOCK.findall(page.read_text()):
-            if mark.startswith("file: "):
-                Path(mark.removeprefix("file: ")).write_text(code)
-            elif language == "python":
-                exec(compile(code, page.name, "exec"), variables)
-            elif mark == "templates":
-                parse_templates(tomllib.loads(code))
-            elif language != "sh":
-                CHECKED_AS[mark].parse(tomllib.loads(code))
-            for words in commands(code) if language == "sh" else ():
-                if mark == "not run":
-                    parse_only(words)
-                else:
-                    assert command(*words) == 0, (page.name, words)
-                    ran += 1
-    assert ran > 12
+def test_the_examples(command, capsys):
+    assert sum(run_page(page, command, capsys) for page in PAGES) > 25
 
 
-def test_the_tables_of_settings_are_up_to_date():
-    tables = runpy.run_path(str(ROOT / "docs/settings_tables.py"))
-    assert tables["updated_page"]() == tables["PAGE"].read_text(), "run scripts/docs"
+def test_the_reference_is_up_to_date():
+    for path, text in runpy.run_path(str(DOCS / "make_reference.py"))["pages"]().items():
+        assert text == path.read_text(), "run scripts/docs"
+
+
+@pytest.mark.parametrize("module", [zz, wz, ttbar], ids=lambda module: module.__name__)
+def test_each_column_and_feature_has_its_meaning(module, request):
+    name = module.__name__.rpartition(".")[2]
+    analysis = registry.process_named(name).analysis_type()
+    plain = nanoevents(request.getfixturevalue(f"{name}_file"))
+    events = module.attach(plain)
+    made = {key: set(events[key].fields) for key in set(events.fields) - set(plain.fields)}
+    assert made == {key: names_in(v) - OPTIONAL for key, v in analysis.column_meanings.items()}
+    features = {*analysis.observable_names, *analysis.generator_observable_names}
+    assert features == names_in(analysis.feature_meanings)
+
+
+def test_the_common_errors_quote_real_messages():
+    trees = (ast.parse(path.read_text()) for path in (ROOT / "src").rglob("*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    texts = " ".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    quoted = re.findall(r"^### (.*)", (DOCS / "how_to/errors.md").read_text(), re.MULTILINE)
+    assert quoted
+    assert [phrase for phrase in quoted if phrase not in texts] == []
+
+
+def test_the_readmes_links_lead_to_files():
+    links = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / "README.md").read_text())
+    assert links
+    assert [link for link in links if not (ROOT / link).exists()] == []
 
 
 def test_the_manual_builds(tmp_path):
-    build = sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", ROOT / "docs", tmp_path
+    build = sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", DOCS, tmp_path
     done = subprocess.run(build, text=True, capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "skip-bad-files" in (tmp_path / "commands.html").read_text()
-    assert "coffea_pol.zz.predict" in (tmp_path / "api.html").read_text()
+    assert "skip-bad-files" in (tmp_path / "reference/commands.html").read_text()
+    assert "coffea_pol.zz.predict" in (tmp_path / "reference/api.html").read_text()

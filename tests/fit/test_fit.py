@@ -2,12 +2,9 @@
 
 import itertools
 import json
-import os
 import re
 import runpy
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import cabinetry
@@ -219,15 +216,6 @@ def test_the_share_of_ll_depends_less_on_the_interference(folder, signal):
     )
     assert its_statistical == pytest.approx(statistical, rel=0.02)
     assert with_share < 0.99 * total
-
-
-def test_the_worked_example(tmp_path):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    subprocess.run(
-        EXAMPLES / "polarisation_fit.sh", cwd=tmp_path, env={**os.environ, "PATH": path}, check=True
-    )
-    found = summary_of(tmp_path / "templates/fit")["observed"]["fractions"]["LL"]
-    assert abs(found["value"] - 0.65751 / 11.2442) < 3 * found["error"] < 0.04
 
 
 def test_the_open_data_illustration_says_what_it_is(public, tmp_path):

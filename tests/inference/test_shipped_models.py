@@ -53,6 +53,7 @@ def test_a_task_names_the_package_of_its_models(toy_package, toy_model):
 @pytest.mark.usefixtures("toy_package")
 @pytest.mark.parametrize("task", [TOY, TOY_WITH_PACKAGE], ids=["no package", "no folder"])
 def test_a_task_without_shipped_models_loads_one_by_path(task, toy_model):
+    task = dataclasses.replace(task)  # a task's shipped models are listed only once
     assert load_model(toy_model, task).card.name == "first"
     with pytest.raises(ModelError, match=r"default: not a shipped toy model \(there are none\)"):
         load_model("default", task)

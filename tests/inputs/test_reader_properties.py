@@ -14,7 +14,7 @@ from coffea_pol.inputs import event_text
 from coffea_pol.inputs.column_map import ColumnMap
 from coffea_pol.inputs.csv_table import read_csv
 from coffea_pol.inputs.lhe import LHEFile
-from coffea_pol.inputs.ml import ml_batches
+from coffea_pol.inputs.ml import ml_batches, ml_text
 from coffea_pol.running.filesets import read_inputs
 from coffea_pol.studies.zz_paper.reference import read_reference
 
@@ -60,7 +60,9 @@ def read(path, content, block=2**20):
     """Write a file, and read its events back in blocks of this many bytes."""
     path.write_bytes(content)
     with mock.patch.object(event_text, "_BLOCK_BYTES", block):
-        batches = list(LHEFile(path).batches() if path.suffix == ".lhe" else ml_batches(path))
+        batches = list(
+            LHEFile(path).batches() if path.suffix == ".lhe" else ml_batches(ml_text(path))
+        )
     weights = np.concatenate([batch.weights for batch in batches])
     counts = np.concatenate([batch.particles.counts for batch in batches])
     momenta = np.concatenate([batch.particles.momenta for batch in batches])

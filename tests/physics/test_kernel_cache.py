@@ -13,7 +13,7 @@ import coffea_pol
 # A kernel with a constant from another file. The package's own take seconds to compile.
 KERNEL = """
 from coffea_pol.core.factor import FACTOR
-from coffea_pol.physics.kinematics import kernel
+from coffea_pol.physics.kernels import kernel
 
 @kernel
 def scaled(x):

@@ -4,6 +4,7 @@ import pytest
 from helpers import assert_same_outputs, write_slices
 
 from coffea_pol.core.errors import InputError
+from coffea_pol.report.figures import colour_numbers
 from coffea_pol.workflows.report import report
 from coffea_pol.workflows.run import run
 
@@ -41,6 +42,19 @@ def test_shards_without_reports_merge_into_one_with(command, zz_columns, tmp_pat
         )
     assert command("merge", "job0", "job1", "-o", "all") == 0
     assert "of 4,000 events selected" in page(tmp_path / "all")
+
+
+def test_a_state_has_one_colour_however_the_states_are_grouped():
+    apart = colour_numbers(["LL", "LT", "TL", "TT", "interference", "other"])
+    assert len(set(apart.values())) == len(apart)
+    grouped = colour_numbers(["TT", "LT+TL", "LL", "interference", "other"])
+    assert grouped.pop("LT+TL") == apart["LT"]
+    assert grouped.items() <= apart.items()
+
+
+def test_the_results_come_before_the_notes(ttbar_file, tmp_path, quick):
+    notes = run("ttbar", ttbar_file, tmp_path)["notes"]
+    assert page(tmp_path).index("Pairing purity") < page(tmp_path).index(notes[0])
 
 
 def test_a_folder_without_a_run_is_refused(tmp_path):

@@ -136,7 +136,8 @@ def test_the_tables_are_plain_sums_however_the_work_is_shared(tmp_path, zz_file)
     study = one_sample(path, match="more", reference=reference_files(tmp_path, "top"))
     found = compare_zz(study, tmp_path / "serial")["samples"]["LO"]
     shared = compare_zz(study, tmp_path / "dask", executor="dask", workers=2, chunk_size=701)
-    np.testing.assert_allclose(numbers(shared["samples"]["LO"]), numbers(found), atol=1e-9)
+    # An error that cancels to zero is the root of a variance's rounding, which is about 1e-16.
+    np.testing.assert_allclose(numbers(shared["samples"]["LO"]), numbers(found), atol=1e-8)
 
     ours = zz.attach(nanoevents(path), level="lhe", model="lo", labels="born")
     good = ak.to_numpy((ours.ZZPol.status == 0) & (ours.GenZZPol.status == 0))

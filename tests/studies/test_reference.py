@@ -75,7 +75,7 @@ def test_pairing_purity_and_calibration(data, model, smear, targets):
     assert too_cautious.min() > -0.02
     if model == "default":
         # It expects radiation, which these events lack, and so is up to 5 points too cautious
-        # (docs/ttbar_results.md). A decile may pass that by three of its own errors.
+        # (from `compare ttbar`). A decile may pass that by three of its own errors.
         assert (too_cautious < 0.05 + 3 * purity.error).all()
     else:
         assert too_cautious.max() < 0.02

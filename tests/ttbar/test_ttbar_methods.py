@@ -131,7 +131,7 @@ def test_default_is_calibrated_on_showered_events(showered_file, tags):
     pair, truth = (events[name][events.TTPair.status == 0] for name in ("TTPair", "GenTTPair"))
     right = ak.fill_none((pair.jet_plus == truth.jet_plus) & (pair.jet_minus == truth.jet_minus), 0)
     # The score is a mean over detectors, so on one it may be off by the 3 points and two errors
-    # that a run accepts (docs/ttbar.md). right − score has a standard deviation of 0.34–0.38 here.
+    # that a run accepts. right − score has a standard deviation of 0.34–0.38 here.
     allowed = 0.03 + 2 * 0.4 / len(pair) ** 0.5
     assert ak.mean(right) == pytest.approx(ak.mean(pair.score), abs=allowed)
     assert ak.all(pair.score < pair.order_score)
@@ -142,7 +142,7 @@ def test_default_is_calibrated_on_showered_events(showered_file, tags):
 def test_default_beats_the_two_best_tagged_jets(showered_file):
     right = pairing.best_tagged(showered_file, cuts={"tags_min": 1})
     assert right["default"].mean() > right["smeared"].mean() + 0.02
-    # docs/ttbar_results.md gives this lead as 5.7 − 2.5 points, from far more events. Here its
+    # `compare ttbar` gives this lead as 5.7 − 2.5 points, from far more events. Here its
     # error is 1.1 points, so three errors allow anything from about zero to twice that.
     lead = right["smeared"] - right["min_m_bl"]
     error = lead.std() / len(lead) ** 0.5

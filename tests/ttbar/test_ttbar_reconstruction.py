@@ -244,7 +244,7 @@ def test_the_matrix_element_is_calibrated(events, smeared):
     ratio = weight_ratio(c, smeared=smeared, lepton_ids=flavours(c), jet_pt_min=30, points=32)
     confidence = 1 / (1 + np.exp(-abs(ratio)))
     error = np.sqrt(np.mean(confidence * (1 - confidence)) / len(c))
-    # docs/ttbar_results.md gives purities of 0.905 and 0.928. These events have an error of 0.008.
+    # docs/validation/ttbar.md gives purities of 0.905 and 0.928. Here the error is 0.008.
     assert np.mean(ratio > 0) > (0.88 if smeared else 0.9)
     assert np.mean(ratio > 0) == pytest.approx(confidence.mean(), abs=3 * error)
 

@@ -198,7 +198,7 @@ def test_right_pairings_reach_their_endpoints_and_never_pass_them(masses):
         pv.sqrt_s_min(c) / pair_mass,
     ):
         assert 0.98 < ratio.max() < 1 + 1e-6
-    # docs/ttbar_methods.md says that the search misses the minimum in under 0.05% of pairings.
+    # In trials the search missed the minimum in under 0.05% of pairings.
     assert np.mean(pv.topness(c, masses) == 0) > 0.9995
 
 

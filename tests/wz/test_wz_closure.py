@@ -63,7 +63,7 @@ def test_the_model_against_the_label(showered):
 
 def test_the_discriminant_is_calibrated_on_another_generator(showered):
     closure, _, pull = wz_closure.calibration(showered)
-    # LL's lowest decile, with a mean ratio of 0.001, misses the target: docs/wz_method.md has it.
+    # LL's lowest decile, with a mean ratio of 0.001, misses the target (docs/validation/wz.md).
     closure["LL"] = Measured(*(values[1:] for values in closure["LL"]))
     for ratio in closure.values():
         assert_within(ratio, 0.03, sigmas=2)

@@ -67,6 +67,23 @@ def test_leading_order_templates_are_said_not_to_describe_events_with_recoil(sig
     assert any("does not describe the data" in note for note in notes)
 
 
+def test_few_bins_an_empty_background_and_a_tight_constraint_get_notes(
+    signal, ttbar_file, tmp_path
+):
+    configuration = {
+        "analysis": "wz",
+        "luminosity": 139,
+        "signal": {"files": signal},
+        "backgrounds": {"ttbar": {"files": ttbar_file, "cross_section": 88, "uncertainty": 0.1}},
+    }
+    notes = " ".join(templates(configuration, tmp_path / "usual")["notes"])
+    assert "The background ttbar has no event" in notes
+    assert "bins are left" not in notes
+    assert "constrains recoil to 0." in " ".join(fit(tmp_path / "usual")["expected"]["notes"])
+    few = templates(configuration | {"observable": {"max_mc_error": 0.025}}, tmp_path / "few")
+    assert "Few of the 32 bins are left" in " ".join(few["notes"])
+
+
 def test_each_charge_gets_its_own_fractions(signal, tmp_path):
     by_charge = {"feature": "charge", "boundaries": [0]}
     bins = fitted(tmp_path, signal, generator_bins=by_charge, observable={"bins": [4, 2]})["bins"]

@@ -160,7 +160,7 @@ def test_the_variations_lead_to_the_corrected_ratios_and_back(events):
     given = events.features, all_rows(events)
     corrected = higher_orders.corrected(events.ratios, *given)
     applied = uncertainties.varied(events.ratios, *given, has_higher_orders=False)
-    assert tuple(applied) == uncertainties.METHOD_VARIATIONS
+    assert tuple(applied) == uncertainties.OF_QUARKS
     both = uncertainties.varied(applied["nnlo_qcd"], *given, has_higher_orders=False)
     np.testing.assert_allclose(both["electroweak"], corrected)
     removed = uncertainties.varied(corrected, *given, has_higher_orders=True)
@@ -173,7 +173,7 @@ def test_the_weight_factor_keeps_each_events_interference(events):
     np.testing.assert_allclose(weight - corrected.sum(axis=0), 1 - events.ratios.sum(axis=0))
 
 
-@pytest.mark.parametrize("factor", uncertainties.METHOD_VARIATIONS[1:])
+@pytest.mark.parametrize("factor", uncertainties.OF_QUARKS[1:])
 def test_the_factors_are_bounded_and_blind_to_the_bosons_order(events, factor):
     factors = share_factors(factor, events.features, all_rows(events))
     assert 0.1 < factors.min() < factors.max() < 5

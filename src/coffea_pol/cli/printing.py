@@ -110,7 +110,7 @@ def _with_size(method: Mapping[str, Any]) -> str:
 
 def print_pairing(summary: Mapping[str, Any], output: str) -> None:
     """Print each method's purity and efficiencies for each sample of a tt̄ study."""
-    from coffea_pol.studies.ttbar_paper.report import points, too_small_note
+    from coffea_pol.studies.ttbar_paper.report import efficiency_text, points, too_small_note
 
     figures = ("purity", "efficiency_at_99", "efficiency_at_95")
     headings = "".join(f"{figure.replace('_', ' '):>18}" for figure in figures)
@@ -121,7 +121,8 @@ def print_pairing(summary: Mapping[str, Any], output: str) -> None:
             continue
         print(f"  {'in %':<28}{headings}")
         for method in sample["methods"]:
-            cells = "".join(f"{points(method[figure]):>18}" for figure in figures)
+            efficiencies = (efficiency_text(method, purity) for purity in ("99", "95"))
+            cells = "".join(f"{cell:>18}" for cell in (points(method["purity"]), *efficiencies))
             print(f"  {_with_size(method):<28}{cells}")
     print_report(output)
 

@@ -116,6 +116,7 @@ def train_command(processes: Iterable[Process]) -> Command:
             overwrite=settings.pop("overwrite", False) or overwrite,
             **settings,
         )
+        print("The figures on its card:")
         for name, value in card.accuracy.items():
             print(f"  {name:<36}{value:.4g}")
         print(f"Model: {path}")

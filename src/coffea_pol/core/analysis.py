@@ -118,6 +118,8 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
         object_names: The user's own objects that it takes, and so also those that may be shifted.
         observable_names: What `Reconstruction.observable` knows.
         generator_observable_names: What `generator_observables` knows.
+        column_meanings: For the manual, by set of columns, what each column holds.
+        feature_meanings: For the manual, what each observable is.
         binnings: The histograms of a run, by observable.
         identifying: The observables whose values together tell one selected event from any other.
         parts: The categories that add up to the whole sample, as the report draws them.
@@ -173,6 +175,8 @@ class Analysis(abc.ABC, Generic[SettingsT, ReconstructionT, TruthT]):
     object_names: ClassVar[tuple[str, ...]]
     observable_names: ClassVar[tuple[str, ...]]
     generator_observable_names: ClassVar[tuple[str, ...]] = ()
+    column_meanings: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    feature_meanings: ClassVar[Mapping[str, str]] = {}
     binnings: ClassVar[Mapping[str, Binning]]
     identifying: ClassVar[tuple[str, ...]]
     parts: ClassVar[tuple[str, ...]] = ()

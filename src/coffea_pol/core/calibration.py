@@ -87,5 +87,6 @@ def describe_miscalibration(rows: list[dict[str, Any]]) -> str | None:
     return (
         f"The score is not the purity in this sample: from {worst['low']:g} to {worst['high']:g} "
         f"its mean is {worst['mean_score']:.2f}, and the purity {purity['value']:.2f} ± "
-        f"{purity['error']:.2f}. Take your cut from the table, or fine-tune the model."
+        f"{purity['error']:.2f}. Take your cut from the table, or fine-tune the model on a large "
+        "sample."
     )

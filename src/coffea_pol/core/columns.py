@@ -15,12 +15,16 @@ from coffea_pol.core.arrays import Array
 class Status(enum.IntEnum):
     """Why an event has no values. Friend files store these numbers, so they never change.
 
+    Where it is not 0, `attach` gives None. A TTree cannot hold that, so a friend file has 0 for
+    every float, which makes a weight harmless. It has the largest value of its type for every
+    integer, which fails when it is used as an index.
+
     Attributes:
-        OK: It has values.
-        NO_CANDIDATE: It fails a cut.
+        OK: It has values. Such events are the selected ones.
+        NO_CANDIDATE: It lacks the objects, or fails a cut.
         OUT_OF_RANGE: It is beyond what the model knows.
         BAD_INPUT: A momentum, a charge or its weight is not usable.
-        BELOW_THRESHOLD: It lies below a kinematic threshold.
+        BELOW_THRESHOLD: It lies below a kinematic threshold, and so has no weight.
         MASKED: The user's mask rejects it.
     """
 

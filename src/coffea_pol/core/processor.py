@@ -62,7 +62,7 @@ class Collector(abc.ABC):
 
 
 class AnalysisProcessor(ProcessorABC):
-    """Runs an analysis over chunks of events, and gives the totals that `docs/python.md` lists.
+    """Runs an analysis over chunks of events, and gives their totals.
 
     Args:
         analysis_type: The analysis.
@@ -101,7 +101,24 @@ class AnalysisProcessor(ProcessorABC):
                 )
 
     def process(self, events: ak.Array) -> dict[str, Any]:
-        """Return a chunk's totals, under the name of its dataset."""
+        """Select and score a chunk. A dataset's metadata may give its `process` and `sqrt_s`.
+
+        Args:
+            events: The chunk.
+
+        Returns:
+            Under the name of its dataset, a dict that coffea can add up.
+
+            - `events_read` and `events_selected` are counts.
+            - `generator_sumw` and `generator_sumw2` sum `genWeight` and its square over those read.
+            - `cutflow` has each cut's `events` and `sumw`, and `status` the events by status.
+            - `unscored` counts the events that pass the cuts and have no score, with the causes.
+            - `sums` has each category's `sumw`, `sumw2` and `overlap`, for the errors of fractions.
+            - `histograms` has a `hist.Hist` for each observable, with an axis `category`.
+            - `shifted` has those four again for each of the `shifts`.
+            - `calibration` has the sums behind a pairing's purity against its score.
+            - `sqrt_s`, `level`, `notes` and `choices` are sets of what was used and noticed.
+        """
         dataset = metadata_of(events).get("dataset", "events")
         return {dataset: self.totals(self.evaluate(events))}
 

@@ -25,11 +25,11 @@ SqrtS = Annotated[float, pydantic.AfterValidator(_in_gev)]
 
 
 class Requirement(Config):
-    """An object passes if min ≤ field ≤ max. An optional one lapses where the field is absent."""
+    """A requirement on a field or a column, such as `{ min = 1 }`. Both ends are included."""
 
-    min: float = -math.inf
-    max: float = math.inf
-    optional: bool = False
+    min: float = setting(-math.inf, "The least value that passes.")
+    max: float = setting(math.inf, "The largest value that passes.")
+    optional: bool = setting(False, "Let every object pass in a file that lacks the field.")
 
     @pydantic.model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -103,8 +103,10 @@ class Settings(Config):
 class BTag(Config):
     """A jet is tagged if this field is above the threshold. The two only make sense together."""
 
-    name: Annotated[str, pydantic.AfterValidator(lambda name: name.removeprefix("Jet_"))]
-    threshold: float
+    name: Annotated[str, pydantic.AfterValidator(lambda name: name.removeprefix("Jet_"))] = setting(
+        ..., "The jets' field that holds the tagger's score."
+    )
+    threshold: float = setting(..., "The score above which a jet is tagged.")
 
     def __str__(self) -> str:
         return f"{self.name} > {self.threshold:g}"

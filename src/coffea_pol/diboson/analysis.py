@@ -181,7 +181,9 @@ class PairAnalysis(Analysis[PairSettingsT, PairReconstruction, PairTruth]):
         cls, sums: Mapping[str, Sums], normalisation: Normalisation | None
     ) -> dict[str, ResultRows]:
         """Compute the selected events' polarisation fractions and cross sections."""
-        states = {name: part for name, part in sums.items() if name != "all"}
+        # LT+TL follows its parts, so that it is not taken for one more component.
+        order = dict.fromkeys(["LL", "LT", "TL", "LT+TL", *sums])
+        states = {name: sums[name] for name in order if name in sums and name != "all"}
         tables = {}
         if states:
             nominal = [name for name in states if "_" not in name]

@@ -1,4 +1,8 @@
-"""Finding the edits of a workspace that would make its distributions wrong."""
+"""Finding the edits of a workspace that would make its distributions wrong.
+
+Edits are found from the sums over the bins. So one that keeps each sum, or that changes the numbers
+of a scale envelope, goes unnoticed in the distributions, though not in the fit.
+"""
 
 import collections
 from collections.abc import Collection, Iterable, Mapping

@@ -30,6 +30,7 @@ from coffea_pol.fit.results import (
     FitResult,
     GoodnessOfFit,
     Measurand,
+    Pull,
     Scans,
 )
 from coffea_pol.fit.roles import ParameterRoles
@@ -48,6 +49,8 @@ _MOST_MINIMA = 5
 _LEAST_SIGNAL = 1 / STRENGTH_BOUNDS[1]
 # The p-value below which a fit gets a warning.
 _POOR_FIT = 0.001
+# A nuisance gets a note if the fit leaves less than this share of its uncertainty.
+_TIGHT_CONSTRAINT = 1 / 3
 # The best fit, the significances, the scans and the sources come beside the intervals.
 _OTHER_STEPS = 4
 _CURE = (
@@ -171,7 +174,8 @@ class Measurement:
 
         begin("the significance")
         goodness_of_fit = self._goodness_of_fit(best)
-        notes = self._notes(parameters, data, goodness_of_fit)
+        pulls = self.roles.pulls(parameters, covariance)
+        notes = [*self._notes(parameters, data, goodness_of_fit), *_on_constraints(pulls)]
         significances = {
             bin: self._significance(finder, data, bin, notes) for bin in (None, *self.signal.bins)
         }
@@ -195,7 +199,7 @@ class Measurement:
             uncertainties=self._breakdowns(propagation, intervals),
             goodness_of_fit=goodness_of_fit,
             scan=scans,
-            pulls=self.roles.pulls(parameters, covariance),
+            pulls=pulls,
             correlations=self.roles.correlations(covariance),
             postfit=yields_at(self.likelihood, parameters, covariance),
             distributions=distributions.at(parameters, covariance) if distributions else {},
@@ -422,3 +426,17 @@ def _explained(fit_name: str) -> Iterator[None]:
         yield
     except NotConvergedError as error:
         raise FitError(f"{fit_name} did not converge ({error}). {_CURE}") from None
+
+
+def _on_constraints(pulls: Mapping[str, Pull]) -> Iterator[str]:
+    """Point to the nuisances that the fit measures far better than they were known."""
+    tight = [
+        f"{name} to {pull.error:.2f}σ"
+        for name, pull in pulls.items()
+        if 0 < pull.error < _TIGHT_CONSTRAINT
+    ]
+    if tight:
+        yield (
+            f"The fit constrains {', '.join(tight)}. The errors hold only if one parameter "
+            "describes such an effect in all bins."
+        )

@@ -393,11 +393,12 @@ class FitSummary:
 
     Attributes:
         title: What is measured, or None if the templates do not say.
-        luminosity: In fb⁻¹. It is None for a bare workspace, where the next seven are empty.
+        luminosity: In fb⁻¹. It is None for a bare workspace, where the next eight are empty.
         eras: By era, its `luminosity` and `sqrt_s`.
         axes: The names of the observable's axes.
         fiducial: By component, its predicted `fraction`.
         fiducial_cuts: By name, each cut's `value` and `description`.
+        bounds: By coefficient, the value against which its significance is tested.
         generator_bins: Their `feature`, `boundaries`, `names` and `migration`, or None.
         signal_templates: By template of the signal, its component.
         regions: By region, the ranges of its `bins` and the `yields` of its templates, its `axes`
@@ -416,6 +417,7 @@ class FitSummary:
     axes: list[str]
     fiducial: dict[str, dict[str, Any]]
     fiducial_cuts: dict[str, dict[str, Any]]
+    bounds: dict[str, float]
     generator_bins: dict[str, Any] | None
     signal_templates: dict[str, str]
     regions: dict[str, dict[str, Any]]
@@ -462,6 +464,7 @@ class FitSummary:
             axes=stored["axes"],
             fiducial=stored["fiducial"],
             fiducial_cuts=stored.get("fiducial_cuts", {}),
+            bounds=stored.get("bounds", {}),
             generator_bins=stored.get("generator_bins"),
             signal_templates=stored.get("signal_templates", {}),
             regions=stored["regions"],

@@ -1,4 +1,4 @@
-"""Column maps, which say where a flat table keeps its objects. `docs/inputs.md` has the format."""
+"""Column maps, which say where a flat table keeps its objects."""
 
 import functools
 import tomllib

@@ -30,12 +30,16 @@ def convert_text(
         file = lhe.LHEFile(path, weights)
         batches = map(_as_nanoaod, file.batches())
         marks = [LHE_ONLY_BRANCH, POLARISED_BRANCH] if file.polarised else [LHE_ONLY_BRANCH]
-        nanoaod_writer.write_nanoaod(target, batches, file.sqrt_s, file.cross_section, marks)
+        nanoaod_writer.write_nanoaod(
+            target, batches, file.sqrt_s, file.cross_section, marks, compress=False
+        )
         return ConvertedText(file.digest(), file.notes)
     if kind == "ml":
         text = ml.ml_text(path)
         batches = map(_as_nanoaod, ml.ml_batches(text))
-        nanoaod_writer.write_nanoaod(target, batches, None, lambda: None, [LHE_ONLY_BRANCH])
+        nanoaod_writer.write_nanoaod(
+            target, batches, None, lambda: None, [LHE_ONLY_BRANCH], compress=False
+        )
         return ConvertedText(text.digest.hexdigest(), set())
     from coffea_pol.inputs.csv_table import read_csv
 

@@ -105,8 +105,9 @@ class TextBlock:
             translated = pa.py_buffer(text.translate(_FORTRAN_EXPONENTS))
             bodies = pa.StringArray.from_buffers(len(bodies), offsets, translated)
         try:
-            before_comments = pc.list_element(pc.split_pattern(bodies, "#", max_splits=1), 0)
-            words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(before_comments))
+            if b"#" in text:
+                bodies = pc.list_element(pc.split_pattern(bodies, "#", max_splits=1), 0)
+            words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(bodies))
             numbers = words.flatten().cast(pa.float64()).to_numpy()
             return numbers, words.offsets.to_numpy().astype(int)
         except pa.ArrowInvalid:

@@ -1,4 +1,10 @@
-"""Les Houches event files. pylhe is not used: it loses events from a damaged file silently."""
+"""Les Houches event files. pylhe is not used: it loses events from a damaged file silently.
+
+With IDWTUP ±3 and ±2 the cross section is the sum of XSECUP, with ±4 the mean weight, and with ±1
+the sum of each process's mean weight. Under ±1 and ±2 several processes are reweighted to those.
+XSECUP is preferred where it agrees with the mean weight or the weights' sum, where MadGraph's
+`event_norm` is `sum` or `unity`, and, with a note, where the weights are near 1, as JHUGen's are.
+"""
 
 import math
 import re

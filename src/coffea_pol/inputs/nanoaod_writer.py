@@ -43,6 +43,8 @@ def write_nanoaod(
     sqrt_s: float | None,
     cross_section: Callable[[], tuple[float, float] | None],
     markers: Iterable[str] = (),
+    *,
+    compress: bool = True,
 ) -> None:
     """Write an `Events` tree, and the `Runs` tree that normalises it.
 
@@ -52,6 +54,7 @@ def write_nanoaod(
         sqrt_s: The collision energy in GeV, if it is known.
         cross_section: Is called after the last batch, and gives a value and its error in pb.
         markers: Branches whose presence says what the sample is. They are true in every event.
+        compress: False saves time on a file that is read once and then deleted.
     """
     constants: dict[str, np.generic] = {nanoaod.VERSION_BRANCH: np.uint8(nanoaod.FORMAT_VERSION)}
     if sqrt_s is not None:
@@ -71,7 +74,7 @@ def write_nanoaod(
         repeated = {name: np.full(len(weights), value) for name, value in constants.items()}
         return {**batch, **repeated}
 
-    with create(path) as file:
+    with create(path, compress=compress) as file:
         write_tree(file, "Events", map(count_and_complete, batches))
         run = {
             "run": np.uint32(1),

@@ -73,7 +73,7 @@ class FlatTable(Source):
         if section is None:
             raise InputError(
                 f"{self.origin}: its layout ({self._layout.name}) has no {name}. "
-                "If the file has them, name their columns with --column-map."
+                f"If the file has them, name their columns under [{name}] in a --column-map."
             )
         return section
 

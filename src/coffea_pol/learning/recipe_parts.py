@@ -25,9 +25,9 @@ EventCount = Annotated[int, pydantic.Field(ge=FEWEST_EVENTS)]
 class NetworkShape(Config):
     """The hidden layers of a network."""
 
-    width: PositiveInt = setting(..., "The size of each.")
+    width: PositiveInt = setting(..., "The size of each hidden layer.")
     depth: PositiveInt = setting(
-        ..., "Their number. An autoencoder's is counted down to its narrowest."
+        ..., "The number of hidden layers. An autoencoder's is counted down to its narrowest."
     )
 
     def hidden_widths(self) -> list[int]:
@@ -57,10 +57,16 @@ class StepsWithValidation(TrainingSteps):
 class SearchRanges(Config):
     """The ranges `[lowest, highest]` that `--search` covers, each on a logarithmic scale."""
 
-    learning_rate: tuple[PositiveFloat, PositiveFloat] | None = setting(None, "Of the rate.")
-    batch_size: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of the events in a step.")
-    width: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of the layers' size.")
-    depth: tuple[PositiveInt, PositiveInt] | None = setting(None, "Of their number.")
+    learning_rate: tuple[PositiveFloat, PositiveFloat] | None = setting(
+        None, "The range of the learning rate."
+    )
+    batch_size: tuple[PositiveInt, PositiveInt] | None = setting(
+        None, "The range of the batch size."
+    )
+    width: tuple[PositiveInt, PositiveInt] | None = setting(None, "The range of the layers' size.")
+    depth: tuple[PositiveInt, PositiveInt] | None = setting(
+        None, "The range of the number of layers."
+    )
 
     @pydantic.model_validator(mode="after")
     def _rising(self) -> Self:

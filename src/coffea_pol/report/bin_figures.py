@@ -26,18 +26,21 @@ def against_bins(summary: FitSummary) -> Drawn:
     for panel, measurand in zip(panels, measurands, strict=True):
         intervals = [_fitted(in_bin, measurand) for in_bin in expected.bins.values()]
         predicted = [_predicted(in_bin, measurand) for in_bin in expected.bins.values()]
+        panel.use_sticky_edges = False  # or the lowest bar would touch the axis
         panel.hlines(predicted, places - 0.5, places + 0.5, color="C0", label="predicted")
         low, high = np.transpose([_ends(interval) for interval in intervals])
         panel.bar(places, high - low, 1, low, color="C0", alpha=0.3, label="expected, 68%")
         if summary.observed:
             observed = [_fitted(in_bin, measurand) for in_bin in summary.observed.bins.values()]
             _draw_observed(panel, observed, is_real=summary.has_real_data)
+        if measurand.name in summary.bounds:
+            style = {"color": "0.3", "linestyle": "--", "linewidth": 1}
+            panel.axhline(summary.bounds[measurand.name], label=expected.hypothesis, **style)
         _name_bins(panel, list(expected.bins))
-        panel.use_sticky_edges = False
         panel.set(xlim=(-0.5, len(places) - 0.5), ylabel=literal(symbol_with_unit(measurand)))
         panel.set_ylim(bottom=min(panel.get_ylim()[0], 0))
-    entries = panels[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside upper center", ncols=3, **LEGEND)
+    entries = panels[-1].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside upper center", ncols=2, **LEGEND)
     caption = (
         f"{', '.join(expected.coefficients) or expected.first_state} in each generator-level bin."
     )

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -28,6 +29,17 @@ class Drawn(NamedTuple):
 def house_style() -> contextlib.AbstractContextManager[None]:
     """Return the context within which figures are drawn and saved in our style."""
     return matplotlib.style.context(["petroff10", STYLE])
+
+
+def colour_numbers(groups: Iterable[str]) -> dict[str, int]:
+    """Number the colours of a signal's components, some of which may be joined by +.
+
+    A group has its first component's place in the alphabet. So a state has one colour in every
+    figure, however the others are grouped or ordered.
+    """
+    parts = {group: group.split("+") for group in groups}
+    components = sorted(itertools.chain(*parts.values()))
+    return {group: components.index(min(own)) for group, own in parts.items()}
 
 
 def literal(text: str) -> str:

@@ -20,6 +20,7 @@ from coffea_pol.fit.results import (
 from coffea_pol.report.tables import TextTable, beside, decimals_of, interval_text
 
 _SOURCES_IN_A_TERMINAL = 8
+_MOST_COLUMNS = 6
 # Why a quantity of each kind may have no error.
 _CONSTANT = {
     "strength": "fixed",
@@ -38,12 +39,17 @@ class _Entry(NamedTuple):
     predicted: float | None = None
 
 
+def _overall(result: FitResult) -> str:
+    """Say what the significance over several generator-level bins tests."""
+    return "in the mean over all bins" if result.coefficients else "in all bins together"
+
+
 def result_lines(result: FitResult, *, is_observed: bool) -> list[str]:
     """Return the lines that show one fit in a terminal."""
     lines = _states_table(result).lines()
     state = result.hypothesis
     if result.significance is not None:
-        scope = " in all bins together" if result.bins else ""
+        scope = f" {_overall(result)}" if result.bins else ""
         lines.append(f"Significance of {state}{scope}: {result.significance:.2f}σ")
     for name, in_bin in result.bins.items():
         lines.append(f"In {name}")
@@ -111,6 +117,18 @@ def _main_breakdowns(result: FitResult) -> list[Breakdown]:
     return of_first or by_kind["fraction"] + by_kind["cross_section"][:1] or by_kind["strength"]
 
 
+def all_notes(summary: FitSummary) -> list[str]:
+    """Gather the notes of the templates and of both fits."""
+    only_expected = [note for note in summary.expected.notes if note not in summary.notes]
+    notes = [*summary.notes, *(f"Expected fit: {note}" for note in only_expected)]
+    if summary.observed and not summary.has_real_data:
+        notes.append(
+            "The observations are not whole numbers, or equal the prediction, so they are drawn as "
+            "pseudo-data."
+        )
+    return notes
+
+
 def goodness_text(quality: GoodnessOfFit) -> str:
     """Describe the test against the saturated model."""
     if quality.p_value is None:
@@ -119,6 +137,14 @@ def goodness_text(quality: GoodnessOfFit) -> str:
         f"Goodness of fit: p = {quality.p_value:.2g} (−2 Δ ln L = {quality.deviance:.1f} against "
         f"the saturated model, for {quality.degrees_of_freedom} degrees of freedom)"
     )
+
+
+def sources_tables(breakdowns: Sequence[Breakdown]) -> list[TextTable]:
+    """List errors by source, with a table for each kind of quantity if one would be too wide."""
+    if len(breakdowns) <= _MOST_COLUMNS:
+        return [sources_table(breakdowns)]
+    kinds = dict.fromkeys(each.measurand.kind for each in breakdowns)
+    return [sources_table([b for b in breakdowns if b.measurand.kind == kind]) for kind in kinds]
 
 
 def sources_table(breakdowns: Sequence[Breakdown], most: int | None = None) -> TextTable:
@@ -160,11 +186,14 @@ def result_tables(summary: FitSummary) -> dict[str, TextTable]:
                 predicted = in_bin.predicted_fractions[state]
                 yield _Entry(Measurand("fraction", state, bin), interval, predicted)
 
+    kind = "Fiducial cross sections" if summary.fiducial_cuts else "Cross sections"
     tables = {
         "Coefficients": _side_by_side(summary, _coefficients),
         "Fiducial fractions": _side_by_side(summary, fractions),
-        "Fiducial cross sections [fb]": _side_by_side(summary, _cross_sections),
-        "Strengths": _side_by_side(summary, lambda fit: _factors("strength", fit.strengths)),
+        f"{kind} [fb]": _side_by_side(summary, _cross_sections),
+        "Strengths μ of the templates": _side_by_side(
+            summary, lambda fit: _factors("strength", fit.strengths)
+        ),
         "Free normalisations": _side_by_side(
             summary, lambda fit: _factors("normalisation", fit.normalisations)
         ),
@@ -229,7 +258,7 @@ def significance_table(summary: FitSummary) -> TextTable:
 
     results = summary.results.values()
     bins = summary.expected.bins
-    overall = "all bins together" if bins else summary.expected.hypothesis
+    overall = _overall(summary.expected) if bins else summary.expected.hypothesis
     rows = [[overall, *(text(result.significance) for result in results)]]
     rows += [[bin, *(text(result.bins[bin].significance) for result in results)] for bin in bins]
     return TextTable(["", *map(str.capitalize, summary.results)], rows)

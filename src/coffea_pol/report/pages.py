@@ -22,7 +22,7 @@ def with_error(result: Mapping[str, float] | None) -> str:
     value, error = result["value"], result["error"]
     if not 0 < error < 1e4:
         return f"{value:.4g} ± {error:.2g}"
-    decimals = max(1 - math.floor(math.log10(error)), 0)
+    decimals = max(1 - math.floor(math.log10(float(f"{error:.2g}"))), 0)
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 

@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.report.figures import LEGEND, house_style, literal
+from coffea_pol.report.figures import LEGEND, colour_numbers, house_style, literal
 
 # One figure tells this many datasets apart, as there are ten colours.
 _MOST_CURVES = 9
-_LONGEST_LABEL = 22
+_LONGEST_LABEL = 26
 
 
 def _panel(width: float = 5.2) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, 3.7))
-    return figure, figure.add_axes((0.16, 0.14, 0.8, 0.8))
+    return figure, figure.add_axes((0.17, 0.14, 0.79, 0.8))
 
 
 def _set_axes(
@@ -33,6 +33,7 @@ def _set_axes(
 ) -> None:
     """Label the axes, and leave room above the `span` of what is drawn for a legend's `rows`."""
     panel.set(xlabel=axis.label, ylabel=unit, xlim=(axis.edges[0], axis.edges[-1]))
+    panel.locator_params(axis="x", nbins=6)
     positive = values[values > 0]
     lowest, highest = min(span[0], 0), max(span[1], 0)
     if log and positive.size:
@@ -56,9 +57,12 @@ def distribution_svg(
         # Not as black points, since the sample may be simulated.
         panel.stairs(values, axis.edges, label="all", color="0.25", linewidth=1.5)
         panel.vlines(axis.centers, values - errors, values + errors, color="0.25", linewidth=1)
-        drawn = [name for name in parts if name in histogram.axes["category"]]
+        present = [name for name in parts if name in histogram.axes["category"]]
+        drawn = [name for name in present if histogram[name, :].values().any()]
+        colours = colour_numbers(parts)
         for name in drawn:
-            panel.stairs(histogram[name, :].values(), axis.edges, label=name, linewidth=1.5)
+            part = histogram[name, :].values()
+            panel.stairs(part, axis.edges, label=name, color=f"C{colours[name]}", linewidth=1.5)
         span = histogram.values().min(), (values + errors).max()
         _set_axes(panel, axis, unit, values, span, 2 if drawn else 0, log_scale)
         if drawn:
@@ -91,10 +95,10 @@ def overview_svg(
             curves = values[:_MOST_CURVES] / np.where(areas, areas, 1)
             for curve, label in zip(curves, labels, strict=True):
                 panel.stairs(curve, axis.edges, label=label)
-        rows = -(-len(labels) // 3)
+        rows = -(-len(labels) // 2)
         span = curves.min(), curves.max()
         _set_axes(panel, axis, unit or "Share of the events", curves, span, rows, log_scale)
-        panel.legend(loc="upper center", ncols=3, frameon=False, fontsize=7, columnspacing=1)
+        panel.legend(loc="upper center", ncols=2, frameon=False, fontsize=7, columnspacing=1)
         return _as_svg(figure)
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.fit.results import NO_EVENTS, RegionYields
-from coffea_pol.report.figures import LEGEND, literal
+from coffea_pol.report.figures import LEGEND, colour_numbers, literal
 
 # For each bin, its range along each axis of the observable.
 BinRanges = Sequence[Sequence[Sequence[float]]]
@@ -49,7 +49,11 @@ class SampleGroups:
     ) -> None:
         self._group_of = {sample: signal_templates.get(sample, sample) for sample in samples}
         present = self._group_of.values()
-        self.names = list(dict.fromkeys([*(c for c in components if c in present), *present]))
+        self._colours = colour_numbers(components)
+        self.names = list(dict.fromkeys([*(c for c in self._colours if c in present), *present]))
+        others = [name for name in self.names if name not in self._colours]
+        taken = sum(name.count("+") + 1 for name in self._colours)
+        self._colours |= {name: number for number, name in enumerate(others, taken)}
 
     def of(self, sample: str) -> str:
         """Name the group to which a sample belongs."""
@@ -64,7 +68,7 @@ class SampleGroups:
 
     def style(self, name: str) -> dict[str, Any]:
         """Give a group its colour and label. When the colours run out, they come again paler."""
-        repeat, colour = divmod(self.names.index(name), _COLOURS)
+        repeat, colour = divmod(self._colours[name], _COLOURS)
         return {"color": f"C{colour}", "alpha": 1 / (1 + repeat), "label": legend_label(name)}
 
 
@@ -167,7 +171,10 @@ def bin_axis(panels: Sequence[Any], count: int, ranges: BinRanges, axes: Sequenc
         label += f", in slices; within each, rising {axes[1]}"
         for panel in panels:
             rules(panel, borders)
-    ticks = borders[:: math.ceil(len(borders) / _MOST_TICKS) or 1]
+    ticks: list[int] = []
+    for border in borders:
+        if not ticks or border - ticks[-1] >= count / _MOST_TICKS:
+            ticks.append(border)
     bottom.set_xticks(ticks, [f"{ranges[index][0][0]:.3g}" for index in ticks], fontsize=8)
     bottom.set_xlabel(literal(label))
     return edges

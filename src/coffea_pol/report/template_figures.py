@@ -35,7 +35,7 @@ def share_figures(summary: Summary, model: Any, groups: SampleGroups) -> Iterato
         panel = figure.add_axes((stacks.LEFT, 0.16, stacks.RIGHT - stacks.LEFT, 0.74))
         edges = stacks.bin_axis([panel], len(total[bins]), region["bins"], region["axes"])
         for group, yields in summed.items():
-            if group in shown:
+            if group in shown and yields[bins].any():
                 stacks.steps(panel, edges, yields[bins] / total[bins], **groups.style(group))
         panel.axhline(0, color="black", linewidth=0.5)
         panel.set_ylabel("Share of the bin's prediction")

@@ -4,7 +4,6 @@ import abc
 import contextlib
 import hashlib
 import io
-import math
 import tempfile
 import traceback
 import zlib
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import awkward as ak
-import numpy as np
 import uproot
 from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEventsFactory
 
@@ -26,18 +24,16 @@ from coffea_pol.inputs.branches import Branches
 from coffea_pol.inputs.column_map import built_in_maps
 from coffea_pol.inputs.delphes import Delphes
 from coffea_pol.inputs.event_text import GZIP_MAGIC
-from coffea_pol.inputs.nanoaod import CROSS_SECTION, CROSS_SECTION_ERROR
 from coffea_pol.inputs.reader import Reader
 from coffea_pol.inputs.table import FlatTable
 from coffea_pol.inputs.tree import TreeBranches, branches_of
-from coffea_pol.running.generated import RunRow, RunSums
+from coffea_pol.running.generated import RunSums
+from coffea_pol.running.runs_tree import read_runs
 from coffea_pol.storage.addresses import HEAD_BYTES, Address, is_root
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD's other trees, which a skim copies even if no event passed.
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
-# These branches of `Runs` differ between jobs even where every weight is 1.
-_TELLING_ROWS_APART = ("run", "LHEScaleSumw", "LHEPdfSumw", "PSSumw")
 _FOOTER_BYTES = 2**20
 _NANOEVENTS_READERS = {"coffea.nanoevents.mapping.uproot", "coffea.nanoevents.mapping.preloaded"}
 
@@ -280,7 +276,7 @@ def _open_root(
         content=f"{uuid}-{size}",
         entries=int(directory[tree].num_entries) if tree else 0,
         uuid=uuid,
-        runs=_read_runs(directory),
+        runs=read_runs(directory),
     )
     return _RootFile(name, facts, reader, tree, directory, is_remote=is_remote)
 
@@ -306,7 +302,7 @@ def _open_text(
         stamp=stamp,
         content=text.digest,
         entries=int(directory[conversion.TREE].num_entries),
-        runs=_read_runs(directory),
+        runs=read_runs(directory),
         notes=frozenset(text.notes),
     )
     return _RootFile(name, facts, reader, conversion.TREE, directory)
@@ -341,54 +337,3 @@ def _find_tree(file: uproot.ReadOnlyDirectory, path: str, wanted: str | None) ->
         return candidates[0]
     listing = f"It has {', '.join(present)}; choose with --tree." if present else "It has none."
     raise InputError(f"{path}: no tree {wanted or 'Events'}. {listing}")
-
-
-def _read_runs(file: uproot.ReadOnlyDirectory) -> RunSums | None:
-    """Read the sums in a file's `Runs` tree, if it has one with weights."""
-    if "Runs" not in file:
-        return None
-    runs = file["Runs"]
-    if not hasattr(runs, "arrays") or not runs.num_entries:
-        return None
-    sumw = _runs_column(runs, "genEventSumw")
-    if sumw is None:
-        return None
-    # NaN is not equal to itself, and the parts of a file must agree on these values.
-    sumw = np.where(np.isfinite(sumw), sumw, math.inf)
-    sumw2 = _runs_column(runs, "genEventSumw2")
-    count = _runs_column(runs, "genEventCount")
-    cross_section = _runs_column(runs, CROSS_SECTION)
-    error = _runs_column(runs, CROSS_SECTION_ERROR)
-    stated: Any = []
-    if cross_section is not None and error is not None:
-        stated = np.column_stack([cross_section, error, sumw]).tolist()
-
-    columns = [c.tolist() for c in (sumw, sumw2, count, cross_section) if c is not None]
-    for name in _TELLING_ROWS_APART:
-        columns += [ak.to_list(runs[spelling].array()) for spelling in _spellings(runs, name)]
-    rows = [
-        RunRow(
-            digest=hashlib.sha256(repr(values).encode()).hexdigest()[:12],
-            sumw=sumw[number],
-            count=None if count is None else count[number],
-        )
-        for number, values in enumerate(zip(*columns, strict=True))
-    ]
-    return RunSums(
-        sumw=sumw.sum(),
-        sumw2=None if sumw2 is None else sumw2.sum(),
-        count=None if count is None else count.sum(),
-        cross_sections=stated,
-        rows=tuple(rows),
-    )
-
-
-def _spellings(runs: Any, name: str) -> list[str]:
-    """List the branches of `Runs` with this name. NanoAOD v6 ends it in an underscore."""
-    return [spelling for spelling in (name, f"{name}_") if spelling in runs]
-
-
-def _runs_column(runs: Any, name: str) -> Any:
-    """Read a branch of `Runs`, if it is there. A merged file has both spellings, with zeros."""
-    columns = [runs[n].array().to_numpy().astype(float) for n in _spellings(runs, name)]
-    return np.where(columns[0] != 0, columns[0], columns[-1]) if columns else None

@@ -1,4 +1,10 @@
-"""Going on with a run: which of a folder's records still serve, and where new ones go."""
+"""Going on with a run: which of a folder's records still serve, and where new ones go.
+
+A record serves while these are unchanged: the input's size and time, or for a remote ROOT file its
+size and header; the settings, the column map, the model and the package's source; and the hook's
+source, that of the modules beside it, and the files that it opens through Python. With `overwrite`,
+records are used again only if there is no hook and something else has changed.
+"""
 
 import concurrent.futures
 import functools

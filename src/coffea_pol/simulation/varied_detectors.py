@@ -1,4 +1,9 @@
-"""Measuring each event with a detector of its own, drawn from `detector_ranges`."""
+"""Measuring each event with a detector of its own, drawn from `detector_ranges`.
+
+Pythia would take six times as long to give each event an underlying event of its own, so each jet
+and each lepton's isolation takes what one of a pool of those has in its cone. Jets are not
+clustered again. Pile-up jets are laid over the event, and stand for the underlying event's too.
+"""
 
 import numpy as np
 

@@ -13,10 +13,10 @@ Batch = Mapping[str, Any]
 COMPRESSION = uproot.ZSTD(1)
 
 
-def create(target: Path | BinaryIO) -> uproot.WritableDirectory:
+def create(target: Path | BinaryIO, *, compress: bool = True) -> uproot.WritableDirectory:
     """Create a ROOT file."""
     sink = target.open("w+b") if isinstance(target, Path) else target
-    return uproot.recreate(sink, compression=COMPRESSION)
+    return uproot.recreate(sink, compression=COMPRESSION if compress else None)
 
 
 def write_tree(file: uproot.WritableDirectory, name: str, batches: Iterable[Batch]) -> None:

@@ -3,6 +3,20 @@
 pyhf's `staterror` is a factor on the sum of some samples. Combine's `autoMCStats` adds its
 processes' errors in quadrature, each times that process's normalisation. Where one of these is too
 far from what `Trials.variance` asks for, a sample's error in one bin is a shape nuisance.
+
+Each parameter is moved in turn, and a simplification is taken if it never changes a bin's error,
+that of the data included, by more than 1%.
+
+- Samples that can share their parameters get one `staterror_REGION`, or `autoMCStats`.
+- A poorly simulated sample gets its own `staterror_REGION__SAMPLE`, to which `autoMCStats` is
+  equivalent.
+- Combine would take a signal's states as independent, so there a poorly simulated signal gets a
+  shape nuisance for each such bin, at most 200.
+- A factor cannot carry a bin that is negative or below its error, so in pyhf that is a `histosys`.
+- The mean effect of a shape nuisance that moves a large MC error is a `normsys` of the same name,
+  or a `rateParam` with a formula.
+
+The error that is stored with a template is its share of such a parameter's, and not its own.
 """
 
 import copy

@@ -23,6 +23,8 @@ from coffea_pol.templates.spec import NOMINAL
 _LIKE_NOISE = 0.01
 # No higher order makes two predictions of a state differ by this share.
 _GROSS = 0.3
+# With a smaller share of its bins, a region has mostly lost its second axis.
+_FEW_BINS = 0.25
 
 
 def notes_on_samples(config: TemplateConfig, tallies: Mapping[Piece, Sequence[Tally]]) -> list[str]:
@@ -79,7 +81,8 @@ def notes_on_model(
     notes = [
         *_on_control_samples(eras, assembler.left_out),
         *_on_cross_checks(config, eras),
-        *_on_single_bins(config, model),
+        *_on_joined_bins(config, model),
+        *_on_empty_backgrounds(config, model),
         *_on_large_variations(model),
         *_on_absent_variations(config, eras),
         *_on_users_variations(config, model, eras, assembler),
@@ -107,23 +110,33 @@ def _on_cross_checks(config: TemplateConfig, eras: Sequence[BinnedEra]) -> Itera
                 )
 
 
-def _on_single_bins(config: TemplateConfig, model: StatisticalModel) -> Iterator[str]:
-    """Point to the signal's regions whose bins were all joined, so that they measure no shape."""
-    if config.observable.edges or math.prod(config.observable.shape) == 1:
+def _on_joined_bins(config: TemplateConfig, model: StatisticalModel) -> Iterator[str]:
+    """Point to the signal's regions of which so many bins were joined that they measure little."""
+    wanted = math.prod(config.observable.shape)
+    if config.observable.edges or wanted == 1:
         return
     controls = {
         qualified(name, era) for name in config.control_regions for era in config.eras or [None]
     }
-    single = [
-        region
+    counts = {
+        region: bins.stop - bins.start
         for region, bins in model.regions.items()
-        if bins.stop - bins.start == 1 and region not in controls
-    ]
-    if single:
-        yield (
-            f"These regions have a single bin, and so measure only a rate: {'; '.join(single)}. "
-            "Simulate more events, or loosen observable.max_mc_error or observable.min_events."
-        )
+        if region not in controls
+    }
+    cure = "Simulate more events, or loosen observable.max_mc_error or observable.min_events."
+    if single := [region for region, count in counts.items() if count == 1]:
+        listed = "; ".join(single)
+        yield f"These regions have a single bin, and so measure only a rate: {listed}. {cure}"
+    if few := [region for region, count in counts.items() if 1 < count < _FEW_BINS * wanted]:
+        listed = "; ".join(f"{counts[region]} in {region}" for region in few)
+        yield f"Few of the {wanted} bins are left, which makes the errors larger: {listed}. {cure}"
+
+
+def _on_empty_backgrounds(config: TemplateConfig, model: StatisticalModel) -> Iterator[str]:
+    filled = {template.sample for template in model.templates if template.nominal.any()}
+    for name in config.backgrounds:
+        if name not in filled:
+            yield f"The background {name} has no event in any region."
 
 
 def _on_large_variations(model: StatisticalModel) -> Iterator[str]:

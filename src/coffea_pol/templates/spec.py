@@ -52,10 +52,10 @@ class Observable(Config):
         "prediction is not positive or a state is negative.",
     )
     divide: dict[str, Boundaries] = setting(
-        {}, "Further columns at whose boundaries each region is divided, as in `{ m4l = [240] }`."
+        {}, "Further columns at whose boundaries each region is divided, as in `{ mass = [240] }`."
     )
     max_mc_error: Annotated[float, pydantic.Field(gt=0, le=1)] = setting(
-        0.05, "The largest relative MC error of a bin's prediction."
+        0.05, "The largest relative MC error of a bin's prediction. A process may differ."
     )
     min_events: Annotated[float, pydantic.Field(ge=0)] = setting(
         3, "The fewest predicted events in a bin."
@@ -221,7 +221,7 @@ class Spec(Config):
     )
     distributions: dict[str, Edges] = setting(
         {},
-        "Edges for columns that the fit's report draws without fitting them, as in `pt4l = [0, "
+        "Edges for columns that the fit's report draws without fitting them, as in `pt = [0, "
         "20, 50, 300]`.",
     )
 

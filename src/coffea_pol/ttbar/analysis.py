@@ -17,7 +17,7 @@ from coffea_pol.core.sums import Normalisation, Sums, fraction
 from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import MUON
-from coffea_pol.ttbar import own_selection, spin_templates
+from coffea_pol.ttbar import glossary, own_selection, spin_templates
 from coffea_pol.ttbar.columns import (
     SIDES,
     assigned_jets,
@@ -86,6 +86,8 @@ class TTbarAnalysis(Analysis[TTbarSettings, TTbarReconstruction, TTbarTruth]):
     settings_type = TTbarSettings
     task = TASK
     object_names = ("electrons", "muons", "leptons", "jets", "met", "mask", "weights")
+    column_meanings: ClassVar = glossary.COLUMNS
+    feature_meanings: ClassVar = glossary.FEATURES
     identifying = ("m_bl_plus", "m_bl_minus", "met")
     parts = ("right", "swapped", "unmatched")
     table_titles: ClassVar = {"purity": "Pairing purity"}

@@ -58,8 +58,12 @@ def attach(
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
         name: Such as "JesUp", to add `TTPair_JesUp`, `TTSystem_JesUp` and `GenTTPair_JesUp` beside
             other sets.
-        **settings: Those of `docs/configuration.md`, such as `model`, `btag` and `cuts`. Our cuts
-            apply to your objects too. `cuts=False` scores all the events that you selected.
+        **settings: Those of `docs/reference/settings.md`, such as `model`, `btag` and `cuts`. Our
+            cuts apply to your objects too. `cuts=False` scores all the events that you selected.
+            ℓ⁺ and ℓ⁻ are then the hardest lepton of each charge; of two with one charge, the
+            second stands in for the other. The default identification only chooses among the
+            file's leptons, and the default `jet_id` lapses. The model sees jets below 20 GeV,
+            beyond an absolute η of 2.5 or near a lepton only if it needs them to have two.
 
     Returns:
         The same events, in order, with `TTPair` and `TTSystem` and, in simulation, `GenTTPair` and
@@ -213,7 +217,7 @@ def choose(
         jets: Two jets for each event, in GeV, or None.
         leptons: Each event's ℓ⁺ and ℓ⁻.
         met: Each event's missing transverse momentum.
-        method: A method of `docs/ttbar_methods.md`, a shipped model's name, or an ONNX file.
+        method: One of `docs/reference/comparisons.md`, a shipped model's name, or an ONNX file.
         **assumptions: What a classical method assumes, such as `m_top` and `m_w`.
 
     Returns:

@@ -2,6 +2,17 @@
 
 A network gives the expectation under one hypothesis about the b jets. The hypotheses are then
 averaged with the probabilities of the pairing model.
+
+1. Each two jets in each order are a hypothesis, and so is the case that no two are the b jets.
+   Those below 1% are dropped.
+2. For a b and a lepton, the neutrinos that give m_W and m_t lie on an ellipse. A sum over points of
+   the two ellipses, weighted by their match to MET, gives a rough answer.
+3. The network corrects it by least squares. It also sees the tags and the other jets, whose
+   momentum tells it about the error of MET. At the level `lhe` another network does this, since
+   quarks lose no energy and MET has no noise there.
+
+It sees each event turned and mirrored into one orientation, and never a charge. So the tops follow
+a rotation about the beam, a mirror and an exchange of the charges exactly.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The classical pairing methods. `docs/ttbar_methods.md` defines them."""
+"""The classical pairing methods."""
 
 import functools
 import math
@@ -134,7 +134,7 @@ def _min_m_bl(candidates: Candidates, *_: object) -> Verdict:
 
 
 def _hemisphere(candidates: Candidates, *_: object) -> Verdict:
-    """Choose the smaller sum of m²_bℓ."""
+    """Choose the smaller sum of m²_bℓ, which is also the recursive jigsaw's rule."""
 
     def summed_squares(pairing: Candidates) -> Array:
         return np.square(variables.m_bl(pairing)).sum(axis=1)
@@ -150,7 +150,7 @@ def _endpoint_1(candidates: Candidates, *_: object) -> Verdict:
 
 
 def _endpoint_2(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
-    """Choose the pairing that passes fewer of the endpoints of m_bℓ, M2CW and M2Ct."""
+    """Choose the pairing that breaks fewer of the endpoints of m_bℓ, M2CW and M2Ct."""
     masses = assumptions.masses
     endpoints = np.array([math.sqrt(masses.top**2 - masses.w**2), masses.top, masses.w])
 
@@ -175,7 +175,7 @@ def _topness(candidates: Candidates, assumptions: Assumptions, *_: object) -> Ve
 
 
 def _likelihood(candidates: Candidates, assumptions: Assumptions, *_: object) -> Verdict:
-    """Choose the larger maximum of the kinematic fit's likelihood."""
+    """Choose the larger maximum of a kinematic fit's likelihood, as KLFitter does."""
     fit = functools.partial(log_likelihood, masses=assumptions.masses, smeared=assumptions.smeared)
     return Verdict.of_lead(-_lead(fit, candidates))
 

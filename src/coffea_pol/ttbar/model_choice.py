@@ -1,7 +1,5 @@
 """Which model pairs a chunk's events, and which one gives their tops."""
 
-import functools
-
 from coffea_pol.core.settings import AUTO
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.source import Source
@@ -9,11 +7,6 @@ from coffea_pol.ttbar.model_inputs.features import of_both
 from coffea_pol.ttbar.model_inputs.mass_bounds import MASS_BOUNDS
 from coffea_pol.ttbar.scores import TASK, has_tops
 from coffea_pol.ttbar.settings import TTbarSettings
-
-
-@functools.cache
-def _shipped(name: str) -> Model:
-    return load_model(name, TASK)
 
 
 def pairing_model(named: Model, source: Source, settings: TTbarSettings) -> Model:
@@ -25,9 +18,9 @@ def pairing_model(named: Model, source: Source, settings: TTbarSettings) -> Mode
         return named
     if settings.smear:
         source.choose("model", "smeared", "the jets are smeared b quarks")
-        return _shipped("smeared")
+        return load_model("smeared", TASK)
     source.choose("model", "parton", "the jets are exact b quarks")
-    return _shipped("parton")
+    return load_model("parton", TASK)
 
 
 def tops_model(pairing: Model) -> Model | None:
@@ -40,4 +33,4 @@ def tops_model(pairing: Model) -> Model | None:
         return pairing
     if set(of_both(MASS_BOUNDS)) & set(pairing.card.inputs):
         return None
-    return _shipped("default")
+    return load_model("default", TASK)

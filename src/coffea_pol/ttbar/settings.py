@@ -42,7 +42,8 @@ class TTbarSettings(JetSettings):
     )
     jet_id: Identification = identification("jet", {"jetId": Requirement(min=2, optional=True)})
     cuts: Annotated[TTbarCuts | Literal[False], _NO_CUTS] = setting(
-        TTbarCuts(), "Make no cuts, and score every event that has two leptons and two jets."
+        TTbarCuts(),
+        "With `false`, or `--no-cuts`, every event with two leptons and two jets is scored.",
     )
     own_jet_pt_min: NotNegative | None = setting(
         None,

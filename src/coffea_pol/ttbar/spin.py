@@ -98,7 +98,7 @@ def spin_observables(tops: Array, leptons: Array) -> dict[str, Array]:
     """Compute the angles between the two leptons, each in the rest frame of its own top.
 
     Their means give D = −3⟨cos_phi⟩ and C_kk = −9⟨cos_kk⟩, and likewise C_rr and C_nn. In every
-    event cos_phi = −(cos_kk + cos_rr + cos_nn). `docs/ttbar_truth.md` defines the axes.
+    event cos_phi = −(cos_kk + cos_rr + cos_nn). `docs/validation/ttbar.md` defines the axes.
 
     Args:
         tops: px, py, pz and E of t and t̄ in the laboratory, as (events, 2, 4).

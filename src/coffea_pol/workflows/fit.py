@@ -76,7 +76,7 @@ def fit(
     Returns:
         The content of `summary.json`. Its `expected` and `observed` each hold the `strengths`,
         `fractions`, `cross_sections`, `significance`, `uncertainties`, `goodness_of_fit` and more
-        of one fit, as `docs/fit.md` lists them. `observed` is None while the data are blind.
+        of one fit, as `FitResult` lists them. `observed` is None while the data are blind.
 
     Example:
         >>> import json, pathlib, pyhf
@@ -248,6 +248,11 @@ def _measure(
         axes=templates["axes"],
         fiducial=templates["fiducial"],
         fiducial_cuts=templates["fiducial_cuts"],
+        bounds={
+            name: coefficient["bound"]
+            for name, coefficient in templates["coefficients"].items()
+            if coefficient["bound"] is not None
+        },
         generator_bins=templates["generator_bins"],
         signal_templates=templates["signal_templates"],
         regions=templates["regions"],

@@ -36,7 +36,11 @@ def run(analysis: str, files: Inputs, output: str | Path, **options: Any) -> dic
         **options: The command's options and the analysis's settings.
 
     Returns:
-        The summary.
+        The content of `summary.json`: `events_read`, `events_selected`, `cutflow`, `status`,
+        `sums_of_weights`, `normalisation`, `results`, `calibration`, `shifted` and `notes`; the
+        `inputs` and those that were `skipped`; and the `configuration`, `model`, `sqrt_s`, `level`
+        and `versions`. `choices` has each setting that followed the input, with the reason. For a
+        fileset, each dataset has its own under `datasets`, and its `folder` names its outputs.
 
     Example:
         >>> from coffea_pol.workflows.run import run

@@ -57,7 +57,7 @@ def templates(
     """Split a signal into templates, and write them as a pyhf workspace and a Combine datacard.
 
     Args:
-        configuration: A TOML file as `docs/templates.md` describes it, or its content.
+        configuration: A TOML file as `docs/reference/measurement.md` describes it, or its content.
         output: The folder or the address for the results.
         **options: Keys that override the configuration's, such as `unblind` or `executor`.
 

@@ -1,6 +1,5 @@
 """The WZ analysis: `WZPol` from three leptons and MET, and `GenWZPol` with the true neutrino."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,17 +20,16 @@ from coffea_pol.diboson.analysis import (
 )
 from coffea_pol.diboson.candidates import ChosenLeptons
 from coffea_pol.diboson.features import of_every_event
-from coffea_pol.diboson.sample_origin import is_leading_order
+from coffea_pol.diboson.model_choice import suited_model
 from coffea_pol.diboson.scoring import OBSERVABLE_NAMES, Scored
 from coffea_pol.diboson.shares import COMPONENTS
 from coffea_pol.diboson.truth import ORIGINS, has_one_loop, label_origin
-from coffea_pol.inference.model import Model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import Accepted, accept
-from coffea_pol.wz import discriminant, own_candidate, selection, truth, uncertainties
+from coffea_pol.wz import discriminant, glossary, own_candidate, selection, truth, uncertainties
 from coffea_pol.wz.constants import QUARK_PAIR
 from coffea_pol.wz.model_choice import load_discriminant, load_weight_model
-from coffea_pol.wz.observables import FEATURE_NAMES
+from coffea_pol.wz.observables import FEATURE_NAMES, WEIGHT_TASK
 from coffea_pol.wz.pair import WZ
 from coffea_pol.wz.sample_origin import WZProcesses
 from coffea_pol.wz.settings import WZRegion, WZSettings
@@ -98,11 +96,6 @@ def _note_on_recoil(truth: Scored, *, is_nlo: bool) -> str | None:
     return None if is_nlo else _BORN_LABELS_NOTE
 
 
-@functools.cache
-def _leading_order_model() -> Model:
-    return load_weight_model("lo")
-
-
 class WZAnalysis(PairAnalysis[WZSettings]):
     """Selects three leptons and MET, and gives them polarisation ratios."""
 
@@ -118,6 +111,8 @@ class WZAnalysis(PairAnalysis[WZSettings]):
     object_names = ("electrons", "muons", "candidate", "jets", "met", "mask", "weights")
     observable_names = (*OBSERVABLE_NAMES, *FEATURE_NAMES)
     generator_observable_names = FEATURE_NAMES
+    column_meanings: ClassVar = glossary.COLUMNS
+    feature_meanings: ClassVar = glossary.FEATURES
     identifying = ("m_z", "pt_lw", "met")
     templating = _TEMPLATING
     table_titles = table_titles(weights_name)
@@ -177,7 +172,7 @@ class WZAnalysis(PairAnalysis[WZSettings]):
         if origin != "model":
             source.notes.append(f"GenWZPol comes from {ORIGINS[origin]}.")
         elif self.settings.weight_model == AUTO:
-            model = self._suited_weight_model(source)
+            model = suited_model(source, "weight_model", model, WEIGHT_TASK)
         scored = truth.label_events(source, self.settings, model)
         is_nlo = has_one_loop(origin, model)
         if origin != "weights" and (note := _note_on_recoil(scored, is_nlo=is_nlo)):
@@ -186,14 +181,6 @@ class WZAnalysis(PairAnalysis[WZSettings]):
             source.notes.append(_TUNED_NOTE.format(self.model.card.data))
         vary = uncertainties.varied if is_nlo else None
         return Labelling(scored=scored, vary=vary, model=model)
-
-    def _suited_weight_model(self, source: Source) -> Model:
-        if is_leading_order(source):
-            reason = "these events are at leading order, without a shower"
-            source.choose("weight_model", "lo", reason)
-            return _leading_order_model()
-        source.choose("weight_model", "nlo", "it allows for recoil and one loop")
-        return self._weight_model
 
     def fiducial(self, source: Source, cuts: WZRegion) -> Array:
         """Mark the events that pass the cuts on the leptons from which `GenWZPol` is made."""

@@ -65,7 +65,7 @@ def attach(
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
         name: Such as "MetUp", to add `WZPol_MetUp` beside other sets. `GenWZPol_MetUp` is made
             only if this call sets `process`, `labels` or `weight_model`.
-        **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
+        **settings: Those of `docs/reference/settings.md`, such as `model`, `process` and `cuts`.
 
     Returns:
         The same events, in order, with `WZPol` and, if the process is known, `GenWZPol`. An
@@ -105,7 +105,7 @@ def select(
         candidate: Your own three leptons, likewise. The Z's ℓ⁺ is put before its ℓ⁻.
         met: Your own missing momentum, likewise.
         mask: Events where it is false are not selected.
-        **settings: Those of `docs/configuration.md`, such as `cuts`.
+        **settings: Those of `docs/reference/settings.md`, such as `cuts`.
 
     Returns:
         For each event the vectors of the W's lepton, ℓ⁺ and ℓ⁻ with their `pdgId`, or None if it
@@ -282,7 +282,7 @@ def features(
         leptons: For each event the W's lepton, ℓ⁺ and ℓ⁻, in GeV, or None. They need a `charge` or
             a `pdgId`.
         neutrino: For each event the generator's neutrino, or MET with the expected `nu_pz` as pz.
-        names: One feature or several, from those of `docs/wz.md`.
+        names: One feature or several, from those of `docs/reference/features.md`.
         sqrt_s: The collision energy in GeV.
 
     Returns:

@@ -1,4 +1,4 @@
-"""Named features of the W's lepton, a neutrino, ℓ⁺ and ℓ⁻. `docs/wz_method.md` has the angles."""
+"""Named features of the W's lepton, a neutrino, ℓ⁺ and ℓ⁻."""
 
 import numpy as np
 

@@ -1,6 +1,5 @@
 """The ZZ analysis: `ZZPol` from the selected leptons, and `GenZZPol` from the generator's."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -23,6 +22,7 @@ from coffea_pol.diboson.analysis import (
 )
 from coffea_pol.diboson.candidates import ChosenLeptons, momenta_of
 from coffea_pol.diboson.features import of_every_event
+from coffea_pol.diboson.model_choice import suited_model
 from coffea_pol.diboson.scoring import OBSERVABLE_NAMES
 from coffea_pol.diboson.settings import Labels
 from coffea_pol.diboson.shares import COMPONENTS
@@ -30,14 +30,13 @@ from coffea_pol.diboson.truth import ORIGINS, label_origin
 from coffea_pol.inference.model import Model, load_model
 from coffea_pol.inputs.source import Source
 from coffea_pol.physics.particles import Accepted, accept
-from coffea_pol.zz import own_candidate, selection
+from coffea_pol.zz import glossary, own_candidate, selection
 from coffea_pol.zz.constants import GLUON_PROCESSES, QUARK_PAIR
 from coffea_pol.zz.observables import FEATURE_NAMES, TASK, ZZFeatures
 from coffea_pol.zz.pair import ZZ
 from coffea_pol.zz.sample_origin import ZZProcesses
 from coffea_pol.zz.scoring import score
 from coffea_pol.zz.settings import ZZCuts, ZZSettings
-from coffea_pol.zz.shares import METHOD_VARIATIONS, variations_of
 from coffea_pol.zz.truth import (
     label_events,
     prompt_leptons,
@@ -45,6 +44,7 @@ from coffea_pol.zz.truth import (
     uses_gluon_amplitudes,
     with_higher_orders,
 )
+from coffea_pol.zz.uncertainties import METHOD_VARIATIONS, variations_of
 
 _RECO_MODEL_NOTE = (
     "This model learned from reconstructed leptons, so it is a discriminant and not a weight. "
@@ -79,20 +79,9 @@ _TEMPLATING = Templating(
 )
 
 
-@functools.cache
-def _leading_order_model() -> Model:
-    return load_model("lo", TASK)
-
-
 def _suited(source: Source, setting: str, name: str, loaded: Model) -> Model:
     """Return the model that was named, or with `auto` the one that suits the events."""
-    if name != AUTO:
-        return loaded
-    if sample_origin.is_leading_order(source):
-        source.choose(setting, "lo", "these events are at leading order, without a shower")
-        return _leading_order_model()
-    source.choose(setting, "default", "it allows for recoil and one loop")
-    return loaded
+    return suited_model(source, setting, loaded, TASK) if name == AUTO else loaded
 
 
 class ZZAnalysis(PairAnalysis[ZZSettings]):
@@ -109,6 +98,8 @@ class ZZAnalysis(PairAnalysis[ZZSettings]):
     object_names = ("electrons", "muons", "candidate", "mask", "weights")
     observable_names = (*OBSERVABLE_NAMES, *FEATURE_NAMES)
     generator_observable_names = FEATURE_NAMES
+    column_meanings: ClassVar = glossary.COLUMNS
+    feature_meanings: ClassVar = glossary.FEATURES
     identifying = ("m4l", "pt_l1plus", "cos_theta_star_1")
     templating = _TEMPLATING
     table_titles = table_titles(weights_name)

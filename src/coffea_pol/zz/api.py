@@ -53,7 +53,7 @@ def attach(
         weights: Your corrections to the event weight, or coffea's `Weights` as the whole weight.
         name: Such as "ScaleUp", to add `ZZPol_ScaleUp` beside other sets. `GenZZPol_ScaleUp` is
             made only if this call sets `process`, `labels`, `weight_model` or `higher_orders`.
-        **settings: Those of `docs/configuration.md`, such as `model`, `process` and `cuts`.
+        **settings: Those of `docs/reference/settings.md`, such as `model`, `process` and `cuts`.
             `process` is "qqZZ", "ggZZ" or "ggZZ_continuum", and decides `GenZZPol` alone.
 
     Returns:
@@ -93,7 +93,7 @@ def select(
         muons: Your own muons, likewise.
         candidate: Your own four leptons, as for `attach`. Each pair's ℓ⁺ is put first.
         mask: Events where it is false are not selected.
-        **settings: Those of `docs/configuration.md`, such as `cuts`.
+        **settings: Those of `docs/reference/settings.md`, such as `cuts`.
 
     Returns:
         For each event the vectors of ℓ₁⁺, ℓ₁⁻, ℓ₂⁺ and ℓ₂⁻ with their `pdgId`, or None if it

@@ -1,6 +1,18 @@
 """The spin density and the polarisation ratios of gg → ZZ, from tables of its loop amplitudes.
 
-`docs/zz_gluon_fusion.md` has the tables' conventions.
+The tables have MadLoop's helicity amplitudes on a grid of m4l and cos Θ ≥ 0.
+
+- The first gluon runs along +z with helicity +. `pp` and `pm` in a column's name give the second's.
+- Boson 1 lies in the x–z plane at Θ, with px > 0. `x`, `y` and `L` are θ̂, φ̂ and the longitudinal
+  vector of each boson, and the first letter is boson 1.
+- A mirror gives the other two helicities: the sign changes once for each `y`.
+- The mean |M|² over colours and helicities is the sum over all four, divided by 128.
+- The amplitudes are complex. Their conjugates give the same cross sections, but wrong single
+  events.
+
+They are not extrapolated, since the loop of massless quarks grows as the logarithm of the bosons'
+pT both at the threshold and along the beams. Below the first mass (0.2% of the fiducial cross
+section) and within 2.1° of a beam (0.6%), the nearest point of the table serves.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""Named features of four leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `docs/zz_method.md` has the angles."""
+"""Named features of four leptons ℓ₁⁺, ℓ₁⁻, ℓ₂⁺, ℓ₂⁻. `docs/validation/zz.md` has the angles."""
 
 from collections.abc import Callable
 

@@ -19,16 +19,24 @@ _CURVE_POINTS = 400
 _COLUMNS = 4
 
 
-def _styled(
-    first: ComparedMethod, methods: Sequence[ComparedMethod]
-) -> Iterator[tuple[ComparedMethod, dict[str, Any]]]:
-    """Yield each method with its line's style. The first model is in every panel, in black."""
+def line_styles(sample: TTbarSampleResult) -> dict[str, dict[str, Any]]:
+    """Give each method the line that it has in every figure. The first model's is black."""
+    first, *others = sample.methods
     colours = matplotlib.rcParams["axes.prop_cycle"].by_key()["color"]
-    for number, method in enumerate(methods):
+    styles = {first.name: {"color": "black", "lw": 1.6}}
+    for number, method in enumerate(others):
         lap, place = divmod(number, len(colours))
-        style = {"color": colours[place], "ls": ("-", "--", ":")[lap % 3], "lw": 1.1}
-        yield method, {**style, "label": literal(method.name)}
-    yield first, {"color": "black", "lw": 1.6, "label": literal(first.name)}
+        styles[method.name] = {"color": colours[place], "ls": ("-", "--", ":")[lap % 3], "lw": 1.1}
+    return {name: {**style, "label": literal(name)} for name, style in styles.items()}
+
+
+def _styled(
+    sample: TTbarSampleResult, methods: Sequence[ComparedMethod]
+) -> Iterator[tuple[ComparedMethod, dict[str, Any]]]:
+    """Yield each method with its line's style, and then the first model, which every panel has."""
+    styles = line_styles(sample)
+    for method in (*methods, sample.methods[0]):
+        yield method, styles[method.name]
 
 
 def _families(sample: TTbarSampleResult) -> dict[str, list[ComparedMethod]]:
@@ -59,7 +67,7 @@ def _family_panels(
     for panel, (title, methods) in zip(axes.flat, families.items(), strict=True):
         panel.set(title=title, **labels)
         panel.label_outer()
-        for method, style in _styled(sample.methods[0], methods):
+        for method, style in _styled(sample, methods):
             curves.append((panel, method, style))
     return figure, curves
 

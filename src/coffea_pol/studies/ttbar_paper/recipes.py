@@ -92,14 +92,14 @@ class PairingNetworkRecipe(PaperPairingRecipe):
 class TreesShape(Config):
     """The trees of a forest, or boosted ones."""
 
-    count: PositiveInt = setting(..., "Their number.")
+    count: PositiveInt = setting(..., "The number of trees.")
     leaf_share: Annotated[float, pydantic.Field(gt=0, lt=1)] = setting(
         1e-4, "The least share of the rows in a leaf."
     )
     row_share: Annotated[float, pydantic.Field(gt=0, le=1)] = setting(
         1.0, "The share of the rows that each tree sees."
     )
-    depth: PositiveInt | None = setting(None, "Their largest depth.")
+    depth: PositiveInt | None = setting(None, "The largest depth of a tree.")
     learning_rate: PositiveFloat = setting(0.1, "The rate of boosting.")
 
 
@@ -109,7 +109,7 @@ class PairingTreesRecipe(PaperPairingRecipe):
     trainer = "coffea_pol.studies.ttbar_paper.tree_training:train"
 
     architecture: Literal["forest", "xgboost"]
-    trees: TreesShape = setting(..., "Their shape.")
+    trees: TreesShape = setting(..., "The shape of the trees.")
 
 
 ARCHITECTURES: Architectures = {

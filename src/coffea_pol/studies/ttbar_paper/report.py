@@ -27,6 +27,18 @@ def points(result: Mapping[str, float] | None, sign: str = "") -> str:
     return plus_minus(result, f"{sign}.2f", 100)
 
 
+def efficiency_text(method: Mapping[str, Any], purity: str) -> str:
+    """Format a method's efficiency at a purity in percent, unless too few events show it."""
+    efficiency = method[f"efficiency_at_{purity}"]
+    if (
+        efficiency
+        and method["cuts"][purity] is None
+        and (efficiency["value"] or efficiency["error"])
+    ):
+        return "too few"
+    return points(efficiency)
+
+
 def too_small_note(sample: Mapping[str, Any]) -> str | None:
     """Say that a sample of the summary is too small to judge, if it is."""
     if not sample.get("too_small"):
@@ -56,6 +68,7 @@ def render_pairing(
         folder,
         title="Dilepton tt̄: pairing and reconstruction methods compared",
         points=points,
+        efficiency_text=efficiency_text,
         plus_minus=plus_minus,
         too_small_note=too_small_note,
         fewest=FEWEST_TO_JUDGE,

@@ -1,6 +1,7 @@
 """The figures that show how near each method's top quarks are to the generator's."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from coffea_pol.core.arrays import Array
 from coffea_pol.physics.moments import Moments
 from coffea_pol.report.figures import LEGEND, Drawn, grid, literal
 from coffea_pol.studies.ttbar_paper.comparison import TTbarSampleResult
+from coffea_pol.studies.ttbar_paper.figures import line_styles
 from coffea_pol.studies.ttbar_paper.resolutions import (
     FEWEST_IN_A_BIN,
     RESPONSE_EDGES,
@@ -23,6 +25,7 @@ _LABELS = {
     "top_pt": r"top $p_\mathrm{T}$ [GeV]",
     "cos_phi": "cos φ",
 }
+_Styles = Mapping[str, Mapping[str, Any]]
 _ERROR_AXES = {
     "m_tt": (r"$m(t\bar{t})$, found / true − 1", np.linspace(-0.6, 0.6, 41)),
     "top_pt": (r"Top $p_\mathrm{T}$, found − true [GeV]", np.linspace(-180, 180, 41)),
@@ -30,14 +33,16 @@ _ERROR_AXES = {
 }
 
 
-def _error_distributions(methods: Mapping[str, TopErrors], weight: Array) -> Figure:
+def _error_distributions(
+    methods: Mapping[str, TopErrors], weight: Array, styles: _Styles
+) -> Figure:
     """Draw each method's errors, as shares of the events that it solves."""
     figure, (panels,) = grid(1, len(_ERROR_AXES), 3.8)
     for panel, (quantity, (label, edges)) in zip(panels, _ERROR_AXES.items(), strict=True):
         for name, method in methods.items():
             errors, events = method.errors(quantity)
             shares, _ = np.histogram(errors, edges, weights=weight[events] / weight[events].sum())
-            panel.stairs(100 * shares, edges, label=literal(name), lw=1.4)
+            panel.stairs(100 * shares, edges, **styles[name])
         panel.axvline(0, color="0.7", lw=0.7, zorder=0)
         panel.set(xlabel=label, ylabel="Entries in a bin [%]", xlim=(edges[0], edges[-1]))
     _legend_above(figure)
@@ -50,7 +55,9 @@ def _legend_above(figure: Figure) -> None:
     figure.legend(handles, labels, loc="outside upper center", ncols=4, **LEGEND)
 
 
-def _errors_against_mass(methods: Mapping[str, TopErrors], weight: Array) -> Figure:
+def _errors_against_mass(
+    methods: Mapping[str, TopErrors], weight: Array, styles: _Styles
+) -> Figure:
     """Draw the mean and the RMS of the relative error of m(tt̄), in bins of the true one."""
     figure, ((of_bias, of_rms),) = grid(1, 2, 3.8)
     edges = RESPONSE_EDGES["m_tt"]
@@ -66,7 +73,7 @@ def _errors_against_mass(methods: Mapping[str, TopErrors], weight: Array) -> Fig
         bias = sums.ratio("error", "all")
         square = sums.ratio("square", "all")
         rms = np.sqrt(square.value[shown].clip(min=1e-12))
-        style = {"marker": ".", "elinewidth": 0.7, "label": literal(name)}
+        style = {"marker": ".", "elinewidth": 0.7, **styles[name]}
         of_bias.errorbar(centres[shown], bias.value[shown], bias.error[shown], **style)
         of_rms.errorbar(centres[shown], rms, square.error[shown] / (2 * rms), **style)
     of_bias.axhline(0, color="0.7", lw=0.7, zorder=0)
@@ -112,13 +119,14 @@ def top_figures(sample: TTbarSampleResult) -> Iterator[Drawn]:
             methods[name] = TopErrors(system, sample.truth, kept)
     if not methods:
         return
+    styles = line_styles(sample)
     caption = "Each method's errors, in the events that it solves."
-    yield Drawn("top_errors", caption, _error_distributions(methods, weight))
+    yield Drawn("top_errors", caption, _error_distributions(methods, weight, styles))
     caption = (
         "The error of m(tt̄) against its true value. The outer bins take the overflow, and a bin "
         f"with under {FEWEST_IN_A_BIN} effective events is left out."
     )
-    yield Drawn("m_tt_errors", caption, _errors_against_mass(methods, weight))
+    yield Drawn("m_tt_errors", caption, _errors_against_mass(methods, weight, styles))
     caption = (
         "Response matrices: where the solved events of each true bin are found, in percent. "
         f"A true bin with under {FEWEST_IN_A_BIN} effective events is blank. "

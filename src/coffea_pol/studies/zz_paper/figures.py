@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.physics.moments import Measured, Moments, even_cuts
-from coffea_pol.report.figures import LEGEND, Drawn, grid, literal
+from coffea_pol.report.figures import LEGEND, Drawn, colour_numbers, grid, literal
 from coffea_pol.studies.zz_paper.comparison import (
     GROUPS,
     LABELS,
@@ -107,7 +107,8 @@ def _recoil_by_state(sample: ZZSampleResult) -> Figure:
     _draw_steps(top, moments.edges, unpolarised, "black", label=UNPOLARISED)
     drawn_values = [unpolarised.value]
     groups = [group for group in GROUPS if curve_name(LABELS, group) in moments.names]
-    for number, group in enumerate(groups):
+    for group in groups:
+        number = colour_numbers(GROUPS)[group]
         curve = curve_name(LABELS, group)
         density = sample.density(moments, curve, binned["total"])
         _draw_steps(top, moments.edges, density, f"C{number}", label=group)

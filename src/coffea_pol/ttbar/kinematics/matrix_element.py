@@ -2,6 +2,10 @@
 
 A quasi-random point holds the four virtual masses and, if the event is smeared, the true momenta
 of its jets and leptons. The mass-shell equations then give the neutrinos.
+
+Points are added where the decision is close, which leaves an RMS error under 0.01 on the
+probability. The method knows nothing of radiation or MET noise, so it is the ceiling only for exact
+and smeared partons.
 """
 
 import functools

@@ -1,6 +1,9 @@
 """Neutrino weighting: scan both neutrinos' η, and keep the solution that best gives MET.
 
-`docs/ttbar_methods.md` gives its steps.
+Each event is smeared 20 times, as in the smeared solver. In each trial either neutrino's η takes 51
+values from −5 to 5, and the masses of the top and the W then give its pT and φ, with two solutions
+or none. Every two neutrinos get the weight exp(−|their pT sum − MET|² / 2σ²). The highest weight of
+all gives the order and the tops, however low it is. Experiments differ in these details.
 """
 
 import math

@@ -1,4 +1,17 @@
-"""CMS's smeared solver of the mass-shell equations. `docs/ttbar_methods.md` gives its steps."""
+"""CMS's smeared solver of the mass-shell equations.
+
+Each event is tried 100 times, in both orders.
+
+1. Each jet's and lepton's energy is scaled by a draw of true over measured energy, and its
+   direction is turned by a draw of the angle between the two. Its mass is kept, and MET takes up
+   the change.
+2. Each W mass is drawn from a Breit–Wigner shape, within ten widths.
+3. Of the real roots of the equations, the one with the least m(tt̄) is kept.
+4. The trial's weight is the product of the true m_bℓ density at its two masses.
+
+The order with the larger summed weight wins. Each of its tops is the weighted mean of the trials'
+three-momenta, with the assumed mass.
+"""
 
 import math
 

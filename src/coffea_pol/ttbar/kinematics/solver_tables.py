@@ -1,4 +1,8 @@
-"""What the smeared solver takes from simulation: the detector's errors, and the m_bℓ density."""
+"""What the smeared solver takes from simulation: the detector's errors, and the m_bℓ density.
+
+The true b quark is its top less the W, and so includes what it radiates. The quark's last copy
+would not do: it has lost that energy, and the equations do not hold for it.
+"""
 
 import functools
 import textwrap

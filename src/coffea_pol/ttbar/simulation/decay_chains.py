@@ -1,4 +1,8 @@
-"""Pairs of A → b B, B → ℓ C with any masses, by phase space alone. C is unseen."""
+"""Pairs of A → b B, B → ℓ C with any masses, by phase space alone. C is unseen.
+
+One event often fits several sets of masses, so no model is best at all of them. The recipe's
+`m_b_rates` decide where it is best, and its score is calibrated over that mixture alone.
+"""
 
 from collections.abc import Sequence
 

@@ -118,6 +118,7 @@ def _fit_pairing(
         validation=(),
     )
     schedule = FallingSoap(network, recipe.training)
+    logger.info("The pairing:")
     return network, *fit_network(problem, schedule, recipe.training, checkpoints)
 
 
@@ -166,6 +167,7 @@ def _top_files(
     rivals = stored, stored.centred(training)
     network = min(rivals, key=lambda rival: float(rival.mean_loss(*validation)))
     steps = recipe.tops or recipe.training
+    logger.info("The tops:")
     history = fit_tops(
         network, lambda: training, validation, steps, checkpoints.keyed_by(files[name])
     )
