@@ -119,7 +119,7 @@ class GeneratorBins(Config):
     """Bins of a generator-level feature, in each of which the states have their own strengths.
 
     An event belongs to the bin of its true value wherever it is reconstructed, so the results need
-    no unfolding. The strengths are called `mu_LL_1`, `mu_LL_2` and so on.
+    no unfolding. The strengths are called `mu_STATE_1`, `mu_STATE_2` and so on.
     """
 
     feature: str = setting(
@@ -207,8 +207,8 @@ class Spec(Config):
     )
     scales_with: dict[str, Names] = setting(
         {},
-        "For `interference` or `other`, the states whose mean strength it follows, as in `{ "
-        'interference = ["LL", "LT+TL+TT"] }`. By default both stay at their prediction.',
+        "A table that lists, for `interference` or `other`, the states whose mean strength it "
+        "follows. By default both stay at their prediction.",
     )
     generator_bins: OptionalGeneratorBins = setting(
         None, "Generator-level bins in which to measure, or `false` for none."
