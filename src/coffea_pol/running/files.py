@@ -25,10 +25,9 @@ from coffea_pol.inputs.column_map import built_in_maps
 from coffea_pol.inputs.delphes import Delphes
 from coffea_pol.inputs.event_text import GZIP_MAGIC
 from coffea_pol.inputs.reader import Reader
+from coffea_pol.inputs.runs_tree import RunSums, read_runs
 from coffea_pol.inputs.table import FlatTable
 from coffea_pol.inputs.tree import TreeBranches, branches_of
-from coffea_pol.running.generated import RunSums
-from coffea_pol.running.runs_tree import read_runs
 from coffea_pol.storage.addresses import HEAD_BYTES, Address, is_root
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")

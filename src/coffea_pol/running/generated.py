@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from coffea_pol.core.config import Config
 from coffea_pol.core.errors import ConfigError
 from coffea_pol.core.totals import Totals
+from coffea_pol.inputs.runs_tree import RunRow, RunSums
 from coffea_pol.running.records import InputEntry
 from coffea_pol.running.scaling import Scaling
 
@@ -20,24 +20,6 @@ _ROUNDING = 1e-3
 
 class UnknownSum(ConfigError):
     """The files and the settings do not settle a dataset's normalisation."""
-
-
-class RunRow(Config):
-    """A row of `Runs`, which is one job's. Rows with one `digest` are equal in all their values."""
-
-    digest: str
-    sumw: float
-    count: float | None = None
-
-
-class RunSums(Config):
-    """The sums of a `Runs` tree. Each row of `cross_sections` is a value, its error and its Σw."""
-
-    sumw: float
-    sumw2: float | None = None
-    count: float | None = None
-    cross_sections: tuple[tuple[float, float, float], ...] = ()
-    rows: tuple[RunRow, ...] = ()
 
 
 class GeneratorSums(RunSums):

@@ -8,11 +8,29 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from coffea_pol.core.config import Config
 from coffea_pol.inputs.nanoaod import CROSS_SECTION, CROSS_SECTION_ERROR
-from coffea_pol.running.generated import RunRow, RunSums
 
 # These branches of `Runs` differ between jobs even where every weight is 1.
 _TELLING_ROWS_APART = ("run", "LHEScaleSumw", "LHEPdfSumw", "PSSumw")
+
+
+class RunRow(Config):
+    """A row of `Runs`, which is one job's. Rows with one `digest` are equal in all their values."""
+
+    digest: str
+    sumw: float
+    count: float | None = None
+
+
+class RunSums(Config):
+    """The sums of a `Runs` tree. Each row of `cross_sections` is a value, its error and its Σw."""
+
+    sumw: float
+    sumw2: float | None = None
+    count: float | None = None
+    cross_sections: tuple[tuple[float, float, float], ...] = ()
+    rows: tuple[RunRow, ...] = ()
 
 
 def read_runs(file: uproot.ReadOnlyDirectory) -> RunSums | None:
