@@ -3,7 +3,8 @@
 import base64
 import functools
 import hashlib
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
@@ -22,6 +23,8 @@ from coffea_pol.inference.card import Card, read_card
 _ROWS_OF_A_SMALL_MODEL = 1024
 _ROWS_OF_A_LARGE_MODEL = 256
 _MOST_INPUTS_OF_A_SMALL_MODEL = 20
+# A multiple of both numbers of rows. With fewer, the loop over the inputs would take much time.
+_ROWS_GATHERED = 4096
 # Our graphs put the events on the last axis, along which onnxruntime vectorises. These undo that.
 _SLOWING = ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider")
 
@@ -123,21 +126,29 @@ class Model:
         input_name = session.get_inputs()[0].name
         is_small = len(columns) <= _MOST_INPUTS_OF_A_SMALL_MODEL
         size = _ROWS_OF_A_SMALL_MODEL if is_small else _ROWS_OF_A_LARGE_MODEL
-        inputs = np.empty((len(columns), size), np.float32)
         outputs = np.empty((len(self.card.outputs), len(rows)), np.float32)
-        for start in range(0, len(rows), size):
-            block = rows[start : start + size]
-            count = len(block)
-            first = block[0]
-            # A slice spares a copy where the rows are consecutive.
-            consecutive = block[-1] - first < count
-            taken = slice(first, first + count) if consecutive else block
-            for target, column in zip(inputs, columns, strict=True):
-                target[:count] = column[taken]
-            inputs[:, count:] = inputs[:, :1]  # pad a short block with its first event
-            block_outputs = session.run(None, {input_name: np.ascontiguousarray(inputs.T)})[0]
-            outputs[:, start : start + count] = block_outputs[:count].T
+        for number, block in enumerate(_blocks(columns, rows, size)):
+            target = outputs[:, number * size : (number + 1) * size]
+            target[:] = session.run(None, {input_name: block})[0][: target.shape[1]].T
         return dict(zip(self.card.outputs, outputs, strict=True))
+
+
+def _blocks(columns: Sequence[Array], rows: Array, size: int) -> Iterator[Array]:
+    """Yield these rows in float32, as blocks of (size, columns). The last block is padded."""
+    for start in range(0, len(rows), _ROWS_GATHERED):
+        batch = rows[start : start + _ROWS_GATHERED]
+        count = len(batch)
+        first = batch[0]
+        # A slice spares a copy where the rows are consecutive.
+        consecutive = batch[-1] - first < count
+        taken = slice(first, first + count) if consecutive else batch
+        # Rows whose length is a multiple of 1024 would all compete for the same lines of the cache.
+        inputs = np.empty((len(columns), size * math.ceil(count / size) + 16), np.float32)
+        for target, column in zip(inputs, columns, strict=True):
+            target[:count] = column[taken]
+        inputs[:, count:] = inputs[:, :1]
+        for block_start in range(0, count, size):
+            yield np.ascontiguousarray(inputs[:, block_start : block_start + size].T)
 
 
 @functools.lru_cache(maxsize=64)

@@ -15,6 +15,7 @@ from coffea_pol.core.settings import Identification
 from coffea_pol.inputs.branches import Branches, flat_numbers, list_offsets
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
+from coffea_pol.physics.kinematics import cos_and_sin
 from coffea_pol.physics.particles import ELECTRON, MUON, Particles, local_indices, require_at_most
 
 # The fields that a column map's unit applies to.
@@ -293,4 +294,4 @@ class MappedCollection(Collection):
 def from_polar(pt: Array, phi: Array) -> Array:
     """Convert pT and φ to px and py, as (events, 2)."""
     with np.errstate(invalid="ignore"):
-        return pt[:, None] * np.column_stack([np.cos(phi, dtype=float), np.sin(phi, dtype=float)])
+        return pt[:, None] * np.column_stack(cos_and_sin(phi))

@@ -20,11 +20,16 @@ def as_vector(row: Array) -> Vector:
 
 
 @inner_kernel
+def from_direction(pt: float, exp_eta: float, cos: float, sin: float, mass: float) -> Vector:
+    """Compute (px, py, pz, E) from pT, exp η, the cosine and sine of φ, and the mass."""
+    pz = 0.5 * pt * (exp_eta - 1 / exp_eta)
+    return pt * cos, pt * sin, pz, math.sqrt(pt * pt + pz * pz + mass * mass)
+
+
+@inner_kernel
 def from_pt_eta_phi(pt: float, eta: float, phi: float, mass: float) -> Vector:
     """Convert collider coordinates, with φ in radians, to (px, py, pz, E)."""
-    exp_eta = math.exp(eta)
-    pz = 0.5 * pt * (exp_eta - 1 / exp_eta)
-    return pt * math.cos(phi), pt * math.sin(phi), pz, math.sqrt(pt * pt + pz * pz + mass * mass)
+    return from_direction(pt, math.exp(eta), math.cos(phi), math.sin(phi), mass)
 
 
 @inner_kernel
@@ -95,9 +100,21 @@ def on_shell(momentum: Array, mass: Array | float) -> Array:
     return np.concatenate([momentum, energy[..., None]], axis=-1)
 
 
+def squared_masses(p: Array) -> Array:
+    """Compute m², which may be negative."""
+    return p[..., 3] ** 2 - (p[..., 0] ** 2 + p[..., 1] ** 2 + p[..., 2] ** 2)
+
+
 def masses(p: Array) -> Array:
     """Compute the invariant masses. An m² that rounding has made negative counts as 0."""
-    return np.sqrt(np.maximum(p[..., 3] ** 2 - np.sum(p[..., :3] ** 2, axis=-1), 0))
+    return np.sqrt(np.maximum(squared_masses(p), 0))
+
+
+def cos_and_sin(phi: Array) -> tuple[Array, Array]:
+    """Compute both from tan(φ/2), for which alone NumPy has vector instructions in float64."""
+    tan = np.tan(np.multiply(phi, 0.5, dtype=float))
+    tan2 = tan * tan
+    return (1 - tan2) / (1 + tan2), 2 * tan / (1 + tan2)
 
 
 def transverse_momenta(p: Array) -> Array:

@@ -10,7 +10,7 @@ from coffea_pol.core import limits
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
 from coffea_pol.physics.kernels import kernel
-from coffea_pol.physics.kinematics import from_pt_eta_phi
+from coffea_pol.physics.kinematics import cos_and_sin, from_direction
 
 # PDG codes.
 ELECTRON = 11
@@ -87,50 +87,51 @@ class Accepted(NamedTuple):
 
 
 @kernel
-def _accept(collections: tuple[Particles, ...], cuts: Array) -> Accepted:
-    """Mark and count the particles that pass, then copy them into one table by event.
+def _mark(particles: Particles, cuts: Array, passes: Array, counts: Array, bad: Array) -> None:
+    """Mark the rows that pass, add them to their events' `counts`, and mark the bad events.
 
     `cuts` has a row of least pT and largest |η|. If it has a second row, that is for muons.
     """
-    events = len(collections[0].offsets) - 1
-    bad = np.zeros(events, np.bool_)
-    offsets = np.zeros(events + 1, np.int64)
-    passes_by_collection = []
-    for particles in collections:
-        passes = np.zeros(len(particles.pt), np.bool_)
-        for event in range(events):
-            for i in range(particles.offsets[event], particles.offsets[event + 1]):
-                if not particles.usable[i]:
-                    continue
-                cut_row = len(cuts) - 1 if abs(particles.pdg_id[i]) == MUON else 0
-                pt, eta, phi = particles.pt[i], particles.eta[i], particles.phi[i]
-                if pt < 0 or not math.isfinite(pt + eta + phi + particles.mass[i]):
-                    bad[event] = True
-                elif pt > cuts[cut_row, 0] and abs(eta) < cuts[cut_row, 1]:
-                    passes[i] = True
-                    offsets[event + 1] += 1
-        passes_by_collection.append(passes)
-    for event in range(events):
-        offsets[event + 1] += offsets[event]
-    rows = np.empty((offsets[-1], INDEX + 1))
-    next_row = offsets.copy()
-    for number, particles in enumerate(collections):
-        passes = passes_by_collection[number]
-        for event in range(events):
-            for i in range(particles.offsets[event], particles.offsets[event + 1]):
-                if passes[i]:
-                    row = next_row[event]
-                    pt, eta, phi = particles.pt[i], particles.eta[i], particles.phi[i]
-                    momentum = from_pt_eta_phi(pt, eta, phi, particles.mass[i])
-                    for component in range(4):
-                        rows[row, component] = momentum[component]
-                    rows[row, PT] = pt
-                    rows[row, ETA] = eta
-                    rows[row, PHI] = phi
-                    rows[row, PDG_ID] = particles.pdg_id[i]
-                    rows[row, INDEX] = particles.index_in_input[i]
-                    next_row[event] += 1
-    return Accepted(offsets=offsets, rows=rows, bad=bad)
+    for event in range(len(bad)):
+        for i in range(particles.offsets[event], particles.offsets[event + 1]):
+            if not particles.usable[i]:
+                continue
+            cut_row = len(cuts) - 1 if abs(particles.pdg_id[i]) == MUON else 0
+            pt, eta, phi = particles.pt[i], particles.eta[i], particles.phi[i]
+            if pt < 0 or not math.isfinite(pt + eta + phi + particles.mass[i]):
+                bad[event] = True
+            else:
+                passes[i] = (pt > cuts[cut_row, 0]) & (abs(eta) < cuts[cut_row, 1])
+                counts[event] += passes[i]
+
+
+@kernel
+def _copy(
+    particles: Particles,
+    directions: tuple[Array, Array, Array],
+    passes: Array,
+    next_row: Array,
+    rows: Array,
+) -> None:
+    """Copy the particles that pass into their events' next rows.
+
+    `directions` holds exp η, cos φ and sin φ.
+    """
+    exp_eta, cos, sin = directions
+    for event in range(len(next_row)):
+        for i in range(particles.offsets[event], particles.offsets[event + 1]):
+            if passes[i]:
+                row = next_row[event]
+                pt = particles.pt[i]
+                momentum = from_direction(pt, exp_eta[i], cos[i], sin[i], particles.mass[i])
+                for component in range(4):
+                    rows[row, component] = momentum[component]
+                rows[row, PT] = pt
+                rows[row, ETA] = particles.eta[i]
+                rows[row, PHI] = particles.phi[i]
+                rows[row, PDG_ID] = particles.pdg_id[i]
+                rows[row, INDEX] = particles.index_in_input[i]
+                next_row[event] += 1
 
 
 def require_at_most(most: int, offsets: Array, what: str, where: str = "") -> None:
@@ -154,11 +155,23 @@ def accept(
 
     A second pair of cuts is for the muons, in whichever collection they are.
     """
-    precise = tuple(particles.in_double_precision() for particles in collections)
-    accepted = _accept(precise, np.array(cuts, float))
+    precise = [particles.in_double_precision() for particles in collections]
+    masks = [np.zeros(len(particles.pt), bool) for particles in precise]
+    offsets = np.zeros(len(precise[0].offsets), np.int64)
+    bad = np.zeros(len(offsets) - 1, bool)
+    for particles, passes in zip(precise, masks, strict=True):
+        _mark(particles, np.array(cuts, float), passes, offsets[1:], bad)
+    np.cumsum(offsets, out=offsets)
     most = limits.ACCEPTED_LEPTONS if kind == "leptons" else limits.ACCEPTED_JETS
-    require_at_most(most, accepted.offsets, f"{kind} in the acceptance")
-    return accepted
+    require_at_most(most, offsets, f"{kind} in the acceptance")
+
+    rows = np.empty((offsets[-1], INDEX + 1))
+    next_row = offsets[:-1].copy()
+    for particles, passes in zip(precise, masks, strict=True):
+        with np.errstate(all="ignore"):
+            directions = np.exp(particles.eta), *cos_and_sin(particles.phi)
+        _copy(particles, directions, passes, next_row, rows)
+    return Accepted(offsets=offsets, rows=rows, bad=bad)
 
 
 @kernel
@@ -166,6 +179,7 @@ def local_indices(offsets: Array) -> Array:
     """Return each row's position within its own event."""
     index = np.empty(offsets[-1], np.int32)
     for event in range(len(offsets) - 1):
-        for i in range(offsets[event], offsets[event + 1]):
-            index[i] = i - offsets[event]
+        of_event = index[offsets[event] : offsets[event + 1]]
+        for i in range(len(of_event)):
+            of_event[i] = i
     return index

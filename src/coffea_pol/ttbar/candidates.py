@@ -41,7 +41,9 @@ class Candidates:
     def finite(self) -> Array:
         """Return a mask of the events in which every component is finite."""
         with np.errstate(invalid="ignore"):
-            return np.isfinite((self.jets + self.leptons).sum(axis=(1, 2)) + self.met.sum(axis=1))
+            # `sum` is slow along short axes.
+            sums = np.einsum("ijk->i", self.jets + self.leptons) + np.einsum("ij->i", self.met)
+        return np.isfinite(sums)
 
 
 def _mix(bits: Array) -> Array:

@@ -6,14 +6,14 @@ mothers and daughters, which differ between generators. The scans join their
 conditions with & and |, since each further branch would often be mispredicted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.inputs.record import BOTTOM, NEUTRINOS, PHOTON, TOP, W_BOSON
 from coffea_pol.inputs.source import Source
-from coffea_pol.physics.kernels import inner_kernel, kernel
+from coffea_pol.physics.kernels import inner_kernel, kernel, vector_kernel
 from coffea_pol.physics.kinematics import Vector, add, from_pt_eta_phi, mass_of
 from coffea_pol.physics.particles import ELECTRON, MUON, TAU, Particles
 from coffea_pol.ttbar.constants import M_TOP
@@ -57,6 +57,9 @@ class Decay(NamedTuple):
     neutrino: int
 
 
+_LEPTON = Decay._fields.index("lepton")
+
+
 def partons_of(source: Source) -> Partons | None:
     """Read the best record that a chunk has: the showered one, or else the hard process."""
     return source.derived(_read_partons)
@@ -75,7 +78,7 @@ def _read_partons(source: Source) -> Partons | None:
     record = source.record(level)
     mothers = record.mothers() if record.mothers else np.full(len(record.prompt), NO_ROW)
     # A hard process may be written without its resonances. A whole record never is.
-    outgoing = record.prompt & (level == "lhe")
+    outgoing = record.prompt if level == "lhe" else np.zeros(len(mothers), bool)
     mothers = mothers.astype(np.int32, copy=False)
     decays = _find_decays(_Record(record.particles, mothers, outgoing))
     return Partons(record.particles, mothers, decays)
@@ -99,12 +102,12 @@ def mother_of(mothers: Array, first: int, last: int, row: int) -> int:
 
 
 @inner_kernel
-def _is_neutrino(code: int) -> bool:
-    """Tell whether a code is that of a neutrino, and not of an antineutrino."""
+def _is_neutrino(code: Any) -> Any:
+    """Tell whether a code, or each in an array, is a neutrino's and not an antineutrino's."""
     return (code == NEUTRINOS[0]) | (code == NEUTRINOS[1]) | (code == NEUTRINOS[2])
 
 
-@inner_kernel
+@vector_kernel
 def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, sign: int) -> int:
     """Find the top that gave this particle, directly or through copies of a W."""
     for _ in range(last - first):  # bounded, since a damaged record may hold a loop
@@ -118,7 +121,22 @@ def _parent_top(codes: Array, mothers: Array, first: int, last: int, row: int, s
     return NO_ROW
 
 
-@inner_kernel
+@vector_kernel
+def _daughters(codes: Array, mothers: Array, mother: int, code: int) -> tuple[int, int]:
+    """Count one event's particles with this mother and code, and give the first one's index.
+
+    With no branch and no index that could be negative, the compiler uses vector instructions.
+    """
+    count = 0
+    earliest = len(codes)
+    for i in range(len(codes)):
+        descends = (codes[i] == code) & (mothers[i] == mother)
+        count += descends
+        earliest = min(earliest, i if descends else len(codes))
+    return count, earliest
+
+
+@vector_kernel
 def _sister(codes: Array, mothers: Array, first: int, last: int, row: int, code: int) -> int:
     """Find a particle's first sister with this code. Any that radiation adds come later."""
     for i in range(first, last):
@@ -127,16 +145,18 @@ def _sister(codes: Array, mothers: Array, first: int, last: int, row: int, code:
     return NO_ROW
 
 
-@inner_kernel
+@vector_kernel
 def hardest_daughter(
     record: Particles, mothers: Array, first: int, last: int, row: int, code: int
 ) -> int:
     """Find a particle's hardest daughter with this code, or `NO_ROW`."""
-    daughter = NO_ROW
-    for i in range(first, last):
-        descends = (record.pdg_id[i] == code) & (mothers[i] == row - first)
-        if descends and (daughter < 0 or record.pt[i] > record.pt[daughter]):
-            daughter = i
+    count, earliest = _daughters(record.pdg_id[first:last], mothers[first:last], row - first, code)
+    daughter = first + earliest if count else NO_ROW
+    if count > 1:
+        for i in range(daughter + 1, last):
+            descends = (record.pdg_id[i] == code) & (mothers[i] == row - first)
+            if descends and record.pt[i] > record.pt[daughter]:
+                daughter = i
     return daughter
 
 
@@ -145,17 +165,20 @@ def _no_decay() -> Decay:
     return Decay(NO_ROW, NO_ROW, NO_ROW, NO_ROW)
 
 
-@inner_kernel
-def _linked_decay(record: Particles, mothers: Array, first: int, last: int, sign: int) -> Decay:
+@vector_kernel
+def _linked_decay(
+    record: Particles, mothers: Array, first: int, last: int, neutrinos: Array, sign: int
+) -> Decay:
     """Find the one leptonic decay of a top of this sign, by the links to the mothers.
 
-    The search starts from the neutrino, since a photon too can give a charged lepton.
+    The search starts from the rows of the event's `neutrinos`, since a photon too can give a
+    charged lepton.
     """
     codes = record.pdg_id
     top = lepton = neutrino = NO_ROW
-    for row in range(first, last):
+    for row in neutrinos:
         code = sign * codes[row]
-        if not _is_neutrino(code):
+        if code < 0:
             continue
         parent = _parent_top(codes, mothers, first, last, row, sign)
         if parent < 0:
@@ -238,19 +261,43 @@ def _decay_by_charge(partons: _Record, first: int, last: int, sign: int) -> Deca
 
 
 @kernel
+def _link_decays(record: Particles, mothers: Array, neutrinos: Array, decays: Array) -> None:
+    """Write the decays that the links show. `neutrinos` has their rows, and a last one beyond."""
+    start = 0
+    for event in range(len(decays)):
+        first, last = record.offsets[event], record.offsets[event + 1]
+        stop = start
+        while neutrinos[stop] < last:
+            stop += 1
+        for side in range(2):
+            decay = _linked_decay(record, mothers, first, last, neutrinos[start:stop], 1 - 2 * side)
+            for field in range(4):
+                decays[event, side, field] = decay[field]
+        start = stop
+
+
+@kernel
+def _complete_decays(partons: _Record, decays: Array) -> None:
+    """Add the decays of a hard process that its links do not show."""
+    offsets = partons.particles.offsets
+    for event in range(len(decays)):
+        first, last = offsets[event], offsets[event + 1]
+        for side in range(2):
+            if decays[event, side, _LEPTON] < 0 and partons.outgoing[first:last].any():
+                decay = _decay_by_charge(partons, first, last, 1 - 2 * side)
+                for field in range(4):
+                    decays[event, side, field] = decay[field]
+
+
 def _find_decays(partons: _Record) -> Array:
     """Find the leptonic decays of each event's top and antitop, as `Partons` holds them."""
     record = partons.particles
+    is_neutrino = _is_neutrino(np.abs(record.pdg_id))
+    neutrinos = np.append(np.flatnonzero(is_neutrino), len(is_neutrino))
     decays = np.empty((len(record.offsets) - 1, 2, 4), np.int64)
-    for event in range(len(decays)):
-        first, last = record.offsets[event], record.offsets[event + 1]
-        for side in range(2):
-            sign = 1 - 2 * side
-            decay = _linked_decay(record, partons.mothers, first, last, sign)
-            if decay.lepton < 0 and partons.outgoing[first:last].any():
-                decay = _decay_by_charge(partons, first, last, sign)
-            for field in range(4):
-                decays[event, side, field] = decay[field]
+    _link_decays(record, partons.mothers, neutrinos, decays)
+    if partons.outgoing.any():
+        _complete_decays(partons, decays)
     return decays
 
 

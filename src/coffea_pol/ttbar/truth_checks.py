@@ -26,9 +26,8 @@ def _are_many(faulty: Array, events: int, share: float) -> bool:
 
 def require_own_leptons(tops: Array, leptons: Array, origin: str) -> None:
     """Refuse leptons that cannot come from their tops, in whose rest frame E is below m/2."""
-    remainder = tops - leptons
-    mass2 = remainder[..., 3] ** 2 - np.square(remainder[..., :3]).sum(axis=-1)
-    impossible = np.asarray((mass2 < 0).any(axis=1))
+    mass2 = kin.squared_masses(tops - leptons)
+    impossible = (mass2[:, 0] < 0) | (mass2[:, 1] < 0)
     events = int(np.isfinite(mass2[:, 0]).sum())
     if _are_many(impossible, events, _CONVINCING_SHARE):
         raise InputError(

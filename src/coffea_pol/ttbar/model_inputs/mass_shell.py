@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from coffea_pol.core.arrays import Array
-from coffea_pol.physics.kernels import inner_kernel, kernel
+from coffea_pol.physics.kernels import inner_kernel
 from coffea_pol.physics.kinematics import Vector, add, dot, scale, subtract
 from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP, M_W
 
@@ -84,15 +84,15 @@ def _area(ellipse: Ellipse) -> float:
     return math.copysign(max(abs(area), 1.0), area)
 
 
-@kernel
+@inner_kernel
 def scan(
     walked: Ellipse, other: Ellipse, visible: Vector, met_x: float, met_y: float, scratch: Array
 ) -> tuple[float, float, float, float, float, float, float]:
     """Walk one neutrino round its ellipse; MET then gives the other's transverse momentum.
 
-    ρ is where that lies on its own ellipse: 0 at the centre, 1 for a solution. Return ln of
-    the least and largest ρ, the number of solutions, ln of their summed weight and of the best
-    one's m(tt̄), and, at the closest approach, ln of the miss in GeV and of m(tt̄).
+    ρ is where that lies on its own ellipse: 0 at the centre, 1 for a solution. Return the
+    least and largest ρ, the number of solutions, their summed weight and the best one's m(tt̄),
+    and, at the closest approach, the miss in GeV and m(tt̄). Floors keep their logarithms finite.
     """
     rho, miss2 = scratch[0], scratch[1]
     # A loop without branches, which the compiler turns into vector instructions.
@@ -139,13 +139,13 @@ def scan(
                 best_weight = weight
                 best_mass2 = crossing
         previous = step
-    log_closest = 0.5 * math.log(mass2_at(closest))
+    closest_mass2 = mass2_at(closest)
     return (
-        math.log(least_rho + 0.02),
-        math.log(largest_rho + 0.02),
+        least_rho + 0.02,
+        largest_rho + 0.02,
         solutions,
-        math.log(total_weight + 1e-7),
-        0.5 * math.log(best_mass2) if solutions else log_closest,
-        0.5 * math.log(least_miss2 + 1),
-        log_closest,
+        total_weight + 1e-7,
+        math.sqrt(best_mass2 if solutions else closest_mass2),
+        math.sqrt(least_miss2 + 1),
+        math.sqrt(closest_mass2),
     )

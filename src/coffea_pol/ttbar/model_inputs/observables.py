@@ -59,13 +59,13 @@ def _cos_azimuth(a: Vector, b: Vector) -> float:
     return min(max((a[0] * b[0] + a[1] * b[1]) / (pt_of(a) * pt_of(b) + 1e-9), -1.0), 1.0)
 
 
-@kernel
-def log_mass(p: Vector) -> float:
-    """Compute ln √(m² + (5 GeV)²), which stays finite for a massless system."""
-    return 0.5 * math.log(max(dot(p, p), 0.0) + 25)
+@inner_kernel
+def padded_mass(p: Vector) -> float:
+    """Compute √(m² + (5 GeV)²), whose logarithm stays finite for a massless system."""
+    return math.sqrt(max(dot(p, p), 0.0) + 25)
 
 
-@kernel
+@inner_kernel
 def _describe_pairing(
     jets: tuple[Vector, Vector],
     leptons: tuple[Vector, Vector],
@@ -73,7 +73,7 @@ def _describe_pairing(
     scratch: Array,
     out: Array,
 ) -> None:
-    """Write PAIRING_FEATURES into `out`, with each jet paired to the lepton in the same place."""
+    """Write what `_finish` makes PAIRING_FEATURES of. Each jet has the lepton in its own place."""
     sides = add(jets[0], leptons[0]), add(jets[1], leptons[1])
     visible = add(sides[0], sides[1])
     # Signing η by the event's direction along the beam makes it the same in a mirror.
@@ -82,19 +82,17 @@ def _describe_pairing(
     for side in range(2):
         jet = jets[side]
         lepton = leptons[side]
-        eta_jet = math.asinh(jet[2] / pt_of(jet))
-        eta_lepton = math.asinh(lepton[2] / pt_of(lepton))
         cos_opening = _cos_azimuth(jet, lepton)
         values = (  # noqa: RUF005 (numba joins tuples only with +)
-            math.log(pt_of(jet)),
-            math.log(pt_of(lepton)),
-            forward * eta_jet,
-            forward * eta_lepton,
+            pt_of(jet),
+            pt_of(lepton),
+            forward * jet[2] / pt_of(jet),
+            forward * lepton[2] / pt_of(lepton),
             min(mass_of(sides[side]), 220.0),
-            log_mass(sides[side]),
-            math.sqrt((eta_jet - eta_lepton) ** 2 + math.acos(cos_opening) ** 2),
+            padded_mass(sides[side]),
+            math.sqrt((1 - cos_opening) / (1 + cos_opening)),
             cos_opening,
-            math.log(pt_of(sides[side]) + 10),
+            pt_of(sides[side]) + 10,
             _cos_azimuth(jet, met),
             _cos_azimuth(lepton, met),
             min(mass_of(add(jet, leptons[1 - side])), 220.0),
@@ -102,25 +100,20 @@ def _describe_pairing(
         for column in range(_SIDE_WIDTH):
             out[side * _SIDE_WIDTH + column] = values[column]
     shared = (
-        math.log(pt_of(met) + 10),
-        log_mass(add(leptons[0], leptons[1])),
-        log_mass(add(jets[0], jets[1])),
-        log_mass(visible),
+        pt_of(met) + 10,
+        padded_mass(add(leptons[0], leptons[1])),
+        padded_mass(add(jets[0], jets[1])),
+        padded_mass(visible),
         _cos_azimuth(sides[0], sides[1]),
-        math.log(pt_of(add(visible, met)) + 10),
+        pt_of(add(visible, met)) + 10,
     )
     for column in range(len(shared)):
         out[2 * _SIDE_WIDTH + column] = shared[column]
 
 
 @kernel
-def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
-    """Compute PAIRING_FEATURES of `a` and then of `b`, as (events, 2 × PAIRING_FEATURES).
-
-    `jets` and `leptons` are (events, 2, 4), and `met` is (events, 2), in GeV.
-    """
-    out = np.empty((len(jets), 2 * _WIDTH), np.float32)
-    scratch = np.empty(SCRATCH)
+def _describe_all(jets: Array, leptons: Array, met: Array, scratch: Array, out: Array) -> None:
+    """Describe both pairings of each event, into (pairings, PAIRING_FEATURES, events)."""
     for i in range(len(jets)):
         quarks = with_mass(jets[i, 0], M_BOTTOM), with_mass(jets[i, 1], M_BOTTOM)
         massless = with_mass(leptons[i, 0], 0.0), with_mass(leptons[i, 1], 0.0)
@@ -133,6 +126,34 @@ def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
                 (massless[leading], massless[1 - leading]),
                 (met[i, 0], met[i, 1], 0.0, 0.0),
                 scratch,
-                out[i, pairing * _WIDTH : (pairing + 1) * _WIDTH],
+                out[pairing, :, i],
             )
-    return out
+
+
+def _finish(features: dict[str, Array]) -> None:
+    """Apply the costly functions in place, since NumPy has vector instructions for them.
+
+    The kernel has left x for ln x, sinh η for η, and tan(Δφ/2) for ΔR.
+    """
+    for name, values in features.items():
+        if name.startswith("log_"):
+            np.log(values, out=values)
+        elif name.startswith("eta_"):
+            np.arcsinh(values, out=values)
+    for side in "12":
+        delta_r = features[f"delta_r_bl_{side}"]
+        delta_eta = features[f"eta_jet_{side}"] - features[f"eta_lepton_{side}"]
+        delta_phi = 2 * np.arctan(delta_r)
+        np.sqrt(delta_eta**2 + delta_phi**2, out=delta_r)
+
+
+def describe_pairings(jets: Array, leptons: Array, met: Array) -> Array:
+    """Compute PAIRING_FEATURES of `a` and then of `b`, as (events, 2 × PAIRING_FEATURES).
+
+    `jets` and `leptons` are (events, 2, 4), and `met` is (events, 2), in GeV.
+    """
+    out = np.empty((2, _WIDTH, len(jets)), np.float32)
+    _describe_all(jets, leptons, met, np.empty(SCRATCH), out)
+    for pairing in out:
+        _finish(dict(zip(PAIRING_FEATURES, pairing, strict=True)))
+    return out.reshape(2 * _WIDTH, len(jets)).T

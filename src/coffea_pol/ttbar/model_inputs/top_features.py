@@ -17,7 +17,7 @@ from coffea_pol.ttbar.constants import M_BOTTOM, M_TOP
 from coffea_pol.ttbar.jet_pairs import CONTEXT, JetPairs
 from coffea_pol.ttbar.model_inputs.ellipse_means import ellipse_means
 from coffea_pol.ttbar.model_inputs.mass_shell import neutrino_ellipse, point_on
-from coffea_pol.ttbar.model_inputs.observables import log_mass, with_mass
+from coffea_pol.ttbar.model_inputs.observables import padded_mass, with_mass
 
 TOP_FRAME = "leading lepton"
 # Transverse momenta are in units of the event's `scale`, and those along the beam in units of
@@ -187,8 +187,8 @@ def _describe(
         next_jet[1] * per_others,
         next_jet[2] / (next_jet[3] + 1),
         np.float64(context[_LOG_HT]),
-        log_mass(add(leptons[0], leptons[1])),
-        log_mass(visible),
+        math.log(padded_mass(add(leptons[0], leptons[1]))),
+        math.log(padded_mass(visible)),
         means.log_weight,
         math.log(means.m_tt),
         means.m_tt_spread,
