@@ -34,6 +34,19 @@ _KEPT_RUNS = 8
 _loaded: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {}
 # The names of the files that are opened while a hook runs.
 _opened = contextvars.ContextVar[set[str] | None]("opened", default=None)
+# The folders of all the hooks that this process has imported.
+_hook_folders: set[Path] = set()
+
+
+def _folder_of(name: str, file: str | None) -> Path | None:
+    """Find the folder from which a Python file is imported by this name, unless it is ours."""
+    parts = name.split(".")
+    if not file or not file.endswith(".py") or parts[0] == "coffea_pol":
+        return None
+    place = Path(file.removesuffix(".py").removesuffix(f"{os.sep}__init__")).absolute()
+    if place.parts[-len(parts) :] != tuple(parts):
+        return None
+    return place.parents[len(parts) - 1]
 
 
 class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -43,21 +56,24 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._folder = folder
         self.sources: dict[str, tuple[str, bytes]] = {}
 
-    def _owns(self, name: str, file: str | None) -> bool:
-        """Tell whether a module's file lies in the hook's folder."""
-        top = name.partition(".")[0]
-        if not file or not file.endswith(".py") or top == "coffea_pol":
-            return False
-        return Path(file) == self._folder / f"{top}.py" or self._folder / top in Path(file).parents
+    def _on_disk(
+        self, name: str, path: Sequence[str] | None
+    ) -> importlib.machinery.ModuleSpec | None:
+        """Find a module as Python would, except that this hook's folder beats other hooks'."""
+        found = importlib.machinery.PathFinder.find_spec(name, path)
+        if found and _folder_of(name, found.origin) in _hook_folders:
+            own = self._folder.joinpath(*name.split(".")[:-1])
+            return importlib.machinery.PathFinder.find_spec(name, [str(own)]) or found
+        return found
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
         """Find a module among the sources, and add it to them if it is in the hook's folder."""
         if name not in self.sources:
-            on_disk = importlib.machinery.PathFinder.find_spec(name, path)
+            on_disk = self._on_disk(name, path)
             origin = str(Path(on_disk.origin).absolute()) if on_disk and on_disk.origin else None
-            if origin and self._owns(name, origin):
+            if origin and _folder_of(name, origin) == self._folder:
                 self.sources[name] = origin, Path(origin).read_bytes()
             elif not on_disk and any(known.startswith(f"{name}.") for known in self.sources):
                 # A folder without __init__.py, on a worker that does not have it.
@@ -76,8 +92,13 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        """Import these modules afresh: a notebook or a worker may hold them from before an edit."""
+        """Import these modules afresh.
+
+        A notebook or a worker may hold them from before an edit, or hold another hook's modules
+        of the same names.
+        """
         with _IMPORTING:
+            _hook_folders.add(self._folder)
             if str(self._folder) not in sys.path:
                 sys.path.append(str(self._folder))
             importlib.invalidate_caches()
@@ -85,7 +106,8 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 name: sys.modules.pop(name)
                 for name, module in list(sys.modules.items())
                 if name in self.sources
-                or self._owns(name, getattr(module, "__dict__", {}).get("__file__"))
+                or _folder_of(name, getattr(module, "__dict__", {}).get("__file__"))
+                in _hook_folders
             }
             sys.meta_path.insert(0, self)
             try:
@@ -110,10 +132,6 @@ class NamedHook:
         file = Path(place).resolve() if place.endswith(".py") else None
         self._module = file.stem if file else place
         self._modules = _OwnModules(file.parent if file else Path.cwd())
-        earlier = getattr(sys.modules.get(self._module), "__loader__", None)
-        if file and file.is_file() and isinstance(earlier, _OwnModules):
-            # An earlier run in this process had a hook of this name in another folder.
-            self._modules.sources[self._module] = str(file), file.read_bytes()
         self._load()
         if file and self._file != file:
             raise ConfigError(f"hook {name}: another module has this name. Rename the file.")
