@@ -16,28 +16,35 @@ import importlib.util
 import os
 import site
 import sys
+import sysconfig
 import threading
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 
 from coffea_pol.core.errors import ConfigError
 
-_IMPORTING = threading.Lock()
+_IN_USE = threading.RLock()
 _KEPT_RUNS = 8
-# For each run that this process has worked on: the function, and the files that it has read.
-_loaded: dict[str, tuple[Callable[..., Any], dict[str, str]]] = {}
+# The hook of each run that this process has worked on.
+_loaded: dict[str, "_Loaded"] = {}
 # The names of the files that are opened while a hook runs.
 _opened = contextvars.ContextVar[set[str] | None]("opened", default=None)
-# The folders of all the hooks that this process has imported.
-_hook_folders: set[Path] = set()
 
 
+@functools.cache
+def _library_folders() -> set[Path]:
+    """List the folders of the standard library and of the installed packages."""
+    names = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+    return set(map(Path, names))
+
+
+@functools.cache
 def _folder_of(name: str, file: str | None) -> Path | None:
     """Find the folder from which a Python file is imported by this name, unless it is ours."""
     parts = name.split(".")
@@ -52,29 +59,31 @@ def _folder_of(name: str, file: str | None) -> Path | None:
 class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Imports the Python modules in the hook's folder, as they were when the run began."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sources: Mapping[str, tuple[str, bytes]]) -> None:
         self._folder = folder
-        self.sources: dict[str, tuple[str, bytes]] = {}
+        self._imported: dict[str, ModuleType] = {}
+        self.sources = dict(sources)
 
-    def _on_disk(
-        self, name: str, path: Sequence[str] | None
-    ) -> importlib.machinery.ModuleSpec | None:
-        """Find a module as Python would, except that this hook's folder beats other hooks'."""
-        found = importlib.machinery.PathFinder.find_spec(name, path)
-        if found and _folder_of(name, found.origin) in _hook_folders:
-            own = self._folder.joinpath(*name.split(".")[:-1])
-            return importlib.machinery.PathFinder.find_spec(name, [str(own)]) or found
-        return found
+    def _own_file(self, name: str, usual_file: str | None) -> Path | None:
+        """Find the hook's file for a module that Python has from `usual_file`.
+
+        It beats a module of this name in any other folder, unless that is an installed library.
+        """
+        folder = _folder_of(name, usual_file)
+        if folder is None or (folder != self._folder and folder in _library_folders()):
+            return None
+        place = self._folder.joinpath(*name.split("."))
+        files = place / "__init__.py", place.with_suffix(".py")
+        return next((file for file in files if file.is_file()), None)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> importlib.machinery.ModuleSpec | None:
         """Find a module among the sources, and add it to them if it is in the hook's folder."""
         if name not in self.sources:
-            on_disk = self._on_disk(name, path)
-            origin = str(Path(on_disk.origin).absolute()) if on_disk and on_disk.origin else None
-            if origin and _folder_of(name, origin) == self._folder:
-                self.sources[name] = origin, Path(origin).read_bytes()
+            on_disk = importlib.machinery.PathFinder.find_spec(name, path)
+            if on_disk and (own := self._own_file(name, on_disk.origin)):
+                self.sources[name] = str(own), own.read_bytes()
             elif not on_disk and any(known.startswith(f"{name}.") for known in self.sources):
                 # A folder without __init__.py, on a worker that does not have it.
                 return importlib.machinery.ModuleSpec(name, None, is_package=True)
@@ -90,31 +99,44 @@ class _OwnModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         file, source = self.sources[module.__name__]
         exec(compile(source, file, "exec"), vars(module))
 
-    @contextlib.contextmanager
-    def importing(self) -> Iterator[None]:
-        """Import these modules afresh.
+    def _own_names(self) -> set[str]:
+        """List the imported modules that the hook's folder has, and the packages that hold them."""
+        names = {
+            name
+            for name, module in list(sys.modules.items())
+            if name in self.sources
+            or self._own_file(name, getattr(module, "__dict__", {}).get("__file__"))
+        }
+        # A folder without __init__.py has no file to be known by.
+        parents = {name.rsplit(".", up)[0] for name in names for up in range(name.count(".") + 1)}
+        return parents & sys.modules.keys()
 
-        A notebook or a worker may hold them from before an edit, or hold another hook's modules
-        of the same names.
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Make imports give this hook's own modules, for as long as its code runs.
+
+        The process may hold others of the same names: another hook's, or those from before an edit.
         """
-        with _IMPORTING:
-            _hook_folders.add(self._folder)
+        with _IN_USE:
             if str(self._folder) not in sys.path:
                 sys.path.append(str(self._folder))
-            importlib.invalidate_caches()
-            earlier = {
-                name: sys.modules.pop(name)
-                for name, module in list(sys.modules.items())
-                if name in self.sources
-                or _folder_of(name, getattr(module, "__dict__", {}).get("__file__"))
-                in _hook_folders
-            }
+            earlier = {name: sys.modules.pop(name) for name in self._own_names()}
+            sys.modules.update(self._imported)
             sys.meta_path.insert(0, self)
             try:
                 yield
             finally:
                 sys.meta_path.remove(self)
+                self._imported = {name: sys.modules[name] for name in self._own_names()}
                 sys.modules.update(earlier)
+
+
+class _Loaded(NamedTuple):
+    """A hook as one process has imported it, with the SHA-256 of each file that it has read."""
+
+    function: Callable[..., Any]
+    modules: _OwnModules
+    files: dict[str, str]
 
 
 class NamedHook:
@@ -131,39 +153,42 @@ class NamedHook:
             raise ConfigError(f"hook {name}: write it as module:function")
         file = Path(place).resolve() if place.endswith(".py") else None
         self._module = file.stem if file else place
-        self._modules = _OwnModules(file.parent if file else Path.cwd())
-        self._load()
+        self._folder = file.parent if file else Path.cwd()
+        self._sources: dict[str, tuple[str, bytes]] = {}
+        self._sources.update(self._load().modules.sources)
         if file and self._file != file:
             raise ConfigError(f"hook {name}: another module has this name. Rename the file.")
-        sources = [source for _, source in self._modules.sources.values()]
+        sources = [source for _, source in self._sources.values()]
         self.sha256 = hashlib.sha256(b"".join(sources or [self._file.read_bytes()])).hexdigest()
 
-    def _load(self) -> tuple[Callable[..., Any], dict[str, str]]:
-        """Import the function once in each process. Return it, and the files that it has read."""
+    def _load(self) -> _Loaded:
+        """Import the function, once in each process."""
         if self._run not in _loaded:
             files: dict[str, str] = {}
+            modules = _OwnModules(self._folder, self._sources)
+            importlib.invalidate_caches()
             try:
-                with self._modules.importing(), _noting_files(files):
+                with modules.in_use(), _noting_files(files):
                     module = importlib.import_module(self._module)
                 self._file = Path(module.__file__ or "").resolve()
                 function = getattr(module, self.function)
             except Exception as error:  # whatever the user's module raises
                 raise ConfigError(f"hook {self.name}: {type(error).__name__}: {error}") from error
-            for file, _ in self._modules.sources.values():
+            for file, _ in modules.sources.values():
                 files.pop(file, None)
             for old in list(_loaded)[:-_KEPT_RUNS]:
                 _loaded.pop(old, None)
-            _loaded[self._run] = function, files
+            _loaded[self._run] = _Loaded(function, modules, files)
         return _loaded[self._run]
 
     def files_read(self) -> dict[str, str]:
         """Return the SHA-256 of each file, such as a table of scale factors, opened so far."""
-        return dict(self._load()[1])
+        return dict(self._load().files)
 
     def __call__(self, events: ak.Array) -> Mapping[str, Any]:
-        function, files = self._load()
+        function, modules, files = self._load()
         try:
-            with _noting_files(files):
+            with modules.in_use(), _noting_files(files):
                 return function(events)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
