@@ -65,7 +65,7 @@ def _nuisance_figures(result: FitResult, fitted: str) -> Iterator[Drawn]:
         breakdown = result.uncertainties[0]
         caption = (
             f"The largest impacts on {breakdown.measurand.symbol} in the fit to {fitted}, to first "
-            "order, with the pulls. A free normalisation is drawn at its value."
+            "order, with the pulls. Any free normalisation is drawn at its value."
         )
         yield Drawn("ranking", caption, _ranking(breakdown))
     if result.pulls:

@@ -9,6 +9,9 @@ import jinja2
 if TYPE_CHECKING:
     from coffea_pol.core.analysis import AnyAnalysis
 
+# A variance that cancels leaves a relative error of about this size, from rounding alone.
+_ROUNDING = 1e-7
+
 
 def result_titles(analysis: "type[AnyAnalysis]") -> dict[str, str]:
     """Return the heading of each table that a run of this analysis can give."""
@@ -20,6 +23,8 @@ def with_error(result: Mapping[str, float] | None) -> str:
     if result is None:
         return "no events"
     value, error = result["value"], result["error"]
+    if error < _ROUNDING * abs(value):
+        error = 0
     if not 0 < error < 1e4:
         return f"{value:.4g} ± {error:.2g}"
     decimals = max(1 - math.floor(math.log10(float(f"{error:.2g}"))), 0)

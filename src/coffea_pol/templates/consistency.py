@@ -87,7 +87,10 @@ def _check_sample_names(config: TemplateConfig) -> None:
         taken |= {part.name, process_name(part.name, is_state=True)}
     for name in config.backgrounds:
         if name in taken or name in config.grouping.names or name.endswith(PEDESTAL_SUFFIX):
-            raise ConfigError(f"a background cannot be named {name!r}")
+            raise ConfigError(
+                f"a background cannot be named {name!r}, which is kept for a signal, "
+                "one of its templates, or the data"
+            )
 
 
 def _check_scaling_with_states(config: TemplateConfig) -> None:

@@ -10,7 +10,13 @@ PROCESS = Process(
     settings_type=TTbarSettings,
     analysis="coffea_pol.ttbar.analysis:TTbarAnalysis",
     recipes=("coffea_pol.ttbar.training.recipes:ARCHITECTURES",),
-    compiled_by=({}, {"cuts": False}, {"level": "lhe"}, {"level": "lhe", "smear": True}),
+    compiled_by=(
+        {},
+        {"cuts": False},
+        {"level": "lhe"},
+        {"level": "lhe", "smear": True},
+        {"shifts": {"Up": {"jets": 1.01}}},
+    ),
     simulator=Simulator(
         description="Dilepton ttbar, with anti-kT jets, resolutions, b tags and mistags.",
         settings_type=TTbarSimulationSettings,

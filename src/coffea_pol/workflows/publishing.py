@@ -75,5 +75,5 @@ class RunResult:
         except (KeyError, TypeError):
             raise InputError(
                 f"{store.address.joined(TALLIES).name}: is missing or damaged. Runs and `merge` "
-                "write it, since 0.3.0."
+                "write it, since 0.3.0. `templates` and `fit` do not, and draw their own reports."
             ) from None
