@@ -54,7 +54,7 @@ class Process:
         analysis: The path of its `Analysis`.
         recipes: The paths of mappings from an `architecture` to its `Recipe` class.
         simulator: Its generator, if it has one.
-        compiled_by: Settings of runs on its simulation that between them call all its kernels.
+        compiled_by: Settings of runs on its simulation that between them call its usual kernels.
     """
 
     name: str

@@ -177,7 +177,7 @@ class Branches(abc.ABC):
                 f"{what} must hold one number for each entry, but holds lists. "
                 f"Name an element, as in {name}[0]."
             )
-        return numbers(ak.flatten(values), what)
+        return flat_numbers(values, what)
 
     def has_column(self, name: str) -> bool:
         """Tell whether the branch is there of which `name` is the whole, a member or an element."""

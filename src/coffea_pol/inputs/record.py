@@ -1,5 +1,6 @@
 """A generator's event record, and the leptons, b quarks and MET in it."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -70,10 +71,16 @@ class GeneratorRecord:
     from_tau: Array
     mothers: Callable[[], Array] | None
 
+    @functools.cached_property
+    def _prompt_particles(self) -> Particles:
+        return self.particles.thinned(self.prompt)
+
     def leptons(self, cone: float, *, with_tau_decays: bool) -> Particles:
         """Return the prompt electrons and muons, dressed with the photons within ΔR < `cone`."""
-        wanted = (self.prompt | self.from_tau) if with_tau_decays else self.prompt
-        final = self.particles.thinned(wanted).in_double_precision()
+        if with_tau_decays:
+            final = self.particles.thinned(self.prompt | self.from_tau).in_double_precision()
+        else:
+            final = self._prompt_particles.in_double_precision()
         flavours = np.abs(final.pdg_id)
         bare = final.thinned((flavours == ELECTRON) | (flavours == MUON))
         pt, eta, phi, mass = _dress(bare, final.thinned(flavours == PHOTON), cone)
@@ -85,7 +92,7 @@ class GeneratorRecord:
 
     def neutrinos(self) -> Particles:
         """Return the prompt neutrinos alone."""
-        final = self.particles.thinned(self.prompt)
+        final = self._prompt_particles
         neutrinos = final.thinned(np.isin(np.abs(final.pdg_id), NEUTRINOS))
         return neutrinos._replace(mass=np.zeros_like(neutrinos.mass))
 

@@ -17,7 +17,8 @@ from coffea_pol.fit.results import (
     Measurand,
     energy_text,
 )
-from coffea_pol.report.tables import TextTable, beside, decimals_of, interval_text
+from coffea_pol.report.pages import decimals_of
+from coffea_pol.report.tables import TextTable, beside, interval_text
 
 _SOURCES_IN_A_TERMINAL = 8
 _MOST_COLUMNS = 6

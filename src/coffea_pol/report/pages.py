@@ -18,6 +18,11 @@ def result_titles(analysis: "type[AnyAnalysis]") -> dict[str, str]:
     return {**analysis.table_titles, "yields": "Expected events"}
 
 
+def decimals_of(error: float) -> int:
+    """Count the decimals that give a positive error two significant digits."""
+    return max(1 - math.floor(math.log10(error)), 0)
+
+
 def with_error(result: Mapping[str, float] | None) -> str:
     """Write a value and its error, to two significant digits of the error."""
     if result is None:
@@ -27,7 +32,7 @@ def with_error(result: Mapping[str, float] | None) -> str:
         error = 0
     if not 0 < error < 1e4:
         return f"{value:.4g} ± {error:.2g}"
-    decimals = max(1 - math.floor(math.log10(float(f"{error:.2g}"))), 0)
+    decimals = decimals_of(float(f"{error:.2g}"))
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
 
 

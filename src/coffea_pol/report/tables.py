@@ -1,10 +1,10 @@
 """Tables of text, for a page or a terminal, and the numbers in them."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from coffea_pol.fit.results import FitInterval
+from coffea_pol.report.pages import decimals_of
 
 
 class TextTable(NamedTuple):
@@ -19,11 +19,6 @@ class TextTable(NamedTuple):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [f"<{widths[0]}", *(f"{align}{width}" for width in widths[1:])]
         return ["   ".join(map(format, row, formats)).rstrip() for row in rows]
-
-
-def decimals_of(error: float) -> int:
-    """Count the decimals that give a positive error two significant digits."""
-    return max(1 - math.floor(math.log10(error)), 0)
 
 
 def interval_text(interval: FitInterval, constant: str = "fixed") -> str:

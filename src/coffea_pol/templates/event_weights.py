@@ -5,7 +5,7 @@ import numpy as np
 
 from coffea_pol.core.arrays import Array
 from coffea_pol.core.errors import InputError
-from coffea_pol.inputs.branches import numbers
+from coffea_pol.inputs.branches import flat_numbers, numbers
 from coffea_pol.inputs.source import Source
 from coffea_pol.templates.values import Factor
 from coffea_pol.templates.variations import ScaleWeights
@@ -75,7 +75,7 @@ def _matrix(source: Source, branch: str, lengths: list[int], advice: str) -> Arr
             f"{source.origin}: {branch} has {' or '.join(map(str, counts[:3]))} entries, and the "
             f"layouts that are known have {', '.join(map(str, sorted(lengths)))}. {advice}"
         )
-    flat = numbers(ak.flatten(lists), f"{source.origin}: {branch}")
+    flat = flat_numbers(lists, f"{source.origin}: {branch}")
     return flat.reshape(source.count, counts[0] if counts else lengths[0])
 
 

@@ -302,7 +302,7 @@ def _find_decays(partons: _Record) -> Array:
 
 
 @inner_kernel
-def decay_of(partons: Partons, event: int, side: int) -> Decay:
+def true_decay(partons: Partons, event: int, side: int) -> Decay:
     """Return the leptonic decay of an event's top (side 0) or antitop (side 1)."""
     rows = partons.decays[event, side]
     return Decay(rows[0], rows[1], rows[2], rows[3])

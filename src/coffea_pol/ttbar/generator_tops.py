@@ -10,7 +10,7 @@ from coffea_pol.inputs.source import Source
 from coffea_pol.physics import kinematics as kin
 from coffea_pol.physics.kernels import kernel
 from coffea_pol.ttbar import truth_checks
-from coffea_pol.ttbar.decays import Partons, decay_of, momentum_of, partons_of, top_momentum
+from coffea_pol.ttbar.decays import Partons, momentum_of, partons_of, top_momentum, true_decay
 from coffea_pol.ttbar.spin import spin_observables
 
 
@@ -69,7 +69,7 @@ def _momenta(partons: Partons) -> tuple[Array, Array, Array, Array]:
     leptons = np.full((events, 2, 4), np.nan)
     bottoms = np.full((events, 2, 4), np.nan)
     for event in range(events):
-        decays = (decay_of(partons, event, 0), decay_of(partons, event, 1))
+        decays = (true_decay(partons, event, 0), true_decay(partons, event, 1))
         if decays[0].lepton < 0 or decays[1].lepton < 0:
             continue
         is_dilepton[event] = True

@@ -12,9 +12,9 @@ from coffea_pol.physics.particles import ETA, PDG_ID, PHI, TAU, Accepted, Partic
 from coffea_pol.ttbar.decays import (
     NO_ROW,
     Partons,
-    decay_of,
     hardest_daughter,
     mother_of,
+    true_decay,
 )
 from coffea_pol.ttbar.selection import SelectedObjects
 
@@ -102,7 +102,7 @@ def true_jets(
             continue
         first, last = record.offsets[event], record.offsets[event + 1]
         for side in range(2):
-            decay = decay_of(partons, event, side)
+            decay = true_decay(partons, event, side)
             if decay.bottom < 0:
                 continue
             lepton = leptons.rows[chosen.leptons[event, side]]

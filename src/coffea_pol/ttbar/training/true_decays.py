@@ -15,7 +15,7 @@ from coffea_pol.physics.particles import TAU
 from coffea_pol.running.options import RunOptions, split_options
 from coffea_pol.running.samples import in_order, listing, process
 from coffea_pol.ttbar.analysis import TTbarAnalysis, TTbarEvaluation
-from coffea_pol.ttbar.decays import Partons, decay_of, momentum_of, partons_of, top_momentum
+from coffea_pol.ttbar.decays import Partons, momentum_of, partons_of, top_momentum, true_decay
 from coffea_pol.ttbar.kinematics.solver_tables import SolverTables
 from coffea_pol.ttbar.training.labelled import PairedEvents, PairedEventsCollector, PairedSample
 
@@ -33,7 +33,7 @@ def _bottoms(partons: Partons, events: Array) -> Array:
     bottoms = np.full((len(events), 2, 4), np.nan)
     for number, event in enumerate(events):
         for side in range(2):
-            decay = decay_of(partons, event, side)
+            decay = true_decay(partons, event, side)
             if decay.lepton < 0 or decay.neutrino < 0 or abs(record.pdg_id[decay.lepton]) == TAU:
                 continue
             w_boson = add(momentum_of(record, decay.lepton), momentum_of(record, decay.neutrino))
